@@ -1,0 +1,1 @@
+"""Fast nonlinear regression on data streams."""
