@@ -1,1 +1,43 @@
 """Fast nonlinear regression on data streams."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamrbf.ngnet.regressors import MultiNGnetRegressor, NGnetRegressor
+    from streamrbf.numerics.threads import get_threads, set_threads
+    from streamrbf.storage import load
+
+__all__ = [
+    "MultiNGnetRegressor",
+    "NGnetRegressor",
+    "get_threads",
+    "load",
+    "set_threads",
+]
+
+# Names are imported on first use, so that `streamrbf --help` does not wait for Numba.
+_CLASSES = {
+    "NGnetRegressor": "ngnet.regressors",
+    "MultiNGnetRegressor": "ngnet.regressors",
+}
+_HOMES = {
+    **_CLASSES,
+    "load": "storage",
+    "get_threads": "numerics.threads",
+    "set_threads": "numerics.threads",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("plot", "distributed"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "distributed", "plot"]

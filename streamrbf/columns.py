@@ -1,0 +1,154 @@
+"""Names to positions: turns a dict into a checked row of floats."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import struct
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrbf.stream.state import HEAVIEST
+
+Name = Hashable
+Record = Mapping[Any, Any]
+
+
+class Category(NamedTuple):
+    """The name of the indicator for one value of a categorical feature."""
+
+    feature: Name
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.feature}={self.value}"
+
+
+def plain(name: Name) -> Name:
+    return name.item() if isinstance(name, np.generic) else name
+
+
+def in_sorted_order(names: Iterable[Name]) -> list[Name]:
+    """Numbers, then text, then anything else, so that keys of mixed types can be sorted."""
+
+    def key(name: Any) -> tuple[int, Any]:
+        if isinstance(name, numbers.Real):
+            return 0, name
+        return (1, name) if isinstance(name, str) else (2, repr(name))
+
+    return sorted(names, key=key)
+
+
+def is_missing(value: Any) -> bool:
+    # pandas.NA is known by name, as pandas may not be installed.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def category_of(feature: Name, value: Any) -> Category | None:
+    if is_missing(value):
+        return None
+    # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
+    is_whole = isinstance(value, float) and value.is_integer()
+    return Category(feature, str(int(value) if is_whole else value).strip())
+
+
+def not_numeric(role: str, name: Name, found: str) -> TypeError:
+    remedy = "convert it to a number"
+    if role == "feature":
+        remedy += (
+            " (a date by .timestamp()), encode it with river.preprocessing.OneHotEncoder, "
+            "or list it in `categorical` or `ignore`"
+        )
+    return TypeError(f"{role} {name!r} must be numeric, but holds {found}: {remedy}")
+
+
+def to_float(role: str, name: Name, value: Any) -> float:
+    """A feature or target as a float, NaN if it is missing."""
+    if not isinstance(value, float):
+        if value is None or type(value).__name__ == "NAType":
+            return math.nan
+        if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
+            raise not_numeric(role, name, f"{value!r:.60}")
+        try:
+            value = float(value)
+        except OverflowError:
+            value = math.inf
+        except TypeError:
+            raise not_numeric(role, name, repr(value)) from None
+    if math.isinf(value):
+        raise ValueError(f"{role} {name!r} is infinite: leave the value out, or drop the row")
+    return value
+
+
+def to_target(name: Name, value: Any) -> float:
+    target = to_float("target", name, value)
+    if math.isnan(target):
+        raise ValueError(f"target {name!r} is {value}: a row needs a finite target to be learned")
+    return target
+
+
+def to_weight(value: Any) -> float:
+    weight = to_float("weight", "w", value)
+    if not 0 <= weight <= HEAVIEST:
+        raise ValueError(f"weight w must be from 0 to {HEAVIEST:g}, never negative, not {value}")
+    return weight
+
+
+class Columns:
+    """An ordered set of names, features or targets, and a fast way to read them from a dict."""
+
+    def __init__(self, names: Sequence[Name] = (), as_given: Sequence[Name] = ()) -> None:
+        self.names = tuple(names)
+        self.as_given = tuple(as_given)  # the order in which the user sees them
+        self.position = {name: index for index, name in enumerate(names)}
+        self.shown = [self.position[name] for name in as_given]
+        self.write = struct.Struct(f"{len(names)}d").pack_into
+        self.values_of: Callable[[Record], tuple[Any, ...]]
+        if len(names) > 1:
+            self.values_of = operator.itemgetter(*names)
+        else:
+            self.values_of = lambda record: tuple([record[name] for name in names])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self.names, self.as_given)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def extended(self, names: Sequence[Name], as_given: Sequence[Name]) -> Columns:
+        unseen = [name for name in names if name not in set(as_given)]
+        return Columns(
+            [*self.names, *map(plain, names)], [*self.as_given, *map(plain, [*as_given, *unseen])]
+        )
+
+    def read(
+        self, role: str, record: Record, absent: float, new: dict[Name, float] | None = None
+    ) -> list[float]:
+        """The checked values of the known names. Unknown ones that have a value go into `new`."""
+        if not hasattr(record, "items"):
+            raise TypeError(f"{role}s must be given as a dict, not as {type(record).__name__}")
+        values = [absent] * len(self.names)
+        for name, value in record.items():
+            index = self.position.get(name)
+            if index is not None:
+                values[index] = to_float(role, name, value)
+            elif new is not None and not math.isnan(number := to_float(role, name, value)):
+                new[name] = number
+        return values
+
+    def label(self, values: Sequence[Any]) -> dict[Any, Any]:
+        return dict(zip(self.as_given, map(values.__getitem__, self.shown), strict=True))
+
+
+def encode(x: Record, categorical: Iterable[Name], ignore: Iterable[Name]) -> dict[Name, Any]:
+    """`x` with its categorical features as indicators, and without the ignored ones."""
+    encoded = dict(x)
+    for name in ignore:
+        encoded.pop(name, None)
+    for name in categorical:
+        if category := category_of(name, encoded.pop(name, None)):
+            encoded[category] = 1.0
+    return encoded

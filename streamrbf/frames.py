@@ -1,0 +1,140 @@
+"""Batches in and out: pandas, polars, Arrow or NumPy to checked columns of floats, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from streamrbf import limits
+from streamrbf.columns import Category, Name, category_of, not_numeric, to_float, to_weight
+from streamrbf.numerics.state import Array
+
+Table = dict[Name, Array]
+
+
+class Batch:
+    """A table as the user gave it. Array columns are named 0, 1, …"""
+
+    def __init__(self, data: Any, argument: str = "X") -> None:
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        self.frame = frame if isinstance(frame, nw.DataFrame) else None
+        if self.frame is not None:
+            self.n_rows, self.names = len(self.frame), list[Name](self.frame.columns)
+            return
+        self.array = _to_array(data)
+        if self.array.ndim != 2:
+            raise ValueError(
+                f"{argument} must be a data frame or a 2-D array, not {type(data).__name__} of shape "
+                f"{self.array.shape}: reshape one column with [:, None], and collect a lazy frame"
+            )
+        self.n_rows, self.names = len(self.array), list(range(self.array.shape[1]))
+
+    def column(self, name: Any) -> Any:
+        return self.array[:, name] if self.frame is None else self.frame.get_column(name)
+
+    def features(
+        self, names: Sequence[Name], categorical: Collection[Name], known: Collection[Name] | None
+    ) -> Table:
+        """These columns as floats. Of a categorical one's indicators, only the `known`, if given."""
+        limits.check_columns(len(names), 0)
+        table: Table = {}
+        for name in names:
+            if name not in categorical:
+                table[name] = to_floats("feature", name, self.column(name))
+                continue
+            rows_of: dict[Category | None, list[int]] = {}
+            for row, value in enumerate(_to_list(self.column(name))):
+                rows_of.setdefault(category_of(name, value), []).append(row)
+            wanted = [c for c in rows_of if c is not None and (known is None or c in known)]
+            limits.check_columns(len(table) + len(wanted), 0)
+            for category in wanted:
+                table[category] = np.full(self.n_rows, np.nan)
+                table[category][rows_of[category]] = 1.0
+        return table
+
+    def series_like(self, values: Array, name: Name) -> Any:
+        if self.frame is None:
+            return values
+        series = nw.new_series(str(name), values, backend=self.frame.implementation)
+        return self._with_index(series.to_native())
+
+    def table_like(self, values: Array, names: Sequence[Name]) -> Any:
+        if self.frame is None:
+            return values
+        if self.frame.implementation.is_pandas_like():
+            return self._with_index(type(self.frame.to_native())(values, columns=list(names)))
+        columns = dict(zip(map(str, names), values.T, strict=True))
+        return nw.from_dict(columns, backend=self.frame.implementation).to_native()
+
+    def _with_index(self, result: Any) -> Any:
+        assert self.frame is not None
+        if (index := nw.maybe_get_index(self.frame)) is not None:
+            result.index = index
+        return result
+
+
+def _to_array(data: Any) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        return data.astype(float).filled(np.nan)
+    array = np.asarray(data)
+    # One text cell in a list would turn every number into text, and hide the culprit.
+    return np.asarray(data, object) if array.dtype.kind in "US" else array
+
+
+def _to_list(column: Any) -> list[Any]:
+    return column.to_list() if isinstance(column, nw.Series) else column.tolist()
+
+
+def to_floats(role: str, name: Name, column: Any) -> Array:
+    """One column as floats, with NaN for what is missing."""
+    if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
+        column = column.cast(nw.Float64).to_numpy()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
+        raise not_numeric(role, name, f"values of type {column.dtype}")
+    if isinstance(column, nw.Series) or column.dtype.kind not in "biuf":
+        return np.array([to_float(role, name, value) for value in _to_list(column)], float)
+    values = column.astype(float, copy=False)
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(f"{role} {name!r} is infinite in row {infinite.argmax()} of the batch")
+    return values
+
+
+def vector(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | None, Array]:
+    """The name, if it has one, and the values of a series, a 1-D array or a one-column table."""
+    name, column = None, nw.from_native(data, series_only=True, pass_through=True)
+    if isinstance(column, nw.Series):
+        name = None if column.name == "" else column.name
+    elif np.ndim(data) == 2 and (batch := Batch(data, argument)).names[1:] == []:
+        name, column = None if batch.frame is None else batch.names[0], batch.column(batch.names[0])
+    elif (column := _to_array(data)).ndim != 1:
+        raise ValueError(
+            f"{argument} must hold one value for each row, but has shape {column.shape}"
+            + ("; several targets need a Multi… class" if role == "target" else "")
+        )
+    check_length(argument, len(column), n_rows)
+    return name, to_floats(role, argument if name is None else name, column)
+
+
+def weights(w: Any, n_rows: int) -> Array:
+    if w is None or np.isscalar(w):
+        return np.full(n_rows, 1.0 if w is None else to_weight(w))
+    values = vector("weight", "w", w, n_rows)[1]
+    for extreme in (values.min(initial=0), values.max(initial=0)):
+        to_weight(extreme)
+    return values
+
+
+def check_length(argument: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {argument} has {length}")
+
+
+def stack(table: Mapping[Name, Array], names: Sequence[Name], rows: slice, absent: float) -> Array:
+    """The rows × names matrix. A column that the table lacks holds `absent`."""
+    matrix = np.empty((rows.stop - rows.start, len(names)))
+    for index, name in enumerate(names):
+        matrix[:, index] = table[name][rows] if name in table else absent
+    return matrix

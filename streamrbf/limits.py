@@ -1,0 +1,35 @@
+"""The most that a model takes on. Past these it refuses, before it allocates."""
+
+MAX_FEATURES = 500
+MAX_TARGETS = 200
+MAX_UNITS = 4096  # NGnet units
+MAX_WEIGHTS = 20_000  # unknowns in one linear system: centres, or rows of an exact solve
+MAX_STATE_BYTES = 4 * 2**30
+
+
+def check_columns(n_features: int, n_targets: int) -> None:
+    if n_features > MAX_FEATURES:
+        raise ValueError(
+            f"{n_features} features are past the limit of {MAX_FEATURES}: select fewer, drop "
+            "identifiers, or hash their names (river.preprocessing.FeatureHasher)"
+        )
+    if n_targets > MAX_TARGETS:
+        raise ValueError(
+            f"{n_targets} targets are past the limit of {MAX_TARGETS}: split them between models"
+        )
+
+
+def check_bytes(n_floats: int, what: str, remedy: str) -> None:
+    if 8 * n_floats > MAX_STATE_BYTES:
+        raise ValueError(
+            f"{what} would need {8 * n_floats / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_STATE_BYTES / 2**30:.0f} GiB: {remedy}"
+        )
+
+
+def check_system(n_weights: int, what: str, remedy: str) -> None:
+    if n_weights > MAX_WEIGHTS:
+        raise ValueError(
+            f"{what} has {n_weights:,} unknowns and would need {8 * n_weights**2 / 2**30:,.1f} GiB; "
+            f"the limit is {MAX_WEIGHTS:,} unknowns: {remedy}"
+        )

@@ -1,0 +1,396 @@
+"""`Model`: what all six classes share, written once over an `Engine`."""
+
+from __future__ import annotations
+
+import _thread
+import abc
+import copy
+import math
+import os
+import secrets
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from river import base
+
+from streamrbf import columns, explain, frames, limits, parameters, storage
+from streamrbf.columns import Category, Columns, Name, Record
+from streamrbf.frames import Batch, Table
+from streamrbf.numerics.state import Array
+from streamrbf.stream.calibration import gaussian_quantile
+from streamrbf.stream.dataset import Dataset, Rows
+from streamrbf.stream.engine import Engine
+from streamrbf.stream.state import HEAVIEST
+
+_COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+
+
+class _Lock(_thread.RLock):  # type: ignore[misc]
+    """River's `clone` can deep-copy every attribute, which a plain lock refuses."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Lock, ()
+
+
+class Model(base.Estimator):
+    """Checks input, maps names to columns, and hands numeric rows to the family's engine."""
+
+    _engine_type: ClassVar[type[Engine[Any]]]
+    _rules: ClassVar[Mapping[str, parameters.Rule]]
+
+    forgetting_factor: float | str
+    track_level: bool
+    absent: str
+    categorical: Sequence[Name] | None
+    ignore: Sequence[Name] | None
+    seed: int | None
+
+    # What a subclass provides.
+
+    @abc.abstractmethod
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        """A batch's checked targets, and the name that a single target came with."""
+
+    @abc.abstractmethod
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        """One value for each of the engine's targets, shaped like a prediction."""
+
+    @abc.abstractmethod
+    def _per_row(self, values: Array, batch: Batch) -> Any:
+        """A rows × targets matrix, shaped like a batch of predictions."""
+
+    def _check_together(self) -> None:
+        """Raise `ValueError` for parameters that are valid alone but not together."""
+
+    def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
+        """The engine's order for the first columns. Sorting makes the order of keys irrelevant."""
+        return columns.in_sorted_order(features), columns.in_sorted_order(targets)
+
+    # Parameters.
+
+    def _configure(self, **values: Any) -> None:
+        parameters.check_all(values, self._rules)
+        for name in ("categorical", "ignore"):  # River's `clone` cannot take an empty tuple
+            values[name] = tuple(values[name] or ()) or None
+        self.__dict__.update(values)
+        self._check_together()
+        self._lock = _Lock()
+        self._absent = 0.0 if self.absent == "zero" else math.nan
+        self._encodes = bool(self.categorical or self.ignore)
+        self._target_name: Name | None = None
+        self._features, self._targets = Columns(), Columns()
+        self._engine = self._new_engine()
+
+    def _new_engine(self) -> Engine[Any]:
+        seed = secrets.randbits(62) if self.seed is None else self.seed
+        return self._engine_type({**copy.deepcopy(self._get_params()), "seed": seed})
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"forgetting_factor", "track_level"}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._mutable_attributes:
+            parameters.check(name, value, self._rules[name])
+            with self._lock:
+                self._engine.reconfigure({**self._engine.parameters, name: value})
+        elif name in self._rules:
+            raise AttributeError(f"{name} is fixed at construction: use clone({{{name!r}: ...}})")
+        super().__setattr__(name, value)
+
+    # What was learned.
+
+    @property
+    def features(self) -> tuple[Name, ...]:
+        """The names of the features learned so far, in the order of their first appearance."""
+        names = self._features.as_given
+        return tuple(dict.fromkeys(n.feature if isinstance(n, Category) else n for n in names))
+
+    @property
+    def targets(self) -> tuple[Name, ...]:
+        """The names of the targets."""
+        return self._targets.as_given
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows learned."""
+        return self._engine.stream.rows
+
+    @property
+    def changes(self) -> list[int]:
+        """The values of `n_rows` at which change was detected; the last 1,000 are kept."""
+        return list(self._engine.changes)
+
+    @property
+    def _input_names(self) -> tuple[Name, ...]:
+        """As `features`, with an entry `"colour=red"` for each value of a categorical one."""
+        return tuple(str(n) if isinstance(n, Category) else n for n in self._features.as_given)
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        return self._engine.nbytes
+
+    # One row.
+
+    def _learn_checked(self, x: Record, y: Record, w: float) -> None:
+        """Learn a row of any shape. `learn_one` comes here when its fast path does not apply."""
+        new_features: dict[Name, float] = {}
+        new_targets: dict[Name, float] = {}
+        row = self._features.read("feature", self._encode(x), self._absent, new_features)
+        targets = self._targets.read("target", y, math.nan, new_targets)
+        weight = columns.to_weight(w)
+        if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
+            return
+        if new_features or new_targets:
+            self._add_columns(new_features, list(new_targets))
+            row = self._features.read("feature", self._encode(x), self._absent)
+            targets = self._targets.read("target", y, math.nan)
+        engine = self._engine
+        engine.make_ready(n_new_rows=1)
+        engine.write(engine.row, 0, *row, *targets, weight)
+        engine.attend(engine.learn_row())
+
+    def _encode(self, x: Record) -> Record:
+        return columns.encode(x, self.categorical or (), self.ignore or ()) if self._encodes else x
+
+    def _plan_columns(
+        self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
+    ) -> tuple[Columns, Columns]:
+        """The columns once these names have joined."""
+        if afresh or not self._targets:
+            known = Columns(), Columns()
+            ordered = self._first_order(list(features), list(targets))
+        else:
+            known = self._features, self._targets
+            ordered = columns.in_sorted_order(features), columns.in_sorted_order(targets)
+        limits.check_columns(len(known[0]) + len(ordered[0]), len(known[1]) + len(ordered[1]))
+        return known[0].extended(ordered[0], features), known[1].extended(ordered[1], targets)
+
+    def _is_indicator(self, name: Name, only_ever_one: bool) -> bool:
+        return isinstance(name, Category) or (self.absent == "auto" and only_ever_one)
+
+    def _add_columns(self, first_values: Mapping[Name, float], new_targets: list[Name]) -> None:
+        features, targets = self._plan_columns(list(first_values), new_targets, afresh=False)
+        self._engine.check_room(len(features), len(targets), 1)
+        added = features.names[len(self._features) :]
+        indicators = [self._is_indicator(name, first_values.get(name) == 1) for name in added]
+        self._engine.widen(indicators, len(targets) - len(self._targets))
+        self._features, self._targets = features, targets
+
+    def _predict(self, x: Record, level: bool, with_deviation: bool) -> float:
+        """Leave the prediction in the engine's stream, and return that of the first target."""
+        engine, features = self._engine, self._features
+        # Other mappings may invent a value for an absent key.
+        if type(x) is dict and not self._encodes:
+            try:
+                features.write(engine.row, 0, *features.values_of(x))
+            except (KeyError, struct.error):
+                pass
+            else:
+                value = engine.predict_row(level, with_deviation)
+                if value == value:
+                    return value
+        features.write(engine.row, 0, *features.read("feature", self._encode(x), self._absent))
+        return engine.predict_row(level, with_deviation)
+
+    def _predict_with_deviation(self, x: Record, level: bool) -> tuple[Array, Array]:
+        self._engine.make_ready(n_new_rows=0)
+        self._predict(x, level, True)
+        return self._engine.stream.prediction.copy(), self._engine.stream.deviation.copy()
+
+    def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
+        """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
+
+        Its variance is the model's own, times a factor calibrated so that the central 90%
+        interval covers 90% of targets.
+        """
+        from river.proba import Gaussian  # importing it takes over a second
+
+        with self._lock:
+            pairs = zip(*self._predict_with_deviation(x, level), strict=True)
+            # River has no public way to make a Gaussian from its moments.
+            gaussians = [Gaussian._from_state(1, mean, sigma**2, ddof=0) for mean, sigma in pairs]
+            return self._per_target(gaussians or [Gaussian._from_state(1, 0.0, 1.0, ddof=0)])
+
+    def predict_interval_one(
+        self, x: Record, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)`, which should hold the target with probability `coverage`."""
+        parameters.check("coverage", coverage, _COVERAGE)
+        with self._lock:
+            means, deviations = self._predict_with_deviation(x, level)
+            lower, upper = self._interval(means[None], deviations[None], coverage, level)
+            return self._per_target(lower[0].tolist()), self._per_target(upper[0].tolist())
+
+    def _interval(
+        self, means: Array, deviations: Array, coverage: float, level: bool
+    ) -> tuple[Array, Array]:
+        if not self._targets:
+            reach = np.full((len(means), 1), gaussian_quantile(coverage))
+            return -reach, reach
+        reach = deviations * self._engine.quantiles(coverage, level)
+        return means - reach, means + reach
+
+    def gradient_one(self, x: Record) -> Any:
+        """`{feature: ∂y/∂feature}` of the learned function, without the level, in the data's units.
+
+        For several targets, one such dict for each.
+        """
+        with self._lock:
+            self._predict(x, False, False)
+            slopes = self._engine.gradient()[:, self._features.shown].tolist()
+            gradients = [dict(zip(self._input_names, row, strict=True)) for row in slopes]
+            return self._per_target(gradients or [{}])
+
+    def debug_one(self, x: Record) -> str:
+        """A table of what makes up the prediction for `x`."""
+        with self._lock:
+            self._predict(x, True, False)
+            return explain.describe(self._engine, self.targets, self._targets.shown)
+
+    # Batches.
+
+    def _read_batch(self, X: Any, y: Any, w: Any) -> tuple[Table, Table, Array, Name | None]:
+        """The checked columns of the rows that have weight, less the columns that are empty."""
+        batch = Batch(X)
+        names = [name for name in batch.names if name not in (self.ignore or ())]
+        features = batch.features(names, self.categorical or (), known=None)
+        targets, target_name = self._read_targets(y, batch.n_rows)
+        weights = frames.weights(w, batch.n_rows)
+        if not (useful := weights >= 1 / HEAVIEST).all():
+            features, targets = ({n: c[useful] for n, c in t.items()} for t in (features, targets))
+        return features, targets, np.require(weights[useful], float, "CW"), target_name
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        features, targets, weights, target_name = self._read_batch(X, y, w)
+        with self._lock:
+            new_features = _first_rows(features, self._features)
+            new_targets = _first_rows(targets, self._targets)
+            planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
+            self._engine.check_room(*map(len, planned), len(weights))
+            # A column joins at its first value, as it would in the loop.
+            starts = sorted({0, *new_features.values(), *new_targets.values(), len(weights)})
+            for start, stop in zip(starts, starts[1:], strict=False):
+                joining = {n: features[n][start] for n, row in new_features.items() if row == start}
+                joining_targets = [n for n, row in new_targets.items() if row == start]
+                if joining or joining_targets:
+                    self._add_columns(joining, joining_targets)
+                part = slice(start, stop)
+                x = frames.stack(features, self._features.names, part, self._absent)
+                y = frames.stack(targets, self._targets.names, part, math.nan)
+                self._engine.learn_rows(Rows(x, y, weights[part]))
+            if self._target_name is None:
+                self._target_name = target_name
+
+    def fit(self, X: Any, y: Any, w: Any = None) -> Self:
+        """Forget everything and run the batch algorithm. `learn_one` carries on from the result."""
+        return self._fit_batch(X, y, w)
+
+    def _fit_batch(self, X: Any, y: Any, w: Any, **options: Any) -> Self:
+        features, targets, weights, target_name = self._read_batch(X, y, w)
+        if not len(weights):
+            raise ValueError("fit needs at least one row with a positive weight, and has none")
+        present = (list(_first_rows(table, Columns())) for table in (features, targets))
+        feature_columns, target_columns = self._plan_columns(*present, afresh=True)
+        every_row = slice(0, len(weights))
+        x = frames.stack(features, feature_columns.names, every_row, self._absent)
+        y = frames.stack(targets, target_columns.names, every_row, math.nan)
+        data = Dataset(Rows(x, y, weights))
+        return self._fit_dataset(data, feature_columns, target_columns, target_name, **options)
+
+    def _fit_dataset(
+        self,
+        data: Dataset,
+        features: Columns,
+        targets: Columns,
+        target_name: Name | None,
+        **options: Any,
+    ) -> Self:
+        engine = self._new_engine()
+        engine.check_room(len(features), len(targets), data.n_rows)
+        indicators = [
+            self._is_indicator(name, bool(np.all((values == 1) | np.isnan(values))))
+            for name, values in zip(features.names, data.at_hand.x.T, strict=True)
+        ]
+        engine.fit(data, indicators, **options)
+        with self._lock:
+            self._engine, self._features, self._targets = engine, features, targets
+            if target_name is not None:
+                self._target_name = target_name
+        return self
+
+    def _known_features(self, batch: Batch) -> Table:
+        names = [name for name in batch.names if name in self.features]
+        if self._features and not names:
+            raise ValueError(
+                f"none of the columns {batch.names[:20]} is known to this model, "
+                f"which expects {list(self.features)}"
+            )
+        return batch.features(names, self.categorical or (), self._features.position)
+
+    def _predict_batch(self, batch: Batch, level: bool, spread: bool) -> tuple[Array, Array]:
+        table, names = self._known_features(batch), self._features.names
+        if spread:
+            self._engine.make_ready(n_new_rows=0)
+        return self._engine.predict_rows(
+            lambda rows: frames.stack(table, names, rows, self._absent),
+            batch.n_rows,
+            bool(level),
+            spread,
+        )
+
+    def predict_many(self, X: Any, *, level: bool = True) -> Any:
+        """What `predict_one` gives for each row, in the same kind of container as `X`."""
+        batch = Batch(X)
+        with self._lock:
+            return self._per_row(self._predict_batch(batch, level, spread=False)[0], batch)
+
+    def predict_interval_many(
+        self, X: Any, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
+        parameters.check("coverage", coverage, _COVERAGE)
+        batch = Batch(X)
+        with self._lock:
+            means, deviations = self._predict_batch(batch, level, spread=True)
+            lower, upper = self._interval(means, deviations, coverage, level)
+            return self._per_row(lower, batch), self._per_row(upper, batch)
+
+    # Storing.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `streamrbf.load` opens. The write is atomic."""
+        storage.write(path, self.__getstate__())
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {
+                "format": storage.FORMAT,
+                "class": type(self).__name__,
+                "parameters": self._get_params(),
+                "seed": self._engine.parameters["seed"],
+                "features": [self._features.names, self._features.as_given],
+                "targets": [self._targets.names, self._targets.as_given],
+                "target_name": self._target_name,
+                "arrays": self._engine.to_arrays(),
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        storage.check_format(state["format"])
+        self._configure(**state["parameters"])
+        parameters.check("seed", state["seed"], self._rules["seed"][1:])
+        self._engine.parameters["seed"] = state["seed"]
+        self._features, self._targets = Columns(*state["features"]), Columns(*state["targets"])
+        self._target_name = state["target_name"]
+        sizes = {"features": len(self._features), "targets": len(self._targets)}
+        limits.check_columns(*sizes.values())
+        self._engine.load_arrays(state["arrays"], sizes)
+
+
+def _first_rows(table: Table, known: Columns) -> dict[Name, int]:
+    """For each unknown column that has a value, the first row that holds one."""
+    present = {name: ~np.isnan(table[name]) for name in table if name not in known.position}
+    return {name: int(rows.argmax()) for name, rows in present.items() if rows.any()}

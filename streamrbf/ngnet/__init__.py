@@ -1,0 +1,1 @@
+"""Normalised Gaussian networks (Moody and Darken), learned by EM (Sato and Ishii)."""

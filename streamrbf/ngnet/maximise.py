@@ -1,0 +1,119 @@
+"""The M step: a unit's parameters from its statistics. O(features³)."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.ngnet.gates import publish
+from streamrbf.ngnet.state import Units
+from streamrbf.numerics import cholesky
+from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.state import Array
+from streamrbf.stream.scales import inverse_deviation
+from streamrbf.stream.state import Stream
+
+LOWEST_NOISE = 1e-10
+NOISE_PRIOR_ROWS = 3.0
+_GATE_FLOOR = 0.025  # of the unit's mean variance
+_GATE_PRIOR_ROWS = 0.1  # for each feature
+_LEAST_RELEVANCE = 0.1
+
+
+@compiled
+def _factorise(units: Units, unit: int, scale: Array, diagonal: Array) -> None:
+    """Cholesky factor of the unit's standardised covariance, with `diagonal` added."""
+    for j in range(len(units.matrix)):
+        for k in range(j + 1):
+            units.matrix[j, k] = units.moments.cov_xx[unit, j, k] * scale[j] * scale[k]
+        # A feature that has never varied takes no part: it gets a pivot of 1 and a scale of 0.
+        units.matrix[j, j] += diagonal[j] if scale[j] else 1.0
+    cholesky.factorise(units.matrix, 1e-30)
+
+
+@compiled
+def solve_gate(units: Units, unit: int, scale: Array, floor: Array) -> None:
+    """Σ = the unit's covariance + `floor` on the diagonal of the standardised features."""
+    _factorise(units, unit, scale, floor)
+    whitener, log_height = units.whitener[unit], 0.0
+    cholesky.invert(units.matrix, whitener)
+    for j in range(len(whitener)):
+        units.center[unit, j] = units.moments.mean_x[unit, j]
+        for k in range(j + 1):
+            whitener[j, k] *= scale[k]
+        if scale[j]:
+            log_height += math.log(whitener[j, j])
+    units.log_height[unit] = log_height
+
+
+@compiled
+def solve_map(units: Units, stream: Stream, unit: int, scale: Array, ridge: Array) -> float:
+    """Regress on the standardised features, with `ridge` pulling the slopes to their anchors.
+
+    Returns the penalised squared error, for each row and standardised target.
+    """
+    moments, solution, cost = units.moments, units.vectors[2], 0.0
+    _factorise(units, unit, scale, ridge)
+    for target in range(len(stream.y)):
+        slopes, cov_yx = units.slopes[unit, target], moments.cov_yx[unit, target]
+        pull, unexplained = units.vectors[3], moments.var_y[unit, target]
+        for j in range(len(slopes)):
+            anchor = units.anchor[unit, target, j] / scale[j] if scale[j] else 0.0
+            pull[j] = solution[j] = cov_yx[j] * scale[j] + ridge[j] * anchor
+            unexplained += ridge[j] * anchor * anchor
+        cholesky.solve(units.matrix, solution)
+        for j in range(len(slopes)):
+            slopes[j] = solution[j] * scale[j]
+            unexplained -= solution[j] * pull[j]
+        units.intercept[unit, target] = moments.mean_y[unit, target]
+        cost += max(unexplained, 0.0) * inverse_deviation(stream.targets, target) ** 2
+    return cost / len(stream.y)
+
+
+@inlined
+def gate_floor(size: float, weight: float, n_varying: int, relevance: float) -> float:
+    """What is added to a standardised variance of a unit whose mean variance is `size`.
+
+    It is wider along features that matter little, so that the gates come to ignore them.
+    """
+    return size * (_GATE_FLOOR + _GATE_PRIOR_ROWS * (n_varying + 1) / weight) / relevance
+
+
+@compiled
+def maximise(units: Units, stream: Stream, unit: int) -> None:
+    """The online M step, whose priors follow the unit's own size."""
+    scale, diagonal = units.vectors[0], units.vectors[1]
+    weight, size = units.moments.weight[unit], 0.0
+    for j in range(len(stream.x)):
+        scale[j] = inverse_deviation(stream.features, j) * stream.features.live[j]
+        size += units.moments.cov_xx[unit, j, j] * scale[j] ** 2
+    size = max(size / max(units.varying, 1), 1e-12)
+    for j in range(len(stream.x)):
+        diagonal[j] = gate_floor(size, weight, units.varying, units.relevance[j])
+    solve_gate(units, unit, scale, diagonal)
+    diagonal[:] = size * (1e-9 + 1.0 / weight)
+    cost = solve_map(units, stream, unit, scale, diagonal)
+    freedom = max(weight - units.varying, 0.5 * weight)
+    noise = (weight * cost + NOISE_PRIOR_ROWS * units.mean_noise) / (freedom + NOISE_PRIOR_ROWS)
+    units.noise[unit] = max(noise, LOWEST_NOISE)
+    units.support[unit], units.unsolved[unit] = weight, 0.0
+    publish(units, unit)
+
+
+@compiled
+def survey(units: Units, stream: Stream) -> None:
+    """Take the priors on noise and relevance from the network as a whole."""
+    relevance, total, noise = units.relevance, 0.0, 0.0
+    relevance[:] = 0.0
+    for unit in range(units.count):
+        total += units.received[unit]
+        noise += units.received[unit] * units.noise[unit]
+        for target in range(len(stream.y)):
+            share = units.received[unit] * inverse_deviation(stream.targets, target) ** 2
+            for j in range(len(relevance)):
+                relevance[j] += share * units.slopes[unit, target, j] ** 2
+    units.mean_noise, mean = noise / total, 1e-300
+    for j in range(len(relevance)):
+        relevance[j] *= stream.features.variance[j]
+        mean += relevance[j] / max(units.varying, 1)
+    for j in range(len(relevance)):
+        relevance[j] = (relevance[j] / mean + _LEAST_RELEVANCE) / (1.0 + _LEAST_RELEVANCE)

@@ -1,0 +1,164 @@
+"""The public NGnet classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from streamrbf import frames, limits, parameters
+from streamrbf.columns import Name
+from streamrbf.frames import Batch
+from streamrbf.model import Model
+from streamrbf.ngnet.engine import DEFAULT_OPTIONS, NGnetEngine
+from streamrbf.numerics.state import Array
+from streamrbf.protocols import MultiTarget, SingleTarget
+from streamrbf.stream.dataset import Rows
+
+
+@dataclass(frozen=True)
+class UnitTable:
+    """M units over d features and D targets, in the data's units."""
+
+    features: tuple[Name, ...]
+    centers: Array  # (M, d)
+    covariances: Array  # (M, d, d), floor included
+    slopes: Array  # (M, D, d)
+    intercepts: Array  # (M, D): the local model is intercepts + slopes @ x
+    noise: Array  # (M, D): variances
+    weights: Array  # (M,): the rows that each unit's statistics now count
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+
+class _NGnet(Model):
+    _engine_type = NGnetEngine
+    _engine: NGnetEngine
+    _rules: ClassVar = {**parameters.COMMON, "n_units": (parameters.integer(1, limits.MAX_UNITS),)}
+
+    n_units: int
+
+    def __init__(
+        self,
+        n_units: int = 64,
+        *,
+        forgetting_factor: float | str = "auto",
+        track_level: bool = True,
+        absent: str = "auto",
+        categorical: Sequence[Name] | None = None,
+        ignore: Sequence[Name] | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        self._configure(
+            n_units=n_units,
+            forgetting_factor=forgetting_factor,
+            track_level=track_level,
+            absent=absent,
+            categorical=categorical,
+            ignore=ignore,
+            seed=seed,
+        )
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        w: Any = None,
+        *,
+        max_iter: int = DEFAULT_OPTIONS["max_iter"],
+        tol: float = DEFAULT_OPTIONS["tol"],
+        n_init: int = DEFAULT_OPTIONS["n_init"],
+    ) -> Self:
+        """Forget everything and run batch EM. `learn_one` carries on from the result.
+
+        The best of `n_init` starts is kept. Each stops after `max_iter` iterations, or when the
+        objective per row rises by less than `tol`.
+        """
+        parameters.check("max_iter", max_iter, (parameters.integer(1),))
+        parameters.check("tol", tol, (parameters.NOT_NEGATIVE,))
+        parameters.check("n_init", n_init, (parameters.integer(1),))
+        return self._fit_batch(X, y, w, max_iter=max_iter, tol=tol, n_init=n_init)
+
+    @property
+    def log_likelihoods(self) -> list[float]:
+        """EM's objective per row, priors included, at each iteration of `fit`'s best start."""
+        return self._engine.learner.objectives.tolist()
+
+    def log_likelihood(self, X: Any, y: Any) -> float:
+        """The mean over the rows of ln p(x, y), the joint density in the data's units."""
+        batch = Batch(X)
+        targets, _ = self._read_targets(y, batch.n_rows)
+        with self._lock:
+            if not self._engine.learner.count or not batch.n_rows:
+                raise ValueError("log_likelihood needs a model that has learned, and some rows")
+            if not any(name in self._targets.position for name in targets):
+                raise ValueError(f"y holds none of the model's targets, {list(self.targets)}")
+            rows = slice(0, batch.n_rows)
+            x = frames.stack(self._known_features(batch), self._features.names, rows, self._absent)
+            y = frames.stack(targets, self._targets.names, rows, np.nan)
+            return self._engine.log_likelihood(Rows(x, y, np.ones(batch.n_rows)))
+
+    @property
+    def units(self) -> UnitTable:
+        """A copy of what was learned: each unit's Gaussian, local linear model and noise."""
+        with self._lock:
+            network, count = self._engine.learner, self._engine.learner.count
+            features, targets = self._features.shown, self._targets.shown
+            centers = network.center[:count, features]
+            slopes = network.slopes[:count, targets][:, :, features]
+            variances = self._engine.stream.targets.variance[targets]
+            return UnitTable(
+                features=self._input_names,
+                centers=centers,
+                covariances=self._engine.covariances()[:, features][:, :, features],
+                slopes=slopes,
+                intercepts=network.intercept[:count, targets]
+                - np.einsum("itj,ij->it", slopes, centers),
+                noise=np.outer(network.noise[:count], variances),
+                weights=network.moments.weight[:count].copy(),
+            )
+
+
+class NGnetRegressor(_NGnet, SingleTarget):
+    """A normalised Gaussian network: local linear models, blended by Gaussian gates.
+
+    The fastest of the three families. It starts as linear regression and divides its units where
+    the residual curves. A row costs O(units·features²), however long the stream.
+
+    Parameters
+    ----------
+    n_units
+        The most units that a stream may grow; the number that `fit` uses when the rows support it.
+    forgetting_factor
+        `"auto"` detects change and forgets then. A number λ in (0, 1] discounts a unit by λ for
+        each row that it receives; 1 never forgets.
+    track_level
+        Whether to add a correction from the last few residuals. Turn it off when labels arrive late.
+    absent
+        What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
+        seen as 1, else missing.
+    categorical
+        Features whose values are labels. Each value becomes an indicator.
+    ignore
+        Features to leave out.
+    seed
+        The same seed and the same rows give the same model.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from streamrbf import NGnetRegressor
+    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), NGnetRegressor(), metrics.MAE())
+    >>> mae.get() < 0.6
+    True
+    """
+
+
+class MultiNGnetRegressor(_NGnet, MultiTarget):
+    """A normalised Gaussian network for several targets, which share its gates.
+
+    It takes the parameters of `NGnetRegressor`. Targets and predictions are dicts.
+    """

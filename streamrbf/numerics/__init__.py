@@ -1,0 +1,1 @@
+"""Parts that compiled code is made of. Nothing here knows of models, River or feature names."""

@@ -1,0 +1,69 @@
+"""How functions are compiled and cached."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """Digest of every source file that compiled code could depend on."""
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for folder in ("numerics", "stream", "ngnet", "basis"):
+        for source in sorted((package / folder).glob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:10]
+
+
+def _compile(function: Any, cache: bool, **options: bool) -> Any:
+    # There is no fast-math, so a result never depends on how a function was inlined.
+    # Without Numba's runtime (`_nrt`), code that would allocate fails to compile.
+    jitted = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)(function)
+    # Left alone, Numba compiles a callee again for each constant that it is called with.
+    resolve = jitted.get_call_template
+    jitted.get_call_template = lambda args, kw: resolve(tuple(map(numba.types.unliteral, args)), kw)
+    if cache:
+        # Numba names a cache file after the function, and checks only that function's own file.
+        function.__qualname__ += f"_{_fingerprint()}"
+        with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+            jitted.enable_caching()
+    return jitted
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only compiled code may call."""
+    return _compile(function, cache=False, no_cpython_wrapper=True)
+
+
+def inlined(function: Function) -> Function:
+    """As `compiled`, for a small function in a hot loop."""
+    return _compile(function, cache=False, no_cpython_wrapper=True, forceinline=True)
+
+
+def entry_point(function: Function) -> Function:
+    """Compile and cache a short function that Python calls."""
+    return _compile(function, cache=True)
+
+
+def batch_entry_point(function: Function) -> Function:
+    """Compile and cache a long function that Python calls, and release the GIL while it runs."""
+    return _compile(function, cache=True, nogil=True)
+
+
+def prepare(function: Any, *examples: Any) -> Callable[..., Any]:
+    """Compile an entry point now, for arguments like `examples`, and return its bare machine code.
+
+    That skips Numba's dispatch, which costs more than most rows do. It checks no types, and takes
+    a state's address, `int(state)`, in place of the state.
+    """
+    return function.compile(tuple(map(numba.typeof, examples)))

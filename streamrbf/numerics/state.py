@@ -1,0 +1,299 @@
+"""State that Python and compiled code share: named numbers and arrays behind one pointer.
+
+A subclass of `State` declares its fields, and the axes of its arrays by name:
+
+    class Sample(State):
+        count: int = whole(at_most="slots")
+        x: Array = array("slots", "features")
+
+    sample = Sample(slots=64, features=3)
+
+Both sides then write `sample.x[sample.count]`. Passing a state to compiled code costs the same
+however many fields it has, and the declaration is enough to grow, copy, store and check it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrbf.numerics import lowering
+from streamrbf.numerics.lowering import WIDTH
+
+Array = NDArray[np.float64]
+
+
+class _Field:
+    """A declared field: it owns `n_slots` eight-byte slots of its state's table, from `slot`."""
+
+    name: str
+    slot: int
+    n_slots = 1
+    kept = True
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+class _Number(_Field):
+    def __init__(self, initial: float, kept: bool, at_most: str | int | None = None) -> None:
+        self.initial, self.kept, self.at_most = initial, kept, at_most
+        self.view = "_reals" if isinstance(initial, float) else "_table"
+
+    def __get__(self, state: State | None, owner: type) -> Any:
+        return self if state is None else getattr(state, self.view).item(self.slot)
+
+    def __set__(self, state: State, value: float) -> None:
+        getattr(state, self.view)[self.slot] = value
+
+
+class _Array(_Field):
+    def __init__(self, axes: tuple[str | int, ...], fill: float, role: str, padded: bool) -> None:
+        self.axes, self.fill, self.padded = axes, fill, padded
+        self.kept, self.is_scratch = role == "kept", role == "scratch"
+        self.n_slots = 1 + len(axes)
+
+    def __set__(self, state: State, value: Any) -> None:
+        # Compiled code holds the array's address, so assignment copies into it.
+        state.__dict__[self.name][...] = value
+
+    def allocate(self, state: State) -> None:
+        shape = [state._sizes[axis] if isinstance(axis, str) else axis for axis in self.axes]
+        if self.padded:
+            length, shape[-1] = shape[-1], -(-shape[-1] // WIDTH) * WIDTH
+            memory = np.zeros(math.prod(shape) + WIDTH)
+            start = -(lowering.address_of(memory) // 8) % WIDTH  # align with the cache lines
+            memory = memory[start : start + math.prod(shape)].reshape(shape)
+            visible = memory[..., :length]
+        else:
+            memory = visible = np.zeros(shape)
+        if self.fill:
+            visible[...] = self.fill
+        state.__dict__[self.name] = visible
+        state._table[self.slot : self.slot + self.n_slots] = lowering.address_of(memory), *shape
+
+
+class _Part(_Field):
+    def __init__(self, kind: type[State], axes: dict[str, str]) -> None:
+        self.kind, self.axes = kind, axes
+
+    def __set__(self, state: State, value: State) -> None:
+        state.__dict__[self.name] = value
+        state._table[self.slot] = value._address
+
+    def translate(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        return {**sizes, **{own: sizes[to] for own, to in self.axes.items() if to in sizes}}
+
+
+def real(initial: float = 0.0, *, kept: bool = True) -> Any:
+    """Declare a float. A field that is not `kept` is never copied or stored."""
+    return _Number(float(initial), kept)
+
+
+def whole(initial: int = 0, *, at_most: str | int | None = None, kept: bool = True) -> Any:
+    """Declare an integer that is never negative. `at_most` is a number or the name of an axis."""
+    return _Number(int(initial), kept, at_most)
+
+
+def array(*axes: str | int, fill: float = 0.0, padded: bool = False) -> Any:
+    """Declare an array of floats; new entries hold `fill`.
+
+    Compiled code sees the last axis of a `padded` array extended with zeros to whole `Lanes`.
+    """
+    return _Array(axes, fill, "kept", padded)
+
+
+def scratch(*axes: str | int, padded: bool = False) -> Any:
+    """Declare an array of working space."""
+    return _Array(axes, 0.0, "scratch", padded)
+
+
+def derived(*axes: str | int, padded: bool = False) -> Any:
+    """Declare an array that is never stored, because `State.restore` works it out again."""
+    return _Array(axes, 0.0, "derived", padded)
+
+
+def part(kind: type[State], **axes: str) -> Any:
+    """Declare a nested state. `axes` gives the owner's name for axes that the part names anew."""
+    return _Part(kind, axes)
+
+
+class State:
+    """Fields that live where compiled code can reach them. See the module's docstring."""
+
+    _fields: ClassVar[dict[str, Any]] = {}
+    _n_slots: ClassVar[int] = 0
+    _numba_type_: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = dict(cls._fields)
+        for name, field in list(vars(cls).items()):
+            if isinstance(field, _Field):
+                field.slot, cls._fields[name] = cls._n_slots, field
+                cls._n_slots += field.n_slots
+        cls._numba_type_ = lowering.StateType(cls)
+
+    def __init__(self, **sizes: int) -> None:
+        self._allocate(sizes)
+        for name, field in self._fields.items():
+            if isinstance(field, _Part):
+                setattr(self, name, field.kind(**field.translate(sizes)))
+
+    def _allocate(self, sizes: Mapping[str, int]) -> None:
+        self._sizes = {**sizes, **self.derived_sizes(sizes)}
+        self._adopt_table(np.zeros(self._n_slots, np.int64))
+        for field in self._fields.values():
+            if isinstance(field, _Array):
+                field.allocate(self)
+            elif isinstance(field, _Number) and field.initial:
+                field.__set__(self, field.initial)
+
+    def _adopt_table(self, table: NDArray[np.int64]) -> None:
+        self._table, self._reals = table, table.view(np.float64)
+        self._address = lowering.address_of(table)
+
+    @classmethod
+    def _layout(cls, name: str) -> tuple[int, Any] | None:
+        """The first slot and the Numba type of a field."""
+        field = cls._fields.get(name)
+        if isinstance(field, _Number):
+            return field.slot, lowering.number_type(field.initial)
+        if isinstance(field, _Array):
+            return field.slot, lowering.array_type(len(field.axes))
+        return None if field is None else (field.slot, field.kind._numba_type_)
+
+    @staticmethod
+    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
+        """The lengths of axes that follow from the others."""
+        return {}
+
+    def restore(self) -> None:
+        """Work out the derived arrays."""
+
+    def check(self) -> None:
+        """Raise `ValueError` if stored fields disagree in a way that their axes do not show."""
+
+    def resized(self, **sizes: int) -> Self:
+        """A deep copy in which the named axes are longer or shorter."""
+        copy = object.__new__(type(self))
+        copy._allocate({**self._sizes, **sizes})
+        for name, field in self._fields.items():
+            value = getattr(self, name)
+            if isinstance(field, _Part):
+                setattr(copy, name, value.resized(**field.translate(sizes)))
+            elif field.kept and isinstance(field, _Array):
+                target = getattr(copy, name)
+                shared = tuple(map(slice, map(min, value.shape, target.shape)))
+                target[shared] = value[shared]
+            elif field.kept:
+                setattr(copy, name, value)
+        copy.restore()
+        return copy
+
+    def copy(self) -> Self:
+        return self.resized()
+
+    def borrow(self) -> Self:
+        """A twin for another thread to read: it shares every array but the working space."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        twin._adopt_table(self._table.copy())
+        for name, field in self._fields.items():
+            if isinstance(field, _Part):
+                setattr(twin, name, getattr(self, name).borrow())
+            elif isinstance(field, _Array) and field.is_scratch:
+                field.allocate(twin)
+            elif isinstance(field, _Number) and not field.kept:
+                setattr(twin, name, field.initial)
+        return twin
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the fields take."""
+        values = [getattr(self, name) for name in self._fields]
+        return self._table.nbytes + sum(getattr(value, "nbytes", 0) for value in values)
+
+    def __int__(self) -> int:
+        return self._address
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_arrays, (self.to_arrays(), {})
+
+    def to_arrays(self, prefix: str = "") -> dict[str, NDArray[Any]]:
+        """Every kept field under its dotted name, without padding."""
+        arrays = {}
+        for name, field in self._fields.items():
+            if isinstance(field, _Part):
+                arrays.update(getattr(self, name).to_arrays(f"{prefix}{name}."))
+            elif field.kept:
+                arrays[prefix + name] = np.array(getattr(self, name), order="C")
+        return arrays
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int], prefix: str = ""
+    ) -> Self:
+        """Undo `to_arrays`, refusing whatever could send compiled code out of bounds.
+
+        `sizes` holds the lengths of the axes that are already known.
+        """
+        sizes = dict(sizes)
+        cls._measure(arrays, prefix, sizes, {})
+        for axis, length in cls.derived_sizes(sizes).items():
+            if sizes.get(axis, length) != length:
+                raise ValueError(f"{prefix}* has {sizes[axis]} {axis}, where {length} are needed")
+        state = object.__new__(cls)
+        state._allocate(sizes)
+        for name, field in cls._fields.items():
+            if isinstance(field, _Part):
+                nested = field.kind.from_arrays(arrays, field.translate(sizes), f"{prefix}{name}.")
+                setattr(state, name, nested)
+            elif field.kept:
+                _check_values(prefix + name, field, arrays[prefix + name], sizes)
+                setattr(state, name, arrays[prefix + name])
+        state.check()
+        state.restore()
+        return state
+
+    @classmethod
+    def _measure(
+        cls,
+        arrays: Mapping[str, NDArray[Any]],
+        prefix: str,
+        sizes: dict[str, int],
+        names: Mapping[str, str],
+    ) -> None:
+        """Read the length of each axis into `sizes`; all arrays that share an axis must agree."""
+        for name, field in cls._fields.items():
+            if isinstance(field, _Part):
+                field.kind._measure(arrays, f"{prefix}{name}.", sizes, field.axes)
+            elif field.kept:
+                if prefix + name not in arrays:
+                    raise ValueError(f"{prefix}{name} is missing")
+                axes, shape = getattr(field, "axes", ()), arrays[prefix + name].shape
+                expected = [
+                    sizes.setdefault(names.get(axis, axis), length)
+                    if isinstance(axis, str)
+                    else axis
+                    for axis, length in zip(axes, shape, strict=False)
+                ]
+                if len(axes) != len(shape) or expected != list(shape):
+                    raise ValueError(f"{prefix}{name} has the wrong shape, {shape}")
+
+
+def _check_values(name: str, field: Any, values: NDArray[Any], sizes: Mapping[str, int]) -> None:
+    is_whole = isinstance(field, _Number) and isinstance(field.initial, int)
+    if values.dtype != (np.int64 if is_whole else np.float64):
+        raise ValueError(f"{name} has the wrong type, {values.dtype}")
+    if is_whole:
+        highest = sizes[field.at_most] if isinstance(field.at_most, str) else field.at_most
+        if not 0 <= values <= (2**62 if highest is None else highest):
+            raise ValueError(f"{name} is out of range: {values}")
+    elif np.isinf(values).any() or (
+        np.isnan(values).any() and not math.isnan(getattr(field, "fill", 0.0))
+    ):
+        raise ValueError(f"{name} holds values that are not finite")

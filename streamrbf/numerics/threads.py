@@ -1,0 +1,99 @@
+"""Threads for batch work.
+
+Work is cut into pieces that do not depend on the number of threads, and BLAS is held to one thread
+inside each piece, so every thread count gives the same bits. Pools last one call: one that
+outlived a fork would hang the child.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_chosen_count: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Set the number of threads that batch methods use; `None` means one for each usable core."""
+    global _chosen_count
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise ValueError(f"count must be a positive integer or None, not {count!r}")
+    _chosen_count = count
+
+
+def get_threads() -> int:
+    """The number of threads that batch methods use."""
+    if _chosen_count is not None:
+        return _chosen_count
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def blocks(n_rows: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
+    """Yield `work(piece)` for each piece, working only a few pieces ahead to bound memory."""
+    count = min(get_threads(), len(pieces))
+    if count <= 1:
+        yield from map(work, pieces)
+        return
+    with ThreadPoolExecutor(count) as pool:
+        ahead: deque[Future[Result]] = deque()
+        for piece in pieces:
+            ahead.append(pool.submit(work, piece))
+            if len(ahead) > 4 * count:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def for_each(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
+    deque(in_order(work, pieces), maxlen=0)
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be loaded to be seen)
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _SerialBlas(contextlib.ContextDecorator):
+    """Holds BLAS to one thread for as long as any thread is inside."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._counts = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
+                for blas, _ in self._counts:
+                    blas.set_num_threads(1)
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                for blas, count in self._counts:
+                    blas.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()

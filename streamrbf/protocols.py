@@ -1,0 +1,123 @@
+"""River's two protocols, for one target and for several. `learn_one` is the hot path."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrbf import columns, frames
+from streamrbf.columns import Name, Record
+from streamrbf.frames import Batch, Table
+from streamrbf.model import Model
+from streamrbf.numerics.state import Array
+from streamrbf.stream.state import REFUSED
+
+_ONLY_TARGET = "y"
+
+
+class SingleTarget(Model, base.MiniBatchRegressor):
+    def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
+        """Learn one row with weight `w`. A call that raises changes nothing."""
+        with self._lock:
+            engine, features = self._engine, self._features
+            if engine.is_ready and type(x) is dict and len(x) == len(features.names):
+                try:
+                    engine.write(engine.row, 0, *features.values_of(x), y, w)
+                except (KeyError, struct.error):
+                    pass
+                else:
+                    if y == y and (events := engine.learn_row()) != REFUSED:
+                        if events:
+                            engine.attend(events)
+                        return
+            self._learn_checked(x, {_ONLY_TARGET: columns.to_target(self.targets[0], y)}, w)
+
+    def predict_one(self, x: Record, *, level: bool = True) -> float:
+        """The prediction for one row; 0.0 before any learning. `level=False` leaves the level out."""
+        with self._lock:
+            return self._predict(x, level, False)
+
+    @property
+    def target_name(self) -> Name | None:
+        """What to call the target in output. `fit` and `learn_many` take it from a named series."""
+        return self._target_name
+
+    @target_name.setter
+    def target_name(self, name: Name | None) -> None:
+        self._target_name = name
+
+    @property
+    def targets(self) -> tuple[Name, ...]:
+        """The name of the one target: `target_name`, or else "y"."""
+        return (_ONLY_TARGET if self._target_name is None else self._target_name,)
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        name, values = frames.vector("target", "y", y, n_rows)
+        _require_a_target(np.isnan(values), [_ONLY_TARGET if name is None else name])
+        return {_ONLY_TARGET: values}, name
+
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        return values[0]
+
+    def _per_row(self, values: Array, batch: Batch) -> Any:
+        column = values[:, 0] if values.shape[1] else np.zeros(len(values))
+        return batch.series_like(column, self.targets[0])
+
+
+class MultiTarget(Model, base.MultiTargetRegressor):
+    def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
+        """Learn one row with weight `w`. A target that is absent or `None` is missing."""
+        with self._lock:
+            engine, features, targets = self._engine, self._features, self._targets
+            usual = type(x) is type(y) is dict and (len(x), len(y)) == (len(features), len(targets))
+            if engine.is_ready and usual:
+                try:
+                    values = targets.values_of(y)
+                    engine.write(engine.row, 0, *features.values_of(x), *values, w)
+                except (KeyError, struct.error):
+                    pass
+                else:
+                    if all([v == v for v in values]) and (events := engine.learn_row()) != REFUSED:  # noqa: C419
+                        if events:
+                            engine.attend(events)
+                        return
+            if not hasattr(y, "items"):
+                raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
+            present = {
+                n: columns.to_target(n, value) for n, value in y.items() if value is not None
+            }
+            self._learn_checked(x, present, w)
+
+    def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
+        """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
+        with self._lock:
+            self._predict(x, level, False)
+            return self._targets.label(self._engine.stream.prediction.tolist())
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        batch = Batch(y, "y")
+        frames.check_length("y", batch.n_rows, n_rows)
+        table = {name: frames.to_floats("target", name, batch.column(name)) for name in batch.names}
+        empty = np.ones(n_rows, bool)
+        for values in table.values():
+            empty &= np.isnan(values)
+        _require_a_target(empty, batch.names)
+        return table, None
+
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        return self._targets.label(values)
+
+    def _per_row(self, values: Array, batch: Batch) -> Any:
+        return batch.table_like(values[:, self._targets.shown], self.targets)
+
+
+def _require_a_target(is_empty: np.ndarray, names: Sequence[Name]) -> None:
+    if is_empty.any():
+        raise ValueError(
+            f"target {', '.join(map(repr, names))} is NaN or missing in row {is_empty.argmax()} "
+            "of the batch: drop the rows that have no target"
+        )

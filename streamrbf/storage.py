@@ -1,0 +1,143 @@
+"""The model file: a NumPy `.npz` archive of a JSON header and plain arrays. It holds no code."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from streamrbf import limits
+from streamrbf.columns import Category
+
+FORMAT = 1
+
+_HEADER = "streamrbf"
+
+
+class Points:
+    """Points whose columns have names: what a frame given as a parameter is loaded as."""
+
+    def __init__(self, columns: list[Any], values: Any) -> None:
+        self.columns, self._values = list(columns), np.array(values, float)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values, dtype)
+
+    def __repr__(self) -> str:
+        return f"<{len(self._values)} points over {self.columns}>"
+
+
+def column_names(points: Any) -> list[Any] | None:
+    """The names of a frame's columns; `None` for an array."""
+    frame = nw.from_native(points, eager_only=True, pass_through=True)
+    return list(frame.columns) if isinstance(frame, nw.DataFrame | Points) else None
+
+
+def check_format(version: Any) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise ValueError(f"the format version, {version!r}, is not valid")
+    if version > FORMAT:
+        raise ValueError(
+            f"the model is in format {version}, newer than this streamrbf reads ({FORMAT}): "
+            "upgrade streamrbf"
+        )
+
+
+def _encode(value: Any) -> Any:
+    """JSON for a name or a parameter. Containers are tagged, so that each keeps its type."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist()}
+    if isinstance(value, Mapping):
+        return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
+    for tag, kind in ("category", Category), ("tuple", tuple), ("list", list):
+        if isinstance(value, kind):
+            return {tag: list(map(_encode, value))}
+    if (names := column_names(value)) is not None:
+        return {"points": [_encode(names), _encode(np.asarray(value, float))]}
+    raise TypeError(f"cannot save {value!r}: names must be text, numbers or tuples of those")
+
+
+def _decode(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((tag, items),) = value.items()
+    if tag == "array":
+        return np.array(items)
+    if tag == "dict":
+        return {_decode(key): _decode(item) for key, item in items}
+    items = list(map(_decode, items))
+    if tag in ("category", "points"):
+        return (Category if tag == "category" else Points)(*items)
+    return {"tuple": tuple, "list": list}[tag](items)
+
+
+def write(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
+    """Write beside `path` and rename, so that `path` is always a whole file."""
+    header = {key: _encode(value) for key, value in state.items() if key != "arrays"}
+    arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **state["arrays"]}
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _read(file: Any) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        if f"{_HEADER}.npy" not in archive.namelist():
+            raise ValueError("it is an archive of something else")
+        if sum(member.file_size for member in archive.infolist()) > 4 * limits.MAX_STATE_BYTES:
+            raise ValueError("it unpacks to more than any model holds")
+        if damaged := archive.testzip():
+            raise ValueError(f"{damaged} is corrupt")
+    file.seek(0)
+    with np.load(file, allow_pickle=False) as archive:
+        header = json.loads(archive[_HEADER].tobytes())
+        check_format(header["format"])
+        arrays = {name: archive[name] for name in archive.files if name != _HEADER}
+    return {**{key: _decode(value) for key, value in header.items()}, "arrays": arrays}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a file that `save` wrote. A damaged, foreign or newer file raises `ValueError`."""
+    import streamrbf
+
+    with Path(path).open("rb") as file:
+        try:
+            state = _read(file)
+            if state["class"] not in streamrbf._CLASSES:
+                raise ValueError(f"it holds an unknown class, {state['class']!r}")
+            model = object.__new__(getattr(streamrbf, state["class"]))
+            model.__setstate__(state)
+        except zipfile.BadZipFile as error:
+            raise ValueError(
+                f"cannot load {path}: it is truncated, corrupt or not a streamrbf model ({error})"
+            ) from error
+        except ValueError as error:
+            raise ValueError(f"cannot load {path} as a streamrbf model: {error}") from error
+        except Exception as error:  # damage can surface as almost any error in zip, JSON or NumPy
+            raise ValueError(f"cannot load {path}: it is corrupt ({error!r})") from error
+    return model

@@ -1,0 +1,76 @@
+"""Turns a learner's own variance into deviations and intervals that hold on the stream.
+
+A factor on the deviation tracks the 90% point of the scaled errors: it rises after a miss and sinks
+after a hit, so that nine rows in ten are covered whatever the errors' distribution. A histogram of
+the scaled errors gives every other coverage.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from streamrbf.numerics.jit import inlined
+from streamrbf.numerics.state import Array, State, array
+from streamrbf.numerics.vector import clip
+
+
+def gaussian_quantile(coverage: float) -> float:
+    return -NormalDist().inv_cdf((1 - coverage) / 2)
+
+
+_COVERAGE = 0.9
+_QUANTILE = gaussian_quantile(_COVERAGE)
+_SLOWEST_RATE = 0.015
+_MEMORY = 4000.0  # the histogram is halved when it holds this many rows
+_PRIOR_ROWS = 10.0  # Gaussian errors that the histogram starts from
+
+_N_BINS, _BINS_PER_DOUBLING = 72, 6
+_EDGES = np.r_[0.0, 2.0 ** ((np.arange(1, _N_BINS + 1) - _N_BINS // 2) / _BINS_PER_DOUBLING)]
+_GAUSSIAN_SHARES = np.diff([2 * NormalDist().cdf(edge) - 1 for edge in _EDGES])
+
+
+class Calibration(State):
+    factor: Array = array("targets", fill=1.0)
+    rows: Array = array("targets")
+    histogram: Array = array("targets", _N_BINS)
+
+    def quantiles(self, coverage: float) -> Array:
+        """For each target, the number of calibrated deviations that covers this share of rows."""
+        below = np.cumsum(self.histogram + _PRIOR_ROWS * _GAUSSIAN_SHARES, axis=1)
+        return np.array([np.interp(coverage * row[-1], np.r_[0.0, row], _EDGES) for row in below])
+
+    def start_from(self, scaled_errors: Array) -> None:
+        """Calibrate on errors, over the learner's own deviations, of rows that it had not seen."""
+        for target, column in enumerate(np.abs(scaled_errors.T)):
+            errors = column[np.isfinite(column)]
+            if len(errors) >= 10 and (top := np.quantile(errors, _COVERAGE, method="weibull")):
+                self.factor[target] = np.clip(top / _QUANTILE, 1e-6, 1e6)
+                scores = np.minimum(errors / self.factor[target], _EDGES[-1])
+                self.rows[target] = min(len(errors), _MEMORY / 2)
+                shares = np.histogram(scores, _EDGES)[0] / len(errors)
+                self.histogram[target] = self.rows[target] * shares
+
+
+@inlined
+def calibrate(calibration: Calibration, target: int, scaled_error: float, influence: float) -> None:
+    """Learn from one error, given over the learner's own deviation."""
+    score = abs(scaled_error) / calibration.factor[target]
+    rows = calibration.rows[target] + influence
+    rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
+    odds = _COVERAGE / (1.0 - _COVERAGE)
+    growth = 1.0 + rate * (1.0 - _COVERAGE)
+    # An exact hit says nothing of scale: a run of them must not drive the factor to nothing.
+    if score > 1e-6:
+        factor = calibration.factor[target] * (growth**odds if score > _QUANTILE else 1.0 / growth)
+        calibration.factor[target] = clip(factor, 1e-6, 1e6)
+    histogram = calibration.histogram[target]
+    position = _BINS_PER_DOUBLING * math.log2(score) + _N_BINS // 2 if score > 1e-6 else 0.0
+    histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence
+    if rows >= _MEMORY:
+        rows *= 0.5
+        for index in range(_N_BINS):
+            histogram[index] = 0.5 * histogram[index] if histogram[index] > 1e-9 else 0.0
+    calibration.rows[target] = rows

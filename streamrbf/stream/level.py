@@ -1,0 +1,113 @@
+"""The level: a correction for the next row of a stream, from the residuals of the last few.
+
+It is a small online regression of the residual on the last two residuals, their running means at
+two rates, and the last prediction less the present one. Weights of 1 on the first and the last of
+these repeat the last target; on shuffled rows all five stay near 0.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.state import Array, State, array, real, scratch, whole
+from streamrbf.numerics.vector import clip
+
+_LAST, _BEFORE_LAST, _FAST_MEAN, _SLOW_MEAN, _STEP_BACK = range(5)
+_N_INPUTS = 5
+_MEMORY = 2000.0  # rows that the regression remembers
+_PRIOR_ROWS = 100.0  # rows of no correlation that hold the weights at 0 until there is evidence
+_LARGEST_WEIGHT = 2.0
+_USUAL_JUMPS = 3.0  # the level fades for a row further from the last than this many usual steps
+
+
+class Level(State):
+    tied: int = whole(at_most=1)  # one set of weights and one offset everywhere, for fields
+    rows: float = real()
+    usual_jump: float = real()
+    last_x: Array = array("features")
+    last_value: Array = array("targets")
+    usual_step: Array = array("targets")
+    usual_square: Array = array("targets")
+    history: Array = array("targets", _STEP_BACK)
+    products: Array = array("targets", _N_INPUTS, _N_INPUTS)
+    correlations: Array = array("targets", _N_INPUTS)
+    weights: Array = array("targets", _N_INPUTS)
+    inputs: Array = scratch("targets", _N_INPUTS)
+    offset: Array = scratch("targets")
+    jump: float = real(kept=False)
+
+
+@compiled
+def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> None:
+    """Fill `level.offset` for a row at which the learned function has `values`."""
+    jump = 0.0
+    for feature in range(len(x)):
+        if x_variance[feature] > 1e-290:
+            jump += (x[feature] - level.last_x[feature]) ** 2 / x_variance[feature]
+    level.jump = jump
+    usual = _USUAL_JUMPS * level.usual_jump
+    nearness = 1.0 if jump <= usual or level.tied else usual / jump
+    for target in range(len(values)):
+        inputs = level.inputs[target]
+        for index in range(_STEP_BACK):
+            inputs[index] = nearness * level.history[target, index]
+        # Unclipped, this input would drag every prediction towards the last row's.
+        limit = 0.0 if level.tied else 3.0 * level.usual_step[target]
+        step_back = clip(level.last_value[target] - values[target], -limit, limit)
+        inputs[_STEP_BACK] = nearness * step_back
+        weights = level.weights[0 if level.tied else target]
+        offset = 0.0
+        for index in range(_N_INPUTS):
+            offset += weights[index] * inputs[index]
+        level.offset[target] = offset
+
+
+@inlined
+def _regress(level: Level, owner: int, inputs: Array, residual: float, rate: float) -> None:
+    """Update the normal equations, and take one Gauss-Seidel sweep towards their solution."""
+    products, correlations = level.products[owner], level.correlations[owner]
+    weights = level.weights[owner]
+    shrinkage = _PRIOR_ROWS / min(level.rows, _MEMORY) ** 1.25
+    for i in range(_N_INPUTS):
+        correlations[i] += rate * (inputs[i] * residual - correlations[i])
+        unexplained = correlations[i]
+        for j in range(_N_INPUTS):
+            products[i, j] += rate * (inputs[i] * inputs[j] - products[i, j])
+            if j != i:
+                unexplained -= products[i, j] * weights[j]
+        curvature = products[i, i] + shrinkage * max(products[i, i], products[_LAST, _LAST])
+        if curvature > 1e-290:
+            weights[i] = clip(unexplained / curvature, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+
+
+@compiled
+def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> None:
+    """Learn from the row that `find_offsets` last saw. NaN in `y` is a missing target."""
+    level.rows += 1.0
+    # Early residuals come from a poor model, so they fade faster than in a plain mean.
+    rate = influence * max(min(3.0 / level.rows, 1.0), 1.0 / _MEMORY)
+    quick = influence * max(1.0 / level.rows, 0.02)
+    level.usual_jump += quick * (min(level.jump, 100.0 * len(x)) - level.usual_jump)
+    for feature in range(len(x)):
+        level.last_x[feature] = x[feature]
+    for target in range(len(values)):
+        history = level.history[target]
+        residual = y[target] - values[target]
+        if math.isnan(residual):
+            residual = level.offset[target]
+        else:
+            inputs = level.inputs[target]
+            size = residual * residual + inputs[_LAST] ** 2
+            level.usual_square[target] += quick * (size - level.usual_square[target])
+            # A spike counts as no more than a large ordinary row.
+            limit = 10.0 * level.usual_square[target]
+            robust = rate if size <= limit else rate * limit / size
+            _regress(level, 0 if level.tied else target, inputs, residual, robust)
+        history[_BEFORE_LAST] = history[_LAST]
+        history[_LAST] += influence * (residual - history[_LAST])
+        history[_FAST_MEAN] += 0.2 * influence * (residual - history[_FAST_MEAN])
+        history[_SLOW_MEAN] += 0.02 * influence * (residual - history[_SLOW_MEAN])
+        step = abs(level.last_value[target] - values[target]) if level.rows > 2.0 else 0.0
+        level.usual_step[target] += quick * (step - level.usual_step[target])
+        level.last_value[target] = values[target]
