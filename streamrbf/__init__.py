@@ -6,14 +6,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamrbf.kernel.regressors import KernelRegressor, MultiKernelRegressor
     from streamrbf.ngnet.regressors import MultiNGnetRegressor, NGnetRegressor
     from streamrbf.numerics.threads import get_threads, set_threads
+    from streamrbf.rbf.regressors import MultiRBFRegressor, RBFRegressor
+    from streamrbf.rbf.widths import area_share_width, half_height_width
     from streamrbf.storage import load
 
 __all__ = [
+    "KernelRegressor",
+    "MultiKernelRegressor",
     "MultiNGnetRegressor",
+    "MultiRBFRegressor",
     "NGnetRegressor",
+    "RBFRegressor",
+    "area_share_width",
     "get_threads",
+    "half_height_width",
     "load",
     "set_threads",
 ]
@@ -22,10 +31,16 @@ __all__ = [
 _CLASSES = {
     "NGnetRegressor": "ngnet.regressors",
     "MultiNGnetRegressor": "ngnet.regressors",
+    "RBFRegressor": "rbf.regressors",
+    "MultiRBFRegressor": "rbf.regressors",
+    "KernelRegressor": "kernel.regressors",
+    "MultiKernelRegressor": "kernel.regressors",
 }
 _HOMES = {
     **_CLASSES,
     "load": "storage",
+    "area_share_width": "rbf.widths",
+    "half_height_width": "rbf.widths",
     "get_threads": "numerics.threads",
     "set_threads": "numerics.threads",
 }

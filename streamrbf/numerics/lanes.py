@@ -170,3 +170,14 @@ def store(_: Any, row: Any, start: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.none(row, start, _lanes), generate) if _is_row(row) else None
+
+
+@extending.intrinsic
+def unit(_: Any, index: Any) -> Any:
+    """1 in lane `index`, and 0 in the others."""
+
+    def emit(builder: Any, indices: Any) -> Any:
+        chosen = builder.fcmp_ordered("==", indices, _FLOATS([float(n) for n in range(WIDTH)]))
+        return builder.select(chosen, _FLOATS(1.0), _FLOATS(0.0))
+
+    return _lanes(index), _lower(emit)

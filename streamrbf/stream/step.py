@@ -29,7 +29,9 @@ def _read_features(stream: Stream, learning: bool) -> None:
     known = stream.features
     for feature in range(len(stream.x)):
         value = stream.row[feature]
-        if math.isnan(value) or not known.live[feature]:
+        if not known.live[feature]:
+            value = 0.0
+        elif math.isnan(value):
             value = 0.0 if stream.indicator[feature] else known.mean[feature]
         else:
             fenced = scales.fence(known, feature, value)

@@ -1,0 +1,124 @@
+"""Makes bases, and evaluates them on many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from streamrbf.basis import state as kinds
+from streamrbf.basis.functions import fill_design
+from streamrbf.basis.online import NUGGET
+from streamrbf.basis.state import Basis
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Rows
+
+Result = TypeVar("Result")
+
+# Work that yields between short slices, so that a stream can spread it over its next rows.
+Steps = Generator[None, None, Result]
+
+
+def finish(steps: Steps[Result]) -> Result:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            return stop.value
+
+
+class Form(NamedTuple):
+    """The part of a basis that the parameters fix."""
+
+    shape: int
+    tail: int
+    is_kernel: bool = False
+    field: int = kinds.SCALAR
+    degree: int = 1
+    offset: float = 0.0
+    period: float = 1.0
+
+
+class Frame(NamedTuple):
+    """The features in use, with the shift and scale that standardise them."""
+
+    columns: np.ndarray
+    shift: Array
+    scale: Array  # one over the deviation; 0 for a constant
+
+    @staticmethod
+    def of(x: Array, weights: Array, columns: np.ndarray) -> Frame:
+        x = x[:, columns]
+        # Measured from a row, so that a constant column has no deviation from rounding.
+        shift = x[0] + weights @ (x - x[0]) / weights.sum()
+        deviation = np.sqrt(weights @ (x - shift) ** 2 / weights.sum())
+        return Frame(columns, shift, (deviation > 1e-145) / np.maximum(deviation, 1e-145))
+
+    def varying(self) -> Frame:
+        return Frame(*(values[self.scale > 0] for values in self))
+
+    def standardise(self, x: Array) -> Array:
+        return (x[:, self.columns] - self.shift) * self.scale
+
+
+def make_basis(
+    form: Form, frame: Frame, metric: Array, points: Array, rates: Array | float
+) -> Basis:
+    """A basis with centres at `points`, which hold the frame's columns in the data's units."""
+    components = len(metric) if form.field else 1
+    basis = Basis(
+        inputs=len(frame.columns),
+        coordinates=len(metric),
+        centers=len(points),
+        components=components,
+    )
+    for name, value in form._asdict().items():
+        setattr(basis, name, value)
+    basis.columns, basis.shift, basis.tail_scale = frame
+    basis.metric, basis.points, basis.count = metric, points, len(points)
+    basis.centers = metric @ (points - frame.shift).T
+    basis.rates[:] = rates
+    basis.new_rate = float(np.max(rates, initial=0.0))
+    return basis
+
+
+def design_and_nearest(basis: Basis, x: Array, skipped: int = 0) -> tuple[Array, Array]:
+    """The (rows · components, weights) design matrix, and each row's measure to its nearest centre."""
+    matrix = np.empty((len(x) * basis.n_components, basis.n_weights - skipped))
+    nearest = np.empty(len(x))
+    fill_design(basis, np.ascontiguousarray(x), skipped, matrix, nearest)
+    return matrix, nearest
+
+
+def design(basis: Basis, x: Array, skipped: int = 0) -> Array:
+    return design_and_nearest(basis, x, skipped)[0]
+
+
+def as_rows(basis: Basis, points: Array) -> Array:
+    """Points in a basis's inputs, as rows of features."""
+    x = np.zeros((len(points), basis.features.max(initial=-1) + 1))
+    x[:, basis.features] = points
+    return x
+
+
+def equations(basis: Basis, rows: Rows) -> tuple[Array, Array]:
+    """Targets and weights to go with `design`. For a field, a missing component has no weight."""
+    if not basis.field:
+        return rows.y, rows.w
+    weights = (rows.w[:, None] * ~np.isnan(rows.y)).ravel()
+    return np.nan_to_num(rows.y).reshape(-1, 1), weights
+
+
+def penalty_root(basis: Basis) -> Array | None:
+    """For a kernel, the upper Cholesky factor of its matrix; `None` stands for the identity.
+
+    Centres that have no nugget yet are given one.
+    """
+    if not basis.is_kernel:
+        return None
+    matrix = design(basis, as_rows(basis, basis.points[: basis.count]), basis.n_tail)
+    nuggets = basis.nuggets[: basis.count]
+    nuggets[nuggets == 0] = NUGGET * matrix.diagonal().max(initial=0.0) + 1e-100
+    matrix[np.diag_indices_from(matrix)] += np.repeat(nuggets, basis.n_components)
+    return np.linalg.cholesky(matrix, upper=True)

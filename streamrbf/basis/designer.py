@@ -1,0 +1,205 @@
+"""`Designer`: chooses a basis and a ridge for a sample of rows. Each family has a subclass."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrbf.basis import drafting
+from streamrbf.basis.building import Form, Frame, Steps, finish
+from streamrbf.basis.drafting import K
+from streamrbf.basis.scoring import SLOPE_SHARE, Score, score
+from streamrbf.basis.solving import Penalty
+from streamrbf.basis.state import Basis, Draft
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Dataset, Rows
+
+_RATE_STEP = 2.5
+_MOST_JUDGES = 1024
+
+
+class Brief(NamedTuple):
+    """What a design starts from."""
+
+    rows: Rows  # no target is missing, except in a field
+    serials: Array  # each row's place in the stream, which decides for good whether it is held out
+    columns: np.ndarray  # the features that may be used
+    previous: Basis
+    draft: Draft
+    random: np.random.Generator
+    new_rows: int  # since the last design: the effort is in proportion
+    round: int
+    thorough: bool  # a batch fit, which can afford to search
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """The rows that never move a centre or a metric, and so can judge them."""
+        return self.serials * 0.6180339887498949 % 1.0 < K["hold"]
+
+    def judges(self, all_may_judge: bool) -> Rows:
+        rows = self.rows if all_may_judge else self.rows.take(self.held_out)
+        if rows.size <= _MOST_JUDGES or self.thorough:
+            return rows
+        return rows.take(drafting.draw(rows.w, _MOST_JUDGES, np.random.default_rng(self.round)))
+
+
+class Design(NamedTuple):
+    score: Score
+    draft: Draft
+
+
+class Plan(NamedTuple):
+    """What a batch fit needs of a design."""
+
+    basis: Basis
+    ridge: float
+    draft: Draft
+    freedom: float
+
+    @staticmethod
+    def of(design: Design) -> Plan:
+        return Plan(design.score.basis, design.score.ridge, design.draft, design.score.freedom)
+
+
+class Designer(abc.ABC):
+    """Holds a family's parameters, and knows what they mean for the basis."""
+
+    form: Form
+    budget = 0  # see `Expansion.budget`
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self.parameters = parameters
+        self.ridge: float | None = None if parameters["ridge"] == "auto" else parameters["ridge"]
+
+    @property
+    @abc.abstractmethod
+    def is_textbook(self) -> bool:
+        """Whether distances are in the data's own units."""
+
+    @abc.abstractmethod
+    def check_room(self, n_features: int, n_targets: int, n_rows: int) -> None:
+        """Raise `ValueError` if these parameters cannot serve so many."""
+
+    @abc.abstractmethod
+    def fixed_basis(self, n_features: int) -> Basis | None:
+        """The basis to start from, if the parameters leave nothing to tune."""
+
+    @abc.abstractmethod
+    def design(self, brief: Brief) -> Steps[Design]: ...
+
+    @abc.abstractmethod
+    def exact_plan(self, brief: Brief, data: Dataset) -> Plan | None:
+        """The plan for a fit, if it should have a centre at every distinct row."""
+
+    def plan(self, brief: Brief) -> Plan:
+        """The plan for any other fit."""
+        return Plan.of(finish(self.design(brief)))
+
+    def coupling(self, n_targets: int) -> Array | None:
+        return None
+
+    def penalty(self, ridge: float, n_targets: int) -> Penalty:
+        penalty = Penalty(ridge, coupling=self.coupling(n_targets))
+        return (
+            penalty if self.ridge is not None else penalty._replace(on_slopes=SLOPE_SHARE * ridge)
+        )
+
+    def search_rate(
+        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows, tries: int
+    ) -> Steps[tuple[Score, float]]:
+        """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
+        best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
+        step, may_turn = _RATE_STEP ** (1 if brief.round % 2 else -1), True
+        for _ in range(tries):
+            trial = yield from score(make(rate * step), brief.rows, judges, self.ridge)
+            if trial.error < best.error and 1e-4 < rate * step < 1e4:
+                best, rate = trial, rate * step
+            elif may_turn:
+                step = 1 / step
+            else:
+                break
+            may_turn = False
+        return best, rate
+
+    def tune_plain(
+        self, make: Callable[[float], Basis], brief: Brief, tunes_width: bool = True
+    ) -> Steps[Design]:
+        """Tune without a draft."""
+        draft, tries = brief.draft.copy(), self._tries(brief) * tunes_width
+        found = self.search_rate(make, draft.plain_rate, brief, brief.judges(True), tries)
+        best, draft.plain_rate = yield from found
+        return Design(best, draft)
+
+    def _tries(self, brief: Brief) -> int:
+        if brief.thorough:
+            return 8
+        return 0 if brief.rows.size < 8 else 2 if brief.rows.size < K["pivot"] else 1
+
+    def tune_with_draft(
+        self,
+        brief: Brief,
+        frame: Frame,
+        n_centers: int,
+        own_widths: bool,
+        bases: Callable[[Draft | None], Steps[Callable[[float], Basis]]],
+    ) -> Steps[Design]:
+        """Train the draft, and keep the basis made from it unless plain standardisation beats it.
+
+        `bases` gives the family's basis as a function of the rate, with a draft or without.
+        """
+        rows, held_out = brief.rows, brief.held_out
+        if (
+            rows.size < K["minrows"]
+            or not len(frame.columns)
+            or held_out.all()
+            or not held_out.any()
+        ):
+            return (yield from self.tune_plain((yield from bases(None)), brief))
+        draft, training = brief.draft, rows.take(~held_out)
+        visits = int(K["effort"] * min(max(brief.new_rows, 100), 2 * rows.size))
+        for share in (0.25, 0.5, 1.0, 1.0) if brief.thorough else (1.0,):
+            count = max(1, int(share * n_centers))
+            draft = yield from drafting.train(
+                draft, frame, training, count, visits, own_widths, brief.random
+            )
+
+        judges, tries = brief.judges(False), self._tries(brief)
+        make = yield from bases(draft)
+        best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
+        if brief.thorough or not draft.in_favour or rows.size < K["plain"]:
+            make = yield from bases(None)
+            tries = tries if brief.thorough or not draft.in_favour else 0
+            plain, draft.plain_rate = yield from self.search_rate(
+                make, draft.plain_rate, brief, judges, tries
+            )
+            draft.in_favour = best.error * K["margin"] < plain.error
+            best = best if draft.in_favour else plain
+        draft.noise_share = min(best.error, 1.0)
+        return Design(best, draft)
+
+
+def plain_metric(frame: Frame) -> Array:
+    """Standardises the inputs, and makes the mean squared distance from their centre 1."""
+    return np.diag(frame.scale) / np.sqrt(max(len(frame.scale), 1))
+
+
+def typical_rate(points: Array) -> float:
+    """One over the mean squared distance of points from their centre."""
+    return (
+        1.0 / max(float(points.var(axis=0).sum()), 0.0)
+        if len(points) and np.ptp(points, axis=0).any()
+        else 1.0
+    )
+
+
+def distinct_rows(x: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, in order, and each row's number among those."""
+    if not x.shape[1]:
+        return np.zeros(1, np.intp), np.zeros(len(x), np.intp)
+    whole_rows = np.ascontiguousarray(x + 0.0).view(f"V{8 * x.shape[1]}").ravel()
+    _, first, labels = np.unique(whole_rows, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[labels]

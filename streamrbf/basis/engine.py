@@ -1,0 +1,306 @@
+"""The engine of RBF networks and kernels: schedules rebuilds between the compiled steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrbf.basis import batch, derivatives, descent, exact, functions, online, solving
+from streamrbf.basis.building import Frame, Steps, finish, make_basis
+from streamrbf.basis.designer import Designer
+from streamrbf.basis.online import Regression
+from streamrbf.basis.rebuilding import Rebuilt, rebuild
+from streamrbf.basis.sampling import SAMPLE_ROWS
+from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Posterior
+from streamrbf.numerics import threads
+from streamrbf.numerics.jit import prepare
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Dataset
+from streamrbf.stream.engine import Engine
+from streamrbf.stream.state import Stream
+
+_FIRST_SLOTS = 256
+_AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
+_ABRUPT = 0.1  # a fade below this calls for an early rebuild
+_EMPTY_AXES = ["inputs", "coordinates", "centers", "weights", "latents", "factors", "coupled", "priors"]
+
+
+class BasisEngine(Engine[Regression]):
+    learner_type = Regression
+    designer_type: ClassVar[type[Designer]]
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self.designer = self.designer_type(parameters)
+        super().__init__(parameters)
+
+    @property
+    def is_textbook(self) -> bool:
+        return self.designer.is_textbook
+
+    def new_stream(self, n_features: int, n_targets: int) -> Stream:
+        stream = super().new_stream(n_features, n_targets)
+        stream.level.tied = bool(self.designer.form.field)
+        return stream
+
+    def new_learner(self, n_features: int, n_targets: int) -> Regression:
+        # The model as it was when the rebuild under way began, and that rebuild's remaining work.
+        self._snapshot: Regression | None = None
+        self._steps: Steps[Rebuilt] | None = None
+        model = Regression(
+            features=n_features,
+            targets=n_targets,
+            slots=_FIRST_SLOTS if n_targets else 0,
+            backlog_slots=0,
+            components=1,
+            draft_coordinates=0,
+            draft_centers=0,
+            **dict.fromkeys(_EMPTY_AXES, 0),
+        )
+        model.seed, model.budget = self.parameters["seed"], self.designer.budget
+        model.sample.limit = max(SAMPLE_ROWS, min(2 * model.budget, exact.UNBOUNDED))
+        if not n_targets:
+            model.budget, model.posterior = 0, model.posterior.resized(factors=1)
+            return model
+        basis = self.designer.fixed_basis(n_features)
+        model.adaptive = model.hurry = basis is None
+        if basis is None:  # anything will do until the first row has been seen
+            columns = np.arange(n_features if self.designer.form.field else 0)
+            frame = Frame(columns, 0.0 * columns, 0.0 * columns)
+            basis = make_basis(
+                self.designer.form, frame, np.eye(len(columns)), np.zeros((0, len(columns))), 1.0
+            )
+        penalty = self.designer.penalty(
+            1.0 if self.designer.ridge is None else self.designer.ridge, n_targets
+        )
+        nothing = np.zeros((0, basis.n_weights + n_targets // basis.n_components))
+        with threads.serial_blas:
+            _adopt(model, basis, solving.solve(basis, penalty, nothing, np.zeros(n_targets)))
+        return model
+
+    def check_room(self, n_features: int, n_targets: int, n_new_rows: int) -> None:
+        if n_targets:
+            self.designer.check_room(n_features, n_targets, self.stream.rows + n_new_rows)
+
+    def make_ready(self, n_new_rows: int) -> None:
+        model = self.learner
+        if n_new_rows:
+            self.check_room(*self.shape, n_new_rows)
+        if not len(model.posterior.upper):
+            with threads.serial_blas:
+                _adopt(model, *exact.with_factors(model, self.designer))
+            self.stream.estimated = 0
+        if n_new_rows:
+            _compile_rebuilds(model)
+            self._resume_rebuild()
+            # Rows past the limit of an exact solve must be refused one by one.
+            self.is_ready = len(self.stream.y) > 0 and model.budget < exact.UNBOUNDED
+
+    # Rebuilds.
+
+    def serve_learner(self) -> None:
+        model = self.learner
+        sample = model.sample
+        if len(sample.w) == sample.count < sample.limit:
+            model.sample = sample.resized(slots=min(2 * sample.count, sample.limit))
+        if len(model.basis.points) == model.basis.count < model.budget:
+            _adopt(model, model.basis, model.posterior)
+        if model.basis.count >= model.budget > 0:
+            model.adaptive = 1  # from here on the kept points must follow the data
+        if model.is_due and not model.rebuilding:
+            self._begin_rebuild()
+        if model.rebuilding:
+            with threads.serial_blas:
+                self._advance_rebuild(
+                    sample.count <= _AT_ONCE or model.backlog.count == BACKLOG_ROWS
+                )
+
+    def _begin_rebuild(self) -> None:
+        model = self.learner
+        model.live = self.stream.features.live
+        self._snapshot = model.copy()
+        self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
+        model.backlog = model.backlog.resized(slots=BACKLOG_ROWS)
+        model.rebuilding, model.hurry, model.since, model.strangers = 1, 0, 0.0, 0.0
+
+    def _resume_rebuild(self) -> None:
+        """After loading, do again the slices that had been done. Each row has had one."""
+        if self._snapshot is not None and self._steps is None:
+            self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
+            with threads.serial_blas:
+                for _ in range(self.learner.backlog.count + 1):
+                    self._steps = _after_one(self._steps)
+
+    def _advance_rebuild(self, to_the_end: bool) -> None:
+        assert self._steps is not None
+        try:
+            next(self._steps)
+            if not to_the_end:
+                return
+            rebuilt = finish(self._steps)
+        except StopIteration as stop:
+            rebuilt = stop.value
+        model = self.learner
+        model.draft = rebuilt.draft.resized(features=self.shape[0], targets=self.shape[1])
+        _adopt(model, rebuilt.basis, rebuilt.posterior)
+        online.catch_up(model, self.stream.forgetting)
+        model.rebuilds += 1
+        model.farthest = model.basis.reach
+        self._end_rebuild()
+
+    def _end_rebuild(self) -> None:
+        model = self.learner
+        model.rebuilding = model.backlog.count = model.backlog.latest = 0
+        model.backlog = model.backlog.resized(slots=0)
+        self._snapshot = self._steps = None
+
+    def _abandon_rebuild(self) -> None:
+        """Drop a rebuild that events have overtaken. It is due again at the next row."""
+        if self._snapshot is not None:
+            model, snapshot = self.learner, self._snapshot
+            model.since, model.strangers = model.since + snapshot.since, snapshot.strangers
+            model.hurry |= snapshot.hurry
+            self._end_rebuild()
+
+    def reconfigure(self, parameters: Mapping[str, Any]) -> None:
+        self._abandon_rebuild()
+        super().reconfigure(parameters)
+
+    # Events on the stream.
+
+    def place_feature(self, feature: int, value: float) -> None:
+        model = self.learner
+        for rows in (model.sample.x, model.backlog.x, model.draft.points):
+            rows[:, feature] = value
+        model.hurry = 1
+        self._renew_sample()
+
+    def place_target(self, target: int, value: float) -> None:
+        self._abandon_rebuild()
+        model, old = self.learner, self.learner.posterior
+        n_targets = max(target + 1, len(old.weights))
+        weights = solving.weights_of(model.basis, old)
+        weights = np.pad(weights, ((0, 0), (0, n_targets - len(old.weights))))
+        solving.add_offset(model.basis, weights, value * np.eye(n_targets)[target])
+        # Until the rebuild, every latent target makes do with the least constrained factor.
+        root = np.linalg.inv(
+            solving.covariance_root(old, model.basis.n_weights, len(old.upper) - 1)
+        )
+        penalty = self.designer.penalty(old.ridge, n_targets)
+        roots = [root] * (1 if penalty.coupling is None else n_targets)
+        model.posterior = solving.assemble(
+            model.basis, penalty, weights, roots, solving.penalty_root(model.basis)
+        )
+        model.posterior.freedom, model.hurry = old.freedom, 1
+        self._renew_sample()
+
+    def _renew_sample(self) -> None:
+        """Let new rows into the sample, and rebuild as often as for a young stream."""
+        model = self.learner
+        model.age, model.since = (
+            min(model.age, model.sample.count),
+            min(model.since, model.sample.count // 16),
+        )
+        model.sample.offered = min(model.sample.offered, model.sample.count)
+
+    def fade(self, factor: float, fresh_rows: int) -> None:
+        self._abandon_rebuild()
+        model, sample = self.learner, self.learner.sample
+        factor = min(max(factor, 2 * self.stream.mean_weight / model.mass), 1.0)
+        sample.w[sample.born <= sample.serial - fresh_rows] *= factor
+        np.maximum(sample.w, 1e-12 * self.stream.mean_weight, out=sample.w)
+        model.mass = max(factor * model.mass, sample.w[: sample.count].sum())
+        sample.offered *= factor
+        model.age *= factor
+        solving.loosen(model.basis, model.posterior, factor)
+        if factor < _ABRUPT:
+            model.hurry, model.since = model.adaptive, min(fresh_rows, sample.count // 16)
+
+    def fit_learner(self, data: Dataset, **options: Any) -> Array:
+        model = self.learner
+        model.live = self.stream.features.live
+        rebuilt, scaled_errors = batch.fit(model, self.designer, data)
+        model.basis, model.posterior, model.draft = rebuilt
+        if len(model.posterior.upper):
+            _adopt(model, model.basis, model.posterior)
+        self.install(self.stream, model)
+        return scaled_errors
+
+    # Reading.
+
+    def jacobian(self) -> Array:
+        basis, slopes = self.learner.basis, np.zeros(self.shape[::-1])
+        known = derivatives.jacobian(basis, solving.weights_of(basis, self.learner.posterior))
+        slopes[: len(known), basis.features] = known
+        return slopes
+
+    def contributions(self) -> tuple[list[str], Array, Array]:
+        basis, size = self.learner.basis, self.learner.basis.n_components
+        activations = basis.activations[:, : basis.n_weights].T
+        products = activations * solving.weights_of(basis, self.learner.posterior)
+        centers = products[basis.n_tail :].reshape(basis.count, size, products.shape[1]).sum(axis=1)
+        terms = np.vstack([products[: basis.n_tail].sum(axis=0), centers])
+        names = ["linear tail" if basis.tail == LINEAR_TAIL else "tail"]
+        names += [f"centre {center}" for center in range(basis.count)]
+        heights = basis.values[: basis.count] if basis.field else activations[basis.n_tail :, 0]
+        return (
+            names,
+            np.r_[1.0, heights],
+            np.pad(terms, ((0, 0), (0, self.shape[1] - terms.shape[1]))),
+        )
+
+    # Storing.
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + (0 if self._snapshot is None else self._snapshot.nbytes)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        snapshot = {} if self._snapshot is None else self._snapshot.to_arrays("snapshot.")
+        return {**super().to_arrays(), **snapshot}
+
+    def load_arrays(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
+        super().load_arrays(arrays, sizes)
+        if self.learner.rebuilding:
+            self._snapshot = Regression.from_arrays(arrays, {}, "snapshot.")
+            if any(
+                map(np.greater, (len(self._snapshot.live), len(self._snapshot.noise)), self.shape)
+            ):
+                raise ValueError("the rebuild under way has more columns than the model")
+
+
+def _adopt(model: Regression, basis: Basis, posterior: Posterior) -> None:
+    """Put a basis and its weights in place, with room for a kernel that is still growing."""
+    if len(basis.points) == basis.count < model.budget:
+        basis = basis.resized(centers=min(model.budget, basis.count + max(32, basis.count // 2)))
+        posterior = posterior.resized(weights=basis.capacity)
+    model.basis, model.posterior = basis, posterior
+
+
+def _after_one(steps: Steps[Rebuilt]) -> Steps[Rebuilt]:
+    """`steps` with one slice done. Should that be the last, the result waits for the next call."""
+    try:
+        next(steps)
+    except StopIteration as stop:
+        return _ready(stop.value)
+    return steps
+
+
+def _ready(rebuilt: Rebuilt) -> Steps[Rebuilt]:
+    yield from ()
+    return rebuilt
+
+
+def _compile_rebuilds(model: Regression) -> None:
+    """Compile now what rebuilds will need, so that nothing compiles in mid-stream."""
+    if not descent.descend.signatures:  # type: ignore[attr-defined]
+        matrix = np.empty((0, 0))
+        prepare(online.catch_up, model, 1.0)
+        prepare(functions.fill_design, model.basis, matrix, 0, matrix, np.empty(0))
+        prepare(
+            descent.descend,
+            descent.Descent(rows=0, inputs=0, targets=0, coordinates=0, centers=0),
+            matrix,
+        )

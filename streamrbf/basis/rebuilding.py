@@ -1,0 +1,109 @@
+"""A rebuild: a new basis from the sample, with weights that keep what earlier rows taught."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrbf.basis import solving
+from streamrbf.basis.building import Steps, design
+from streamrbf.basis.designer import Brief, Designer
+from streamrbf.basis.solving import Normal
+from streamrbf.basis.state import Basis, Draft, Expansion, Posterior
+from streamrbf.basis.transfer import transfer
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Rows
+
+_TRANSFER_ROWS = 2048
+_STALE_WEIGHT = 0.02
+
+
+class Rebuilt(NamedTuple):
+    basis: Basis
+    posterior: Posterior
+    draft: Draft
+
+
+def estimates(basis: Basis, posterior: Posterior, x: Array) -> Array:
+    """(rows, targets): the model's function at `x`."""
+    return (design(basis, x) @ solving.weights_of(basis, posterior)).reshape(len(x), -1)
+
+
+def fill_missing(basis: Basis, rows: Rows) -> Rows:
+    """Stand a ridge regression on the other rows in for each missing target."""
+    missing = np.isnan(rows.y)
+    if basis.field or not missing.any():
+        return rows
+    matrix, y = design(basis, rows.x), rows.y.copy()
+    matrix /= max(np.abs(matrix[:, basis.n_tail :]).max(initial=0.0), 1.0)
+    for target in np.flatnonzero(missing.any(axis=0)):
+        known, lacking = ~missing[:, target], missing[:, target]
+        weights = rows.w[known] / rows.w.max()
+        mean = np.average(y[known, target], weights=weights) if known.any() else 0.0
+        weighted = matrix[known].T * weights
+        gram = weighted @ matrix[known]
+        gram[np.diag_indices_from(gram)] += 1e-2 + 1e-12 * gram.trace()
+        y[lacking, target] = mean + matrix[lacking] @ np.linalg.solve(
+            gram, weighted @ (y[known, target] - mean)
+        )
+    return rows._replace(y=y)
+
+
+def _memory(model: Expansion, forgetting: float) -> float:
+    """The rows that a posterior remembers under directional forgetting."""
+    freedom = model.posterior.freedom
+    return freedom / min(1.0 - forgetting**freedom, 0.5)
+
+
+def _discount(model: Expansion, rows: Rows, forgetting: float) -> Rows:
+    """Weigh rows by their age. What a row loses, the model's own estimate partly makes up."""
+    ages = model.sample.serial - model.sample.born[: rows.size]
+    share = np.exp(-ages / _memory(model, forgetting))[:, None]
+    stale = _STALE_WEIGHT * (1.0 - share)
+    y = (share * rows.y + stale * estimates(model.basis, model.posterior, rows.x)) / (share + stale)
+    return Rows(rows.x, y, rows.w * (share + stale)[:, 0])
+
+
+def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:
+    """Work from a frozen copy of the model. The result depends on nothing else."""
+    old, rows, mass = model.basis, model.sample.rows(), model.mass
+    n_targets = len(model.posterior.weights) * old.n_components
+    rows = rows._replace(y=rows.y[:, :n_targets])
+    is_scarce = np.isnan(rows.y).mean(axis=0) > 0.5
+    rows = fill_missing(old, rows)
+    if forgetting < 1.0:
+        mass = min(mass, _memory(model, forgetting) * rows.w.mean())
+        rows = _discount(model, rows, forgetting)
+    random = np.random.default_rng([model.seed, model.rebuilds])
+    draft = model.draft.resized(targets=n_targets)
+    brief = Brief(
+        rows,
+        model.sample.born[: rows.size],
+        np.flatnonzero(model.live),
+        old,
+        draft,
+        random,
+        new_rows=int(model.since),
+        round=model.rebuilds,
+        thorough=False,
+    )
+    score, draft = yield from designer.design(brief)
+    basis, (gram, cross, offset) = score.basis, score.normal
+
+    # The sample speaks for itself; the transfer speaks for the rest of the rows.
+    if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights and model.rebuilds:
+        x = rows.at_most(_TRANSFER_ROWS, random).x
+        carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
+        if not basis.field and is_scarce.any():
+            # The old weights for such a target rest on stand-ins: prefer what the sample says.
+            own = solving.solve(basis, solving.Penalty(score.ridge), score.normal, 0 * offset)
+            carried.cross[:, is_scarce] = (
+                carried.gram @ solving.weights_of(basis, own)[:, is_scarce]
+            )
+        gram, cross = gram + unsampled * carried.gram, cross + unsampled * carried.cross
+    yield
+    penalty = designer.penalty(score.ridge, n_targets)
+    posterior = solving.solve(basis, penalty, Normal(gram, cross, offset), offset)
+    posterior.freedom = max(score.freedom, 1.0)
+    return Rebuilt(basis, posterior, draft)

@@ -1,0 +1,76 @@
+"""Scores a basis by leave-one-out error, and chooses its ridge, from one eigendecomposition."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from streamrbf.basis.building import Steps, equations, penalty_root
+from streamrbf.basis.solving import Normal, normal_equations, slices, weighted_system
+from streamrbf.basis.state import Basis
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Rows
+
+SLOPE_SHARE = 0.1  # of a tuned ridge falls on the linear tail's standardised slopes
+_RIDGES = 10.0 ** np.arange(-9.0, 3.1, 0.5)
+_NEAR_ENOUGH = 1.003  # the largest ridge whose error is within this factor of the least is taken
+
+
+class Score(NamedTuple):
+    error: float  # mean squared, over standardised targets
+    basis: Basis
+    normal: Normal
+    ridge: float
+    freedom: float
+
+
+def _whitener(basis: Basis) -> Array:
+    """The matrix that turns the penalty into a plain sum of squares."""
+    whitener, n_tail = np.eye(basis.n_weights), basis.n_tail
+    whitener[:n_tail] *= SLOPE_SHARE**-0.5
+    whitener[: min(n_tail, basis.n_components)] *= 3.0
+    if (root := penalty_root(basis)) is not None and len(root):
+        whitener[n_tail:, n_tail:] = lapack.dtrtri(root)[0]
+    return whitener
+
+
+def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[Score]:
+    """Fit `rows`, and judge by `judges`, which are some of them. With no `ridge`, find the best."""
+    normal = yield from normal_equations(basis, rows)
+    whitener, centers = _whitener(basis), slice(basis.n_tail, None)
+    if basis.is_kernel:
+        gram = whitener.T @ normal.gram @ whitener
+        size = gram.diagonal()[centers].sum() / rows.w.sum()
+    else:
+        gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
+        size = max(1.0, gram.diagonal()[centers].max(initial=0.0) / rows.w.sum())
+    yield
+    eigenvalues, vectors = (
+        eigh(gram, driver="evd", check_finite=False) if len(gram) else (gram.diagonal(), gram)
+    )
+    vectors, eigenvalues = whitener @ vectors, np.maximum(eigenvalues, 0.0)
+    yield
+
+    floor = 1e-14 * eigenvalues.max(initial=1e-100)
+    ridges = _RIDGES * (size or 1.0) * rows.w.max() if ridge is None else np.array([ridge])
+    inverses = 1.0 / (eigenvalues[:, None] + np.maximum(ridges, floor))
+    solutions = (vectors.T @ normal.cross)[:, None, :] * inverses[:, :, None]
+    y, weights = equations(basis, rows)
+    variances = np.average((y - y[0] - np.average(y - y[0], 0, weights)) ** 2, 0, weights)
+    importance = (variances > 0) / np.maximum(variances, 1e-300) / len(variances)
+    errors = np.zeros(len(ridges))
+    for block in slices(judges.size, 2 * basis.n_weights * basis.n_components):
+        matrix, y, _ = weighted_system(basis, judges.take(block), normal.offset)
+        rotated = matrix @ vectors
+        residuals = y[:, None, :] - np.tensordot(rotated, solutions, 1)
+        unexplained = np.maximum(1.0 - rotated**2 @ inverses, 1e-9)
+        errors += np.sum(residuals**2 @ importance / unexplained**2, axis=0)
+        yield
+    errors /= equations(basis, judges)[1].sum()
+    best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
+    if rows.size < 4:  # too few to judge by
+        best = len(ridges) * 3 // 4
+    freedom = float(eigenvalues @ inverses[:, best])
+    return Score(float(errors[best]), basis, normal, float(ridges[best]), freedom)

@@ -1,0 +1,198 @@
+"""From least-squares statistics to a `Posterior`, and back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from streamrbf.basis.building import Steps, design_and_nearest, equations, penalty_root
+from streamrbf.basis.state import CURL_FREE, LINEAR_TAIL, POLYNOMIAL, Basis, Posterior
+from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Rows
+
+FLAT_PRIOR = 1e-14  # the precision of a weight that is not penalised
+_SLICE_WORK = 3e7  # multiplications in one slice of a rebuild: about a millisecond
+
+
+class Penalty(NamedTuple):
+    """What is added to the squared error."""
+
+    ridge: float
+    on_slopes: float = FLAT_PRIOR  # a tuned model steadies its linear tail too
+    coupling: Array | None = None
+
+    def latents(self) -> tuple[Array, Array]:
+        """The coupling's eigenvalues and eigenvectors; both empty if there is none."""
+        if self.coupling is None:
+            return np.zeros(0), np.zeros((0, 0))
+        strengths, rotation = np.linalg.eigh(self.coupling)
+        negligible = strengths <= 1e-13 * strengths.max()
+        return np.where(negligible, 1e-40, strengths), rotation
+
+    def root(self, basis: Basis, kernel_root: Array | None, strength: float = 1.0) -> Array:
+        """The upper triangular R for which the penalty is |R·weights|²."""
+        n_tail, scale = basis.n_tail, np.sqrt(max(self.ridge, FLAT_PRIOR) / strength)
+        root = np.diag(
+            np.r_[np.full(n_tail, FLAT_PRIOR**0.5), np.full(basis.n_weights - n_tail, scale)]
+        )
+        if basis.tail == LINEAR_TAIL:
+            root[range(1, n_tail), range(1, n_tail)] = self.on_slopes**0.5
+        if kernel_root is not None:
+            root[n_tail:, n_tail:] = scale * kernel_root
+        return root
+
+
+class Normal(NamedTuple):
+    """The normal equations, gram · weights = cross, for targets less their `offset`."""
+
+    gram: Array
+    cross: Array
+    offset: Array
+
+
+def slices(n_rows: int, n_weights: int) -> list[slice]:
+    return threads.blocks(n_rows, max(64, int(_SLICE_WORK / (n_weights + 30) ** 2)))
+
+
+def target_offset(basis: Basis, rows: Rows) -> Array:
+    """The targets' means if the tail can give them back, else zeros."""
+    weights = rows.w[:, None] * ~np.isnan(rows.y)
+    first = np.nan_to_num(np.fmin.reduce(rows.y))
+    rest = np.nansum(weights * (rows.y - first), axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    return (first + rest) * bool(basis.tail)
+
+
+def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Array, Array]:
+    """Design and targets, each row times the root of its weight, and the rows' nearest measures."""
+    matrix, nearest = design_and_nearest(basis, rows.x)
+    y, weights = equations(basis, rows._replace(y=rows.y - offset))
+    if np.any(weights != 1.0):
+        roots = np.sqrt(weights)[:, None]
+        matrix *= roots
+        y = y * roots
+    return matrix, y, nearest
+
+
+def normal_equations(basis: Basis, rows: Rows) -> Steps[Normal]:
+    """Sum the rows' statistics. Also sets the basis's `reach`."""
+    offset, size = target_offset(basis, rows), basis.n_weights
+    gram, cross = np.zeros((size, size)), np.zeros((size, 1 if basis.field else len(offset)))
+    for block in slices(rows.size, size * basis.n_components):
+        matrix, y, nearest = weighted_system(basis, rows.take(block), offset)
+        gram += matrix.T @ matrix
+        cross += matrix.T @ y
+        basis.reach = max(basis.reach, nearest.max())
+        yield
+    return Normal(gram, cross, offset)
+
+
+def _factored(root: Array) -> tuple[Array, Array]:
+    """(RᵀR)⁻¹ in the form that `rls` updates."""
+    inverse = lapack.dtrtri(root)[0] if len(root) else root
+    pivots = inverse.diagonal()
+    return np.triu(inverse / pivots, 1).T, pivots**2
+
+
+def covariance_root(posterior: Posterior, size: int, factor: int = 0) -> Array:
+    """The upper triangular S for which the weights' covariance is S Sᵀ."""
+    unit_upper = posterior.upper[factor, :size, :size].T + np.eye(size)
+    return unit_upper * np.sqrt(posterior.diagonal[factor, :size])
+
+
+def assemble(
+    basis: Basis, penalty: Penalty, weights: Array, roots: list[Array], kernel_root: Array | None
+) -> Posterior:
+    """A posterior with these (weights, targets), and a factor for each root of the information."""
+    strengths, rotation = penalty.latents()
+    size, n_tail = basis.n_weights, basis.n_tail
+    posterior = Posterior(
+        latents=weights.shape[1],
+        weights=basis.capacity,
+        factors=len(roots),
+        coupled=len(strengths),
+        priors=int(kernel_root is not None),
+    )
+    posterior.ridge, posterior.freedom = max(penalty.ridge, FLAT_PRIOR), max(size, 1)
+    posterior.strengths, posterior.rotation = strengths, rotation
+    posterior.weights[:, :size] = (weights @ rotation if len(strengths) else weights).T
+    for factor, root in enumerate(roots):
+        posterior.upper[factor, :size, :size], posterior.diagonal[factor, :size] = _factored(root)
+    if kernel_root is not None:
+        upper, posterior.prior_diagonal[0, n_tail:size] = _factored(kernel_root)
+        posterior.prior_upper[0, n_tail:size, n_tail:size] = upper
+    return posterior
+
+
+def weights_of(basis: Basis, posterior: Posterior) -> Array:
+    """(weights, targets), with any coupling undone; (weights, 1) for a field."""
+    weights = posterior.weights[:, : basis.n_weights].T
+    return weights @ posterior.rotation.T if len(posterior.strengths) else weights.copy()
+
+
+def add_offset(basis: Basis, weights: Array, offset: Array) -> Array:
+    if basis.tail:
+        weights[: basis.n_components] += offset.reshape(basis.n_components, -1)
+    return weights
+
+
+def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Array) -> Posterior:
+    """Minimise the penalised squared error of targets less `offset`.
+
+    The statistics are the normal equations, which are quick to sum, or the triangular factor of
+    [design, targets], which does not square the condition number.
+    """
+    strengths, rotation = penalty.latents()
+    size, kernel_root = basis.n_weights, penalty_root(basis)
+    roots, solutions = [], []
+    for factor, strength in enumerate(strengths if len(strengths) else [1.0]):
+        prior = penalty.root(basis, kernel_root, strength)
+        if isinstance(statistics, Normal):
+            information = statistics.gram + (prior.T @ prior if basis.is_kernel else prior**2)
+            information[np.diag_indices(size)] *= 1 + 1e-12  # more than rounding can take away
+            root = np.linalg.cholesky(information, upper=True)
+            reduced = solve_triangular(root, statistics.cross, trans="T", check_finite=False)
+        else:
+            padded = np.pad(prior, ((0, 0), (0, statistics.shape[1] - size)))
+            joint = triangle(np.vstack([padded, statistics]))
+            root, reduced = joint[:size, :size], joint[:size, size:]
+        solution = solve_triangular(root, reduced, check_finite=False)
+        roots.append(root)
+        solutions.append(
+            solution @ np.outer(rotation[:, factor], rotation[:, factor])
+            if len(strengths)
+            else solution
+        )
+    return assemble(basis, penalty, add_offset(basis, sum(solutions), offset), roots, kernel_root)
+
+
+def loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
+    """Multiply what the rows taught by `factor`, and put back the prior that goes with it."""
+    size, kernel_root = basis.n_weights, penalty_root(basis)
+    penalty = Penalty(posterior.ridge, max(1e-3 * posterior.ridge, FLAT_PRIOR))
+    for index in range(len(posterior.upper) if size else 0):
+        strength = posterior.strengths[index] if len(posterior.strengths) else 1.0
+        root = lapack.dtrtri(covariance_root(posterior, size, index))[0] * factor**0.5
+        prior = penalty.root(basis, kernel_root, strength) * (1.0 - factor) ** 0.5
+        root = np.triu(lapack.dtpqrt(size, min(size, 32), root, prior)[0])
+        posterior.upper[index, :size, :size], posterior.diagonal[index, :size] = _factored(root)
+
+
+def triangle(matrix: Array) -> Array:
+    """The R of a QR factorisation."""
+    return np.linalg.qr(matrix, mode="r")
+
+
+def unexplained_prior(basis: Basis, posterior: Posterior, x: Array, matrix: Array) -> Array:
+    """A kernel's k(x, x) − kᵀK⁻¹k, for each row of the design `matrix` of `x`."""
+    size, count = basis.n_weights, basis.n_components
+    projected = matrix + matrix @ posterior.prior_upper[0, :size, :size].T
+    own = np.ones(len(matrix))
+    if basis.field:
+        own *= 2.0 * basis.new_rate * (1 if basis.field == CURL_FREE else count - 1)
+    elif basis.shape == POLYNOMIAL:
+        squares = np.sum(((x[:, basis.features] - basis.shift) @ basis.metric.T) ** 2, axis=1)
+        own = (basis.offset + basis.new_rate * squares) ** basis.degree
+    return np.maximum(own - projected**2 @ posterior.prior_diagonal[0, :size], 0.0)

@@ -1,0 +1,1 @@
+"""Vector-valued kernel ridge regression."""

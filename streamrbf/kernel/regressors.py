@@ -1,0 +1,157 @@
+"""The public kernel classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from streamrbf import parameters
+from streamrbf.basis.regressor import BasisModel
+from streamrbf.columns import Name
+from streamrbf.kernel import couplings
+from streamrbf.kernel.designer import KernelEngine
+from streamrbf.protocols import MultiTarget, SingleTarget
+
+_BUDGET = 256
+_MATRIX = parameters.numeric_array(
+    "a symmetric positive semi-definite matrix", 2, couplings.is_positive_semidefinite
+)
+_AXES = parameters.Kind(
+    "a dict that pairs each feature with its own target",
+    lambda axes: isinstance(axes, Mapping) and 2 <= len(axes) == len(set(axes.values())),
+)
+
+
+def _arguments(names: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in names.items() if name != "self"}
+
+
+class _Kernel(BasisModel):
+    _engine_type = KernelEngine
+    _rules: ClassVar = {
+        **parameters.COMMON,
+        "kernel": ("gaussian", "laplace", "polynomial", "linear", "periodic"),
+        "width": ("auto", parameters.POSITIVE),
+        "ridge": ("auto", parameters.NOT_NEGATIVE),
+        "tail": ("none", "constant"),
+        "budget": (None, parameters.integer(1, 2**40)),
+        "degree": (parameters.integer(1, 100),),
+        "offset": (parameters.NOT_NEGATIVE,),
+        "period": (parameters.POSITIVE,),
+        "coupling": ("independent", "shared", "mixed", *couplings.FIELDS, _MATRIX),
+        "omega": (None, parameters.number("a number from 0 to 1", lambda omega: 0 <= omega <= 1)),
+        "axes": (None, _AXES),
+    }
+
+    kernel: str
+
+
+class KernelRegressor(_Kernel, SingleTarget):
+    """Kernel ridge regression: exact up to `budget` rows, and on that many points beyond.
+
+    Its variance is the Gaussian process's posterior. A row costs O(budget² + budget·features).
+
+    Parameters
+    ----------
+    kernel
+        `"gaussian"`, `"laplace"`, `"polynomial"`, `"linear"` or `"periodic"`.
+    width
+        `"auto"`, which also learns a metric; or a number in the data's units.
+    ridge
+        `"auto"`, or the λ ≥ 0 of (K + λI)·a = y.
+    tail
+        `"constant"` adds an intercept that is not penalised; `"none"` does not.
+    budget
+        The most points kept. `None` keeps all, and is exact.
+    degree, offset
+        Of the polynomial kernel.
+    period
+        Of the periodic kernel, in the data's units.
+    forgetting_factor, track_level, absent, categorical, ignore, seed
+        As for `NGnetRegressor`.
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str = "gaussian",
+        width: float | str = "auto",
+        ridge: float | str = "auto",
+        tail: str = "constant",
+        budget: int | None = _BUDGET,
+        degree: int = 3,
+        offset: float = 1.0,
+        period: float = 1.0,
+        forgetting_factor: float | str = "auto",
+        track_level: bool = True,
+        absent: str = "auto",
+        categorical: Sequence[Name] | None = None,
+        ignore: Sequence[Name] | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        self._configure(**_arguments(locals()))
+
+
+class MultiKernelRegressor(_Kernel, MultiTarget):
+    """Kernel ridge regression for several coupled targets, vector fields included.
+
+    It takes the parameters of `KernelRegressor` and these. Targets and predictions are dicts.
+
+    Parameters
+    ----------
+    coupling
+        `"independent"`, `"shared"`, `"mixed"`, `"divergence_free"`, `"curl_free"`, or a positive
+        semi-definite matrix over the targets in the order in which they are first given.
+    omega
+        For `"mixed"`, from 0 (independent) to 1/D for D targets. `None` is halfway.
+    axes
+        For the two fields, `{feature: target}`. By default both are paired in sorted order.
+    """
+
+    coupling: Any
+    axes: Mapping[Name, Name] | None
+
+    def __init__(
+        self,
+        *,
+        coupling: Any = "independent",
+        omega: float | None = None,
+        axes: Mapping[Name, Name] | None = None,
+        kernel: str = "gaussian",
+        width: float | str = "auto",
+        ridge: float | str = "auto",
+        tail: str = "constant",
+        budget: int | None = _BUDGET,
+        degree: int = 3,
+        offset: float = 1.0,
+        period: float = 1.0,
+        forgetting_factor: float | str = "auto",
+        track_level: bool = True,
+        absent: str = "auto",
+        categorical: Sequence[Name] | None = None,
+        ignore: Sequence[Name] | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        self._configure(**_arguments(locals()))
+
+    def _check_together(self) -> None:
+        if couplings.field_of(self.coupling):
+            if self.kernel != "gaussian":
+                raise ValueError(
+                    f"a {self.coupling} field needs kernel='gaussian', not {self.kernel!r}"
+                )
+        elif self.axes is not None:
+            raise ValueError("axes applies only to the couplings 'divergence_free' and 'curl_free'")
+
+    def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
+        if self.axes is None:
+            ordered = super()._first_order(features, targets)
+            return ordered if isinstance(self.coupling, str) else (ordered[0], targets)
+        stray = [n for n in features if n not in self.axes] + [
+            n for n in targets if n not in self.axes.values()
+        ]
+        if stray:
+            raise ValueError(
+                f"axes does not pair {stray}: a field has only the columns in {self.axes}"
+            )
+        return list(self.axes), list(self.axes.values())

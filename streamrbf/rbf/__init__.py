@@ -1,0 +1,1 @@
+"""RBF networks (Broomhead and Lowe), by least squares."""

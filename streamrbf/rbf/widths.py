@@ -1,0 +1,46 @@
+"""Rules for the widths of radial functions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from streamrbf import parameters
+from streamrbf.numerics import threads
+from streamrbf.numerics.clustering import squared_distances
+from streamrbf.numerics.state import Array
+
+_NEIGHBORS = 2
+
+
+def half_height_width(distance: float) -> float:
+    """The width at which a Gaussian falls to half its height at `distance`: Matlab's spread."""
+    parameters.check("distance", distance, (parameters.POSITIVE,))
+    return distance / math.sqrt(math.log(2.0))
+
+
+def area_share_width(distance: float, share: float) -> float:
+    """The width at which a Gaussian holds about `share` of its area within ±`distance`."""
+    parameters.check("distance", distance, (parameters.POSITIVE,))
+    parameters.check("share", share, (parameters.number("between 0 and 1", lambda q: 0 < q < 1),))
+    return distance / math.sqrt(-math.log1p(-(share**2)))
+
+
+def max_distance(points: Array) -> float:
+    """The largest distance between k points, over √k."""
+    centered = points - points.mean(axis=0)
+    blocks = threads.blocks(len(points), 256)
+    largest = max(squared_distances(centered[block], centered).max() for block in blocks)
+    return math.sqrt(largest / len(points)) or 1.0
+
+
+def neighbors(points: Array) -> Array:
+    """For each point, the root mean square distance to its two nearest distinct neighbours."""
+    from scipy.spatial import KDTree
+
+    distinct = np.unique(points, axis=0)
+    if len(distinct) < 2:
+        return np.ones(len(points))
+    distances = KDTree(distinct).query(points, k=min(_NEIGHBORS + 1, len(distinct)))[0]
+    return np.sqrt(np.mean(distances[:, 1:] ** 2, axis=1))
