@@ -17,6 +17,9 @@ from streamrbf.basis.state import Basis, Draft
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
 
+DEFAULT_CENTERS = 160
+DEFAULT_BUDGET = 256
+
 _RATE_STEP = 2.5
 _MOST_JUDGES = 1024
 
@@ -179,6 +182,16 @@ class Designer(abc.ABC):
             best = best if draft.in_favour else plain
         draft.noise_share = min(best.error, 1.0)
         return Design(best, draft)
+
+
+def supported_centers(brief: Brief, most: int) -> int:
+    """As many centres as the rows can support."""
+    return min(most, max(int(K["share"] * brief.rows.size**0.5 / 2), 1), brief.rows.size)
+
+
+def metric_draft_size(brief: Brief) -> int:
+    """The centres of a draft that is wanted for its metric alone."""
+    return supported_centers(brief, K["kdraft"])
 
 
 def plain_metric(frame: Frame) -> Array:

@@ -25,7 +25,16 @@ from streamrbf.stream.state import Stream
 _FIRST_SLOTS = 256
 _AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
 _ABRUPT = 0.1  # a fade below this calls for an early rebuild
-_EMPTY_AXES = ["inputs", "coordinates", "centers", "weights", "latents", "factors", "coupled", "priors"]
+_EMPTY_AXES = [
+    "inputs",
+    "coordinates",
+    "centers",
+    "weights",
+    "latents",
+    "factors",
+    "coupled",
+    "priors",
+]
 
 
 class BasisEngine(Engine[Regression]):

@@ -17,10 +17,11 @@ from streamrbf.basis.designer import (
     Designer,
     Plan,
     distinct_rows,
+    metric_draft_size,
     plain_metric,
     typical_rate,
 )
-from streamrbf.basis.drafting import K, draw
+from streamrbf.basis.drafting import draw
 from streamrbf.basis.engine import BasisEngine
 from streamrbf.basis.exact import UNBOUNDED
 from streamrbf.basis.solving import normal_equations
@@ -131,9 +132,7 @@ class KernelDesigner(Designer):
         frame = frame.varying()
         bases = functools.partial(self._bases, brief, frame, count)
         return (
-            yield from self.tune_with_draft(
-                brief, frame, min(K["kdraft"], brief.rows.size // 2), False, bases
-            )
+            yield from self.tune_with_draft(brief, frame, metric_draft_size(brief), False, bases)
         )
 
     def design(self, brief: Brief) -> Steps[Design]:

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from streamrbf import parameters
+from streamrbf.basis.designer import DEFAULT_BUDGET
 from streamrbf.basis.regressor import BasisModel
 from streamrbf.columns import Name
 from streamrbf.kernel import couplings
 from streamrbf.kernel.designer import KernelEngine
 from streamrbf.protocols import MultiTarget, SingleTarget
 
-_BUDGET = 256
 _MATRIX = parameters.numeric_array(
     "a symmetric positive semi-definite matrix", 2, couplings.is_positive_semidefinite
 )
@@ -78,7 +78,7 @@ class KernelRegressor(_Kernel, SingleTarget):
         width: float | str = "auto",
         ridge: float | str = "auto",
         tail: str = "constant",
-        budget: int | None = _BUDGET,
+        budget: int | None = DEFAULT_BUDGET,
         degree: int = 3,
         offset: float = 1.0,
         period: float = 1.0,
@@ -121,7 +121,7 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         width: float | str = "auto",
         ridge: float | str = "auto",
         tail: str = "constant",
-        budget: int | None = _BUDGET,
+        budget: int | None = DEFAULT_BUDGET,
         degree: int = 3,
         offset: float = 1.0,
         period: float = 1.0,

@@ -17,10 +17,12 @@ from streamrbf.basis.designer import (
     Designer,
     Plan,
     distinct_rows,
+    metric_draft_size,
     plain_metric,
+    supported_centers,
     typical_rate,
 )
-from streamrbf.basis.drafting import K, draw
+from streamrbf.basis.drafting import draw
 from streamrbf.basis.engine import BasisEngine
 from streamrbf.basis.scoring import score
 from streamrbf.basis.state import Basis, Draft
@@ -93,7 +95,9 @@ class RBFDesigner(Designer):
             return points, []
         first, labels = distinct_rows(x)
         x, odds = x[first], np.bincount(labels, rows.w)
-        count = self._count(brief) if self.method == "auto" else self.n_centers
+        count = (
+            supported_centers(brief, self.n_centers) if self.method == "auto" else self.n_centers
+        )
         if self.method == "ols":
             x = x[
                 np.sort(draw(odds, max(_OLS_CANDIDATES[brief.thorough], 2 * count), brief.random))
@@ -119,12 +123,6 @@ class RBFDesigner(Designer):
         nearest = clustering.squared_distances(positions, seeds).argmin(axis=1)
         shares = (nearest == np.unique(nearest)[:, None]) * odds
         return frame.shift + shares @ (x - frame.shift) / shares.sum(axis=1, keepdims=True), []
-
-    def _count(self, brief: Brief) -> int:
-        """As many centres as the rows can support."""
-        return min(
-            self.n_centers, max(int(K["share"] * brief.rows.size**0.5 / 2), 1), brief.rows.size
-        )
 
     def _bases(
         self, brief: Brief, frame: Frame, draft: Draft | None
@@ -156,7 +154,9 @@ class RBFDesigner(Designer):
         frame = Frame.of(brief.rows.x, brief.rows.w, brief.columns)
         if not self.is_textbook:
             frame, is_auto = frame.varying(), self.method == "auto"
-            count = self._count(brief) if is_auto else min(self._count(brief), K["kdraft"])
+            count = (
+                supported_centers(brief, self.n_centers) if is_auto else metric_draft_size(brief)
+            )
             bases = functools.partial(self._bases, brief, frame)
             found = yield from self.tune_with_draft(brief, frame, count, is_auto, bases)
         else:

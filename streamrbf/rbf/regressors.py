@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streamrbf import parameters, storage
+from streamrbf.basis.designer import DEFAULT_CENTERS
 from streamrbf.basis.regressor import BasisModel
 from streamrbf.basis.state import LAPLACE, SHAPES
 from streamrbf.columns import Name
@@ -39,7 +40,7 @@ class _RBF(BasisModel):
         *,
         transfer: str = "gaussian",
         centers: Any = "auto",
-        n_centers: int = 160,
+        n_centers: int = DEFAULT_CENTERS,
         error_goal: float = 0.0,
         width: Any = "auto",
         ridge: float | str = "auto",
