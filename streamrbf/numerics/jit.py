@@ -10,8 +10,31 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_COMPILED_FOLDERS = ("numerics", "stream", "ngnet", "basis")
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """Names each file of machine code after what it was compiled for.
+
+    Numba numbers them through an index, so two processes that compile different signatures at
+    once can take the same number, and one signature then runs the other's code.
+    """
+
+    def _name_for(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((key, self._source_stamp, self._version)).encode())
+        return self._data_name(int.from_bytes(digest.digest()[:6]))
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return self._load_data(self._name_for(key))
+
+    def save(self, key: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the next process a compilation
+            self._save_data(self._name_for(key), data)
 
 
 @functools.cache
@@ -19,7 +42,7 @@ def _fingerprint() -> str:
     """Digest of every source file that compiled code could depend on."""
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for folder in ("numerics", "stream", "ngnet", "basis"):
+    for folder in _COMPILED_FOLDERS:
         for source in sorted((package / folder).glob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:10]
@@ -37,6 +60,7 @@ def _compile(function: Any, cache: bool, **options: bool) -> Any:
         function.__qualname__ += f"_{_fingerprint()}"
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
             jitted.enable_caching()
+            jitted._cache._cache_file.__class__ = _CacheFiles
     return jitted
 
 

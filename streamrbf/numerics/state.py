@@ -197,6 +197,12 @@ class State:
     def copy(self) -> Self:
         return self.resized()
 
+    def reset(self, axis: str, index: int) -> None:
+        """Make entry `index` as new, in every array of this state's own that starts with `axis`."""
+        for name, field in self._fields.items():
+            if isinstance(field, _Array) and field.axes[0] == axis:
+                getattr(self, name)[index] = field.fill
+
     def borrow(self) -> Self:
         """A twin for another thread to read: it shares every array but the working space."""
         twin = object.__new__(type(self))

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from streamrbf import parameters
+
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
@@ -25,9 +27,8 @@ _chosen_count: int | None = None
 def set_threads(count: int | None) -> None:
     """Set the number of threads that batch methods use; `None` means one for each usable core."""
     global _chosen_count
-    if count is not None and (not isinstance(count, int) or count < 1):
-        raise ValueError(f"count must be a positive integer or None, not {count!r}")
-    _chosen_count = count
+    parameters.check("count", count, (None, parameters.integer(1)))
+    _chosen_count = None if count is None else int(count)
 
 
 def get_threads() -> int:
