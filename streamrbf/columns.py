@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import struct
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ def category_of(feature: Name, value: Any) -> Category | None:
     if is_missing(value):
         return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
-    is_whole = isinstance(value, float) and value.is_integer()
+    is_whole = isinstance(value, float | np.floating) and value.is_integer()
     return Category(feature, str(int(value) if is_whole else value).strip())
 
 
@@ -73,7 +74,7 @@ def to_float(role: str, name: Name, value: Any) -> float:
         if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
             raise not_numeric(role, name, f"{value!r:.60}")
         try:
-            value = float(value)
+            value = float(value)  # type: ignore[arg-type]
         except OverflowError:
             value = math.inf
         except TypeError:
@@ -97,6 +98,16 @@ def to_weight(value: Any) -> float:
     return weight
 
 
+def when_absent(name: Name, absent: float) -> float:
+    """What stands for an absent column. A category's indicator is always 1 or missing."""
+    return math.nan if isinstance(name, Category) else absent
+
+
+def _check_mapping(role: str, record: Any) -> None:
+    if not hasattr(record, "items"):
+        raise TypeError(f"{role}s must be given as a dict, not as {type(record).__name__}")
+
+
 class Columns:
     """An ordered set of names, features or targets, and a fast way to read them from a dict."""
 
@@ -104,7 +115,10 @@ class Columns:
         self.names = tuple(names)
         self.as_given = tuple(as_given)  # the order in which the user sees them
         self.position = {name: index for index, name in enumerate(names)}
+        if Counter(as_given) != Counter(names) or len(self.position) < len(names):
+            raise ValueError(f"the names {self.names} and {self.as_given} do not pair up")
         self.shown = [self.position[name] for name in as_given]
+        self._zeros = [when_absent(name, 0.0) for name in names]
         self.write = struct.Struct(f"{len(names)}d").pack_into
         self.values_of: Callable[[Record], tuple[Any, ...]]
         if len(names) > 1:
@@ -119,18 +133,15 @@ class Columns:
         return len(self.names)
 
     def extended(self, names: Sequence[Name], as_given: Sequence[Name]) -> Columns:
-        unseen = [name for name in names if name not in set(as_given)]
-        return Columns(
-            [*self.names, *map(plain, names)], [*self.as_given, *map(plain, [*as_given, *unseen])]
-        )
+        shown = dict.fromkeys([*as_given, *names])
+        return Columns([*self.names, *map(plain, names)], [*self.as_given, *map(plain, shown)])
 
     def read(
         self, role: str, record: Record, absent: float, new: dict[Name, float] | None = None
     ) -> list[float]:
         """The checked values of the known names. Unknown ones that have a value go into `new`."""
-        if not hasattr(record, "items"):
-            raise TypeError(f"{role}s must be given as a dict, not as {type(record).__name__}")
-        values = [absent] * len(self.names)
+        _check_mapping(role, record)
+        values = self._zeros.copy() if absent == 0 else [absent] * len(self.names)
         for name, value in record.items():
             index = self.position.get(name)
             if index is not None:
@@ -145,6 +156,7 @@ class Columns:
 
 def encode(x: Record, categorical: Iterable[Name], ignore: Iterable[Name]) -> dict[Name, Any]:
     """`x` with its categorical features as indicators, and without the ignored ones."""
+    _check_mapping("feature", x)
     encoded = dict(x)
     for name in ignore:
         encoded.pop(name, None)

@@ -9,7 +9,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from streamrbf import limits
-from streamrbf.columns import Category, Name, category_of, not_numeric, to_float, to_weight
+from streamrbf.columns import (
+    Category,
+    Name,
+    category_of,
+    not_numeric,
+    to_float,
+    to_weight,
+    when_absent,
+)
 from streamrbf.numerics.state import Array
 
 Table = dict[Name, Array]
@@ -19,6 +27,8 @@ class Batch:
     """A table as the user gave it. Array columns are named 0, 1, …"""
 
     def __init__(self, data: Any, argument: str = "X") -> None:
+        if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
+            data = arrow.table(data)  # as an array, it would lose its names
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         self.frame = frame if isinstance(frame, nw.DataFrame) else None
         if self.frame is not None:
@@ -27,8 +37,9 @@ class Batch:
         self.array = _to_array(data)
         if self.array.ndim != 2:
             raise ValueError(
-                f"{argument} must be a data frame or a 2-D array, not {type(data).__name__} of shape "
-                f"{self.array.shape}: reshape one column with [:, None], and collect a lazy frame"
+                f"{argument} must be a data frame or a 2-D array, not {type(data).__name__} "
+                f"of shape {self.array.shape}: reshape one column with [:, None], and collect "
+                "a lazy frame"
             )
         self.n_rows, self.names = len(self.array), list(range(self.array.shape[1]))
 
@@ -38,7 +49,7 @@ class Batch:
     def features(
         self, names: Sequence[Name], categorical: Collection[Name], known: Collection[Name] | None
     ) -> Table:
-        """These columns as floats. Of a categorical one's indicators, only the `known`, if given."""
+        """These columns as floats. `known`, if given, limits a categorical one's indicators."""
         limits.check_columns(len(names), 0)
         table: Table = {}
         for name in names:
@@ -58,8 +69,9 @@ class Batch:
     def series_like(self, values: Array, name: Name) -> Any:
         if self.frame is None:
             return values
-        series = nw.new_series(str(name), values, backend=self.frame.implementation)
-        return self._with_index(series.to_native())
+        backend = self.frame.implementation
+        series = nw.new_series(str(name), values, backend=backend).to_native()
+        return self._with_index(series.rename(name)) if backend.is_pandas_like() else series
 
     def table_like(self, values: Array, names: Sequence[Name]) -> Any:
         if self.frame is None:
@@ -67,6 +79,8 @@ class Batch:
         if self.frame.implementation.is_pandas_like():
             return self._with_index(type(self.frame.to_native())(values, columns=list(names)))
         columns = dict(zip(map(str, names), values.T, strict=True))
+        if len(columns) < len(names):
+            raise ValueError(f"the targets {list(names)} are not distinct as text: use pandas")
         return nw.from_dict(columns, backend=self.frame.implementation).to_native()
 
     def _with_index(self, result: Any) -> Any:
@@ -78,7 +92,7 @@ class Batch:
 
 def _to_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(float).filled(np.nan)
+        return np.ma.filled(data.astype(float), np.nan)
     array = np.asarray(data)
     # One text cell in a list would turn every number into text, and hide the culprit.
     return np.asarray(data, object) if array.dtype.kind in "US" else array
@@ -91,7 +105,9 @@ def _to_list(column: Any) -> list[Any]:
 def to_floats(role: str, name: Name, column: Any) -> Array:
     """One column as floats, with NaN for what is missing."""
     if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
-        column = column.cast(nw.Float64).to_numpy()
+        # Arrow refuses to round a large integer, such as a time in nanoseconds.
+        is_arrow_integer = column.implementation.is_pyarrow() and column.dtype.is_integer()
+        column = (column if is_arrow_integer else column.cast(nw.Float64)).to_numpy()
     if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
         raise not_numeric(role, name, f"values of type {column.dtype}")
     if isinstance(column, nw.Series) or column.dtype.kind not in "biuf":
@@ -104,15 +120,16 @@ def to_floats(role: str, name: Name, column: Any) -> Array:
 
 def vector(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | None, Array]:
     """The name, if it has one, and the values of a series, a 1-D array or a one-column table."""
-    name, column = None, nw.from_native(data, series_only=True, pass_through=True)
+    name: Name | None = None
+    column = nw.from_native(data, series_only=True, pass_through=True)
     if isinstance(column, nw.Series):
         name = None if column.name == "" else column.name
-    elif np.ndim(data) == 2 and (batch := Batch(data, argument)).names[1:] == []:
+    elif np.ndim(data) == 2 and len((batch := Batch(data, argument)).names) == 1:
         name, column = None if batch.frame is None else batch.names[0], batch.column(batch.names[0])
     elif (column := _to_array(data)).ndim != 1:
         raise ValueError(
             f"{argument} must hold one value for each row, but has shape {column.shape}"
-            + ("; several targets need a Multi… class" if role == "target" else "")
+            + ("; several targets need a Multi… class" if role == "target" and column.ndim else "")
         )
     check_length(argument, len(column), n_rows)
     return name, to_floats(role, argument if name is None else name, column)
@@ -136,5 +153,5 @@ def stack(table: Mapping[Name, Array], names: Sequence[Name], rows: slice, absen
     """The rows × names matrix. A column that the table lacks holds `absent`."""
     matrix = np.empty((rows.stop - rows.start, len(names)))
     for index, name in enumerate(names):
-        matrix[:, index] = table[name][rows] if name in table else absent
+        matrix[:, index] = table[name][rows] if name in table else when_absent(name, absent)
     return matrix

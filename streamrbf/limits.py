@@ -30,6 +30,6 @@ def check_bytes(n_floats: int, what: str, remedy: str) -> None:
 def check_system(n_weights: int, what: str, remedy: str) -> None:
     if n_weights > MAX_WEIGHTS:
         raise ValueError(
-            f"{what} has {n_weights:,} unknowns and would need {8 * n_weights**2 / 2**30:,.1f} GiB; "
-            f"the limit is {MAX_WEIGHTS:,} unknowns: {remedy}"
+            f"{what} has {n_weights:,} unknowns and would need "
+            f"{8 * n_weights**2 / 2**30:,.1f} GiB; the limit is {MAX_WEIGHTS:,} unknowns: {remedy}"
         )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import _thread
 import abc
 import copy
+import itertools
 import math
 import os
 import secrets
 import struct
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -25,13 +26,6 @@ from streamrbf.stream.engine import Engine
 from streamrbf.stream.state import HEAVIEST
 
 _COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
-
-
-class _Lock(_thread.RLock):  # type: ignore[misc]
-    """River's `clone` can deep-copy every attribute, which a plain lock refuses."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Lock, ()
 
 
 class Model(base.Estimator):
@@ -76,7 +70,7 @@ class Model(base.Estimator):
             values[name] = tuple(values[name] or ()) or None
         self.__dict__.update(values)
         self._check_together()
-        self._lock = _Lock()
+        self._lock = threading.RLock()
         self._absent = 0.0 if self.absent == "zero" else math.nan
         self._encodes = bool(self.categorical or self.ignore)
         self._target_name: Name | None = None
@@ -99,6 +93,16 @@ class Model(base.Estimator):
         elif name in self._rules:
             raise AttributeError(f"{name} is fixed at construction: use clone({{{name!r}: ...}})")
         super().__setattr__(name, value)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A model that has learned nothing or, with `include_attributes`, a mutated copy."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin = copy.deepcopy(self)
+        twin.mutate(new_params or {})
+        return twin
 
     # What was learned.
 
@@ -261,7 +265,7 @@ class Model(base.Estimator):
         weights = frames.weights(w, batch.n_rows)
         if not (useful := weights >= 1 / HEAVIEST).all():
             features, targets = ({n: c[useful] for n, c in t.items()} for t in (features, targets))
-        return features, targets, np.require(weights[useful], float, "CW"), target_name
+        return features, targets, weights[useful], target_name
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows in order, with the same result as calling `learn_one` on each."""
@@ -270,10 +274,10 @@ class Model(base.Estimator):
             new_features = _first_rows(features, self._features)
             new_targets = _first_rows(targets, self._targets)
             planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
-            self._engine.check_room(*map(len, planned), len(weights))
+            self._engine.check_room(len(planned[0]), len(planned[1]), len(weights))
             # A column joins at its first value, as it would in the loop.
             starts = sorted({0, *new_features.values(), *new_targets.values(), len(weights)})
-            for start, stop in zip(starts, starts[1:], strict=False):
+            for start, stop in itertools.pairwise(starts):
                 joining = {n: features[n][start] for n, row in new_features.items() if row == start}
                 joining_targets = [n for n, row in new_targets.items() if row == start]
                 if joining or joining_targets:
@@ -293,8 +297,8 @@ class Model(base.Estimator):
         features, targets, weights, target_name = self._read_batch(X, y, w)
         if not len(weights):
             raise ValueError("fit needs at least one row with a positive weight, and has none")
-        present = (list(_first_rows(table, Columns())) for table in (features, targets))
-        feature_columns, target_columns = self._plan_columns(*present, afresh=True)
+        present = [list(_first_rows(table, Columns())) for table in (features, targets)]
+        feature_columns, target_columns = self._plan_columns(present[0], present[1], afresh=True)
         every_row = slice(0, len(weights))
         x = frames.stack(features, feature_columns.names, every_row, self._absent)
         y = frames.stack(targets, target_columns.names, every_row, math.nan)
@@ -369,7 +373,7 @@ class Model(base.Estimator):
         with self._lock:
             return {
                 "format": storage.FORMAT,
-                "class": type(self).__name__,
+                "class": storage.name_of(type(self)),
                 "parameters": self._get_params(),
                 "seed": self._engine.parameters["seed"],
                 "features": [self._features.names, self._features.as_given],
@@ -385,6 +389,8 @@ class Model(base.Estimator):
         self._engine.parameters["seed"] = state["seed"]
         self._features, self._targets = Columns(*state["features"]), Columns(*state["targets"])
         self._target_name = state["target_name"]
+        if not isinstance(self._target_name, Name):
+            raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         sizes = {"features": len(self._features), "targets": len(self._targets)}
         limits.check_columns(*sizes.values())
         self._engine.load_arrays(state["arrays"], sizes)

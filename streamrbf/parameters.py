@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,10 @@ def numeric_array(description: str, n_axes: int, accepts: Callable[[Any], Any]) 
 POSITIVE = number("a positive number", lambda value: value > 1e-75)
 NOT_NEGATIVE = number("a number ≥ 0", lambda value: value >= 0)
 BOOLEAN = Kind("True or False", lambda value: isinstance(value, bool | np.bool_))
-NAMES = Kind("a tuple of feature names", lambda value: isinstance(value, tuple | list))
+NAMES = Kind(
+    "a tuple of feature names",
+    lambda names: isinstance(names, tuple | list) and all(isinstance(n, Hashable) for n in names),
+)
 
 COMMON: dict[str, Rule] = {
     "forgetting_factor": ("auto", number("a number in (0, 1]", lambda value: 0 < value <= 1)),

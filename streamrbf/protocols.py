@@ -37,7 +37,7 @@ class SingleTarget(Model, base.MiniBatchRegressor):
             self._learn_checked(x, {_ONLY_TARGET: columns.to_target(self.targets[0], y)}, w)
 
     def predict_one(self, x: Record, *, level: bool = True) -> float:
-        """The prediction for one row; 0.0 before any learning. `level=False` leaves the level out."""
+        """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
         with self._lock:
             return self._predict(x, level, False)
 
@@ -54,6 +54,11 @@ class SingleTarget(Model, base.MiniBatchRegressor):
     def targets(self) -> tuple[Name, ...]:
         """The name of the one target: `target_name`, or else "y"."""
         return (_ONLY_TARGET if self._target_name is None else self._target_name,)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._targets.names not in ((), (_ONLY_TARGET,)):
+            raise ValueError(f"a model of one target cannot hold {self._targets.names}")
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
         name, values = frames.vector("target", "y", y, n_rows)

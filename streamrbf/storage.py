@@ -15,6 +15,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+import streamrbf
 from streamrbf import limits
 from streamrbf.columns import Category
 
@@ -40,6 +41,12 @@ def column_names(points: Any) -> list[Any] | None:
     """The names of a frame's columns; `None` for an array."""
     frame = nw.from_native(points, eager_only=True, pass_through=True)
     return list(frame.columns) if isinstance(frame, nw.DataFrame | Points) else None
+
+
+def name_of(model_class: type) -> str:
+    """The class that a file names: for a user's subclass, the one that it extends."""
+    names = [kind.__name__ for kind in model_class.__mro__]
+    return next((name for name in names if name in streamrbf._CLASSES), names[0])
 
 
 def check_format(version: Any) -> None:
@@ -123,8 +130,6 @@ def _read(file: Any) -> dict[str, Any]:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote. A damaged, foreign or newer file raises `ValueError`."""
-    import streamrbf
-
     with Path(path).open("rb") as file:
         try:
             state = _read(file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -16,7 +17,7 @@ from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
 from streamrbf.stream import overshoot, step
 from streamrbf.stream.dataset import Dataset, Rows
-from streamrbf.stream.scales import OPENING, TEXTBOOK_TOLERANCE, Scales
+from streamrbf.stream.scales import LARGEST, OPENING, TEXTBOOK_TOLERANCE, Scales
 from streamrbf.stream.state import CHANGED, LEARNER_CALLS, OPENING_COMPLETE, Learner, Stream
 
 FamilyLearner = TypeVar("FamilyLearner", bound=Learner)
@@ -177,8 +178,11 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                 was_live, has_wild = scales.live[column], scales.describe(column, opening)
                 if was_live:
                     any_wild |= has_wild
-                else:
-                    place(column, scales.mean[column])
+                    continue
+                if has_wild and scales is stream.targets:
+                    for errors in (stream.level, stream.plain, stream.levelled, stream.overshoot):
+                        errors.reset("targets", column)
+                place(column, scales.mean[column])
         if at_start and any_wild:
             # The learner has already taken the wild value in. So few rows are no loss.
             fresh = self.new_stream(*self.shape)
@@ -208,6 +212,8 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                     values = np.nan_to_num(values)
                 scales.describe(column, values, w)
             scales.count *= data.n_rows / len(w)
+        if not stream.targets.count.any():
+            raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
         stream.rows, stream.mean_weight = data.n_rows, float(w.mean())
         clean = functools.partial(_clean, stream.features, stream.targets, stream.stand_ins())
         scaled_errors = self.fit_learner(data.map(clean), **options)
@@ -273,7 +279,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
         stream = Stream.from_arrays(arrays, sizes, "stream.")
         self.install(stream, self.learner_type.from_arrays(arrays, sizes, "learner."))
-        self.changes = [int(row) for row in arrays["changes"]]
+        self.changes = [operator.index(row) for row in arrays["changes"]]
 
 
 def _clean(features: Scales, targets: Scales, stand_ins: Array, rows: Rows) -> Rows:

@@ -71,7 +71,16 @@ def plausible_range(values: Array, tolerance: float) -> tuple[float, float]:
     values = np.sort(values[np.abs(values) <= LARGEST])
     if not len(values):
         return 0.0, 0.0
-    start = (len(values) - 1) // 4 + (len(values) == 4)
+    low, high = _grow_from_middle(values, tolerance)
+    if len(distinct := np.unique(values)) > 3 and low == high:
+        # A column that is mostly one value takes its scale from the others.
+        others = _grow_from_middle(distinct, tolerance)
+        return min(low, others[0]), max(high, others[1])
+    return low, high
+
+
+def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
+    start = (len(values) - 1) // 4 + (len(values) in (3, 4))
     stop = len(values) - start
     while outside := len(values) - (stop - start):
         low, high = values[start], values[stop - 1]

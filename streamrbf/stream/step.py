@@ -30,7 +30,7 @@ def _read_features(stream: Stream, learning: bool) -> None:
     for feature in range(len(stream.x)):
         value = stream.row[feature]
         if not known.live[feature]:
-            value = 0.0
+            value = 0.0  # not the mean, which may yet hold a wild value
         elif math.isnan(value):
             value = 0.0 if stream.indicator[feature] else known.mean[feature]
         else:
