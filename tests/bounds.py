@@ -1,0 +1,62 @@
+"""Drives all the compiled code. `test_compiled_code_stays_in_bounds` runs it with bounds checks."""
+
+import contextlib
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamrbf.numerics import lanes
+from streamrbf.numerics.jit import entry_point
+from tests.support import (
+    CLASSES,
+    ROUTES,
+    SINGLE,
+    damage,
+    exercise,
+    is_multi,
+    learn,
+    surface,
+    trained,
+)
+
+
+@entry_point
+def sum_of_lanes(row):
+    return lanes.total(lanes.load(row, 0))
+
+
+def awkward_stream(model, n_features, route):
+    """Holes, wild values, late names, an abrupt change and a stuck sensor."""
+    random = np.random.default_rng(n_features)
+    X = pd.DataFrame(random.normal(size=(900, n_features)))
+    y = np.sin(2 * X.sum(axis=1).to_numpy()) + 5.0 * (X.index > 500)
+    X = X.mask(random.random(X.shape) < 0.02).mask(random.random(X.shape) < 0.002, 1e30)
+    learn(model, X[:300], y[:300], route=route)
+    X = X.assign(late=random.normal(size=900), flag=np.where(y > 0.5, 1, np.nan))
+    learn(model, X[300:], y[300:], random.uniform(0, 2, 600))
+    learn(model, X.iloc[[0] * 50], np.zeros(50))
+    if is_multi(model):
+        model.learn_many(X[:40], pd.DataFrame({"late": y[:40]}))
+    model = pickle.loads(pickle.dumps(model))
+    assert np.isfinite(model.predict_interval_many(pd.concat([X] * 3))).all()
+    model.gradient_one({"late": 1.0})
+    model.debug_one({})
+
+
+def main():
+    with pytest.raises(IndexError):  # the checks are on
+        sum_of_lanes(np.zeros(lanes.WIDTH - 1))
+    for kind in CLASSES:
+        exercise(kind)
+        for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):
+            awkward_stream(kind(), n_features, route)
+    for kind in SINGLE:
+        state = trained(kind).__getstate__()
+        for name, array in state["arrays"].items():
+            for changed in damage(array):
+                model = object.__new__(kind)
+                with contextlib.suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+                    model.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
+                    learn(model, *surface(20)).predict_interval_one({"a": 0.1})

@@ -1,0 +1,58 @@
+"""Fixtures over every model class, so that a new family is tested as soon as it is listed."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import streamrbf
+from tests.support import CLASSES, MULTI, ROUTES, SINGLE, exercise
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=12,
+    # The fixtures hold classes, which no example changes.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def name_of(model_class):
+    return model_class.__name__
+
+
+@pytest.fixture(params=CLASSES, ids=name_of)
+def model_class(request):
+    return request.param
+
+
+@pytest.fixture(params=SINGLE, ids=name_of)
+def single_class(request):
+    return request.param
+
+
+@pytest.fixture(params=MULTI, ids=name_of)
+def multi_class(request):
+    return request.param
+
+
+@pytest.fixture(params=ROUTES)
+def route(request):
+    """The name of a method that learns."""
+    return request.param
+
+
+@pytest.fixture
+def set_threads():
+    yield streamrbf.set_threads
+    streamrbf.set_threads(None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_side_by_side():
+    """Under pytest-xdist each worker compiles another family, then loads the rest from disk."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        exercise(SINGLE[int(worker.removeprefix("gw")) % len(SINGLE)])

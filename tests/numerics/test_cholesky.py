@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from streamrbf.numerics import cholesky
+from streamrbf.numerics.jit import entry_point
+
+
+@entry_point
+def factorise_solve_and_invert(matrix, floor, values, inverse):
+    cholesky.factorise(matrix, floor)
+    cholesky.solve(matrix, values)
+    cholesky.invert(matrix, inverse)
+
+
+@pytest.mark.parametrize("size", [1, 2, 9, 30])
+def test_against_lapack(size):
+    random = np.random.default_rng(size)
+    root, values = random.normal(size=(size, 2 * size)), random.normal(size=size)
+    matrix = root @ root.T
+    factor, solution, inverse = (
+        np.tril(matrix),
+        values.copy(),
+        np.tril(np.full_like(matrix, np.nan)),
+    )
+    factorise_solve_and_invert(factor, 0.0, solution, inverse)
+    assert_allclose(factor, np.linalg.cholesky(matrix), atol=1e-12)
+    assert_allclose(solution, np.linalg.solve(matrix, values), atol=1e-12)
+    assert_allclose(inverse, np.linalg.inv(factor), atol=1e-12)
+
+
+def test_a_singular_matrix_meets_the_floor():
+    factor, solution = np.ones((3, 3)), np.ones(3)
+    factorise_solve_and_invert(factor, 1e-12, solution, np.zeros((3, 3)))
+    assert_allclose(np.diag(factor), [1, 1e-6, 1e-6])
+    assert_allclose(solution, [1, 0, 0])

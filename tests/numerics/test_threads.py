@@ -1,0 +1,61 @@
+import threading
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import streamrbf
+from streamrbf.numerics import threads
+from tests.support import assert_same_learning, learn, surface
+
+
+def test_any_thread_count_gives_the_same_bits(model_class, set_threads):
+    X, y = surface(9000)
+    sizes = {
+        name: 16 for name in ("n_units", "n_centers", "budget") if hasattr(model_class(), name)
+    }
+    results = []
+    for count in (1, 3):
+        set_threads(count)
+        model = learn(learn(model_class(**sizes), X, y, route="fit"), X[:50], y[:50] + 1)
+        results.append((model, [model.predict_many(X), *model.predict_interval_many(X)]))
+    (model, answers), (other, other_answers) = results
+    assert_same_learning(model, other)
+    assert np.array_equal(answers, other_answers)
+    assert np.array_equal(answers[0][-5:], model.predict_many(X[-5:]))
+
+
+def test_pieces_run_side_by_side_and_come_back_in_order(set_threads):
+    set_threads(2)
+    meeting = threading.Barrier(2, timeout=60)
+
+    def work(piece):
+        meeting.wait()
+        return piece
+
+    assert list(threads.in_order(work, range(30))) == list(range(30))
+
+
+@pytest.mark.parametrize("count", [0, 1.5, "all", True])
+def test_a_bad_count_is_refused(count, set_threads):
+    set_threads(np.int64(3))
+    with pytest.raises(ValueError, match="count must be None or an integer ≥ 1"):
+        set_threads(count)
+    assert streamrbf.get_threads() == 3
+
+
+def test_blas_is_serial_inside_and_restored_after():
+    def counts():
+        return {
+            pool["num_threads"]
+            for pool in threadpoolctl.threadpool_info()
+            if pool["user_api"] == "blas"
+        }
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = counts()
+        with threads.serial_blas:
+            with threads.serial_blas:
+                pass
+            assert counts() <= {1}
+        assert counts() == before

@@ -1,0 +1,75 @@
+"""Gradients, intervals and the table of `debug_one`."""
+
+import numpy as np
+import pytest
+
+from tests.support import first, is_multi, labels, learn, predict, records, surface, trained
+
+
+@pytest.mark.parametrize("route", ["learn_many", "fit"])
+def test_gradients_match_finite_differences(model_class, route):
+    X, y = surface(400)
+    scale = {"b": 1e-3, "a": 50.0}
+    model = learn(model_class(), X[["b", "a"]] * list(scale.values()), 7 * y, route=route)
+    # Some of the points lie outside the rows, where the range guard acts.
+    for x in records(2 * surface(12, seed=1)[0][["b", "a"]] * list(scale.values())):
+        gradient = model.gradient_one(x)
+        for name, unit in scale.items():
+            step = 1e-5 * unit
+            up, down = (
+                model.predict_one({**x, name: x[name] + s}, level=False) for s in (step, -step)
+            )
+            for target in model.targets if is_multi(model) else [None]:
+                rise = up[target] - down[target] if target else up - down
+                slope = (gradient[target] if target else gradient)[name]
+                assert slope == pytest.approx(rise / (2 * step), rel=1e-4, abs=1e-4 / unit)
+
+
+@pytest.mark.parametrize("route", ["learn_many", "fit"])
+def test_intervals_cover_their_share(model_class, route):
+    model = learn(model_class(), *surface(600, noise=0.3), route=route)
+    X, y = surface(1000, seed=1, noise=0.3)
+    for coverage in (0.5, 0.9):
+        lower, upper = map(first, model.predict_interval_many(X, coverage))
+        assert np.mean((lower < y) & (y < upper)) == pytest.approx(coverage, abs=0.07)
+
+
+@pytest.mark.parametrize("level", [True, False])
+def test_a_batch_of_intervals_is_the_loop(model_class, level):
+    model, X = trained(model_class), surface(5, seed=1)[0]
+    bounds = [first(bound).tolist() for bound in model.predict_interval_many(X, 0.8, level=level)]
+    looped = [
+        [first(b) for b in model.predict_interval_one(x, 0.8, level=level)] for x in records(X)
+    ]
+    assert np.array_equal(np.transpose(bounds), looped)
+
+
+@pytest.mark.parametrize("coverage", [0, 1, 90, "most"])
+def test_coverage_is_a_share(single_class, coverage):
+    with pytest.raises(ValueError, match="coverage must be a number between 0 and 1"):
+        single_class().predict_interval_one({}, coverage)
+
+
+@pytest.mark.parametrize("x", [{"a": 0.2, "b": -0.4}, {"a": 3.0, "b": 9.0}, {}])
+def test_debug_one_adds_up(model_class, x):
+    X, y = surface(600)
+    model = learn(model_class(), X, y + 0.3 * np.sin(np.arange(600) / 20))
+    header, *lines = (line.split() for line in model.debug_one(x).splitlines())
+    n_targets = len(model.targets)
+    assert header == ["term", "activation", *model.targets]
+    *terms, total = np.array([line[-n_targets:] for line in lines], float)
+    prediction = model.predict_one(x)
+    assert total == pytest.approx(
+        list(prediction.values()) if is_multi(model) else [prediction], rel=1e-5
+    )
+    assert (np.abs(np.sum(terms, axis=0) - total) <= 1e-5 * np.abs(terms).sum(axis=0)).all()
+
+
+def test_fit_forgets_the_past_and_leaves_no_level(model_class):
+    X, y = surface(100)
+    model = learn(model_class(), X.rename(columns={"a": "old"}), y + np.arange(100))
+    assert model.fit(X, labels(model, y)) is model
+    assert (model.features, model.n_rows) == (("a", "b"), 100)
+    assert np.array_equal(
+        first(model.predict_many(X)), predict(trained(model_class, 100, "fit"), X)
+    )

@@ -1,0 +1,83 @@
+"""Past a limit a model refuses, names the limit and a remedy, and stays as it was."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamrbf import NGnetRegressor, limits
+from tests.support import label, labels, learn, run_python, snapshot, trained
+
+
+def test_too_many_features(model_class, route):
+    model = trained(model_class, 20)
+    before = snapshot(model)
+    with pytest.raises(ValueError, match=r"50\d features are past the limit of 500: select fewer"):
+        learn(model, pd.DataFrame(np.zeros((2, 501))), np.zeros(2), route=route)
+    assert snapshot(model) == before
+
+
+def test_too_many_targets(multi_class):
+    model, message = multi_class(), "201 targets are past the limit of 200: split"
+    with pytest.raises(ValueError, match=message):
+        model.learn_one({"a": 1.0}, dict.fromkeys(range(201), 1.0))
+    for method in (model.learn_many, model.fit):
+        with pytest.raises(ValueError, match=message):
+            method(np.zeros((2, 1)), np.zeros((2, 201)))
+    assert snapshot(model) == snapshot(multi_class())
+
+
+def test_the_most_features_are_accepted(single_class):
+    X = np.random.default_rng(0).normal(size=(3, limits.MAX_FEATURES))
+    model = single_class()
+    model.learn_many(X, X[:, 0])
+    assert len(model.features) == limits.MAX_FEATURES
+    assert np.isfinite(model.predict_many(X)).all()
+
+
+def test_names_that_never_repeat_meet_the_limit(model_class, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FEATURES", 12)
+    model = model_class()
+    for row in range(11):
+        model.learn_one({"a": 0.5, f"user {row}": 1}, label(model, 1.0))
+    with pytest.raises(ValueError, match="drop identifiers"):
+        model.learn_one({"a": 0.5, "one more": 1}, label(model, 1.0))
+    model.learn_one({"a": 0.5}, label(model, 1.0))
+    assert (len(model.features), model.n_rows) == (12, 12)
+
+
+def test_an_identifier_given_as_a_category_is_refused(model_class):
+    model, frame = model_class(categorical=["id"]), pd.DataFrame({"id": range(2000)})
+    with pytest.raises(ValueError, match="2000 features are past the limit"):
+        model.fit(frame, labels(model, np.zeros(2000)))
+
+
+def test_too_many_units():
+    with pytest.raises(ValueError, match="n_units must be an integer from 1 to 4096"):
+        NGnetRegressor(n_units=4097)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS and /proc")
+def test_refusals_come_before_allocation():
+    output = run_python("""
+        import pathlib, resource
+        import numpy as np, streamrbf
+
+        wide, long = np.zeros((2, 200_000)), np.random.default_rng(0).random((225_000, 2))
+        cases = [(getattr(streamrbf, name)(), wide) for name in streamrbf._CLASSES]
+        cases.append((streamrbf.NGnetRegressor(n_units=4096), wide[:, :500]))
+
+        pages = int(pathlib.Path("/proc/self/statm").read_text().split()[0])
+        cap = pages * resource.getpagesize() + 300 * 2**20
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for model, X in cases:
+            for method in (model.learn_many, model.fit):
+                try:
+                    method(X, X[:, :1])
+                    print("accepted")
+                except ValueError as error:
+                    print(error)
+    """).splitlines()
+    assert all("limit" in line for line in output)
+    assert "30.7 GiB" in output[-1]

@@ -1,0 +1,97 @@
+"""What the package assumes of River's and Numba's private names. An upgrade should fail here."""
+
+import numba
+import numpy as np
+import pytest
+from river import base, preprocessing, proba
+
+from streamrbf.numerics import jit
+from streamrbf.numerics.state import State, real
+from tests.support import trained
+
+
+def test_river_gaussian_from_state():
+    gaussian = proba.Gaussian._from_state(1, 2.0, 9.0, ddof=0)
+    assert (gaussian.mu, gaussian.sigma) == (2.0, 3.0)
+
+
+def test_river_get_params_reads_the_constructor(single_class):
+    assert single_class(seed=5)._get_params()["seed"] == 5
+
+
+def test_river_mutate_asks_for_mutable_attributes():
+    class Probe(base.Base):
+        _mutable_attributes = frozenset({"free"})
+
+        def __init__(self, free=0, fixed=0):
+            self.free, self.fixed = free, fixed
+
+    probe = Probe()
+    probe.mutate({"free": 1})
+    assert probe.free == 1
+    with pytest.raises(ValueError, match="fixed"):
+        probe.mutate({"fixed": 1})
+
+
+def test_river_reports_raw_memory_usage(single_class):
+    model = trained(single_class)
+    number, unit = model._memory_usage.split()
+    size = float(number) * 1024 ** "BKM".index(unit[0])
+    assert size == pytest.approx(model._engine.nbytes, rel=0.01)
+    assert (preprocessing.StandardScaler() | model)._raw_memory_usage > 0
+
+
+def test_numba_type_of_an_object_is_its_numba_type_attribute():
+    class Probe(State):
+        value: float = real()
+
+    assert numba.typeof(Probe()).kind is Probe
+
+
+def test_numba_without_its_runtime_cannot_allocate():
+    with pytest.raises(numba.NumbaError, match="NRT"):
+        jit.compiled(lambda n: np.zeros(n)).compile((numba.int64,))
+
+
+def test_numba_compiles_a_callee_once_for_all_constants():
+    double = jit.compiled(lambda n: 2 * n)
+    assert numba.njit(lambda: double(1) + double(2))() == 6
+    assert double.signatures == [(numba.int64,)]
+
+
+def test_numba_inlines_on_request():
+    double = jit.inlined(lambda n: 2 * n)
+    double.compile((numba.int64,))
+    assert "alwaysinline" in double.inspect_llvm((numba.int64,))
+
+
+@pytest.fixture
+def new_process(tmp_path, monkeypatch):
+    """Gives a fresh entry point over one cache folder, as each new process has."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def define():
+        def successor(value):
+            return value + 1
+
+        return jit.entry_point(successor)
+
+    return define
+
+
+def test_numba_cache_keeps_a_file_for_each_signature_and_no_index(new_process, tmp_path):
+    assert (new_process()(1), new_process()(1.5)) == (2, 2.5)
+    files = [path.name for path in tmp_path.rglob("*.nb?")]
+    assert [name[-4:] for name in files] == [".nbc", ".nbc"]
+    assert all(jit._fingerprint() in name for name in files)
+    later = new_process()
+    assert (later(1.5), later(1)) == (2.5, 2)
+    assert (later.stats.cache_hits.total(), later.stats.cache_misses.total()) == (2, 0)
+
+
+def test_numba_cache_survives_a_full_disk(new_process, monkeypatch):
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(jit._CacheFiles, "_open_for_write", refuse)
+    assert new_process()(1) == 2

@@ -1,0 +1,126 @@
+"""What must not change what is learned, on streams with holes, late names and wild values."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamrbf
+from tests.support import (
+    assert_same_learning,
+    first,
+    label,
+    learn,
+    predict,
+    records,
+    run_python,
+    surface,
+)
+
+N_ROWS = 70
+positions = st.integers(0, N_ROWS - 1)
+cuts = st.lists(positions, min_size=1, max_size=3).map(sorted)
+parameters = st.fixed_dictionaries(
+    {
+        "absent": st.sampled_from(["auto", "missing", "zero"]),
+        "forgetting_factor": st.sampled_from(["auto", 0.95, 1]),
+        "track_level": st.booleans(),
+    }
+)
+
+
+@st.composite
+def streams(draw):
+    seed = draw(st.integers(0, 1000))
+    X, y = surface(N_ROWS, seed)
+    random, rows = np.random.default_rng(seed + 1), np.arange(N_ROWS)
+    X["late"] = np.where(rows >= draw(positions), random.normal(size=N_ROWS), np.nan)
+    X["flag"] = np.where(random.random(N_ROWS) < 0.3, 1.0, np.nan)
+    cells = st.tuples(positions, st.integers(0, 3), st.sampled_from([np.nan, 1e30, 0.0, 1.0]))
+    for row, column, value in draw(st.lists(cells, max_size=4)):
+        X.iloc[row, column] = value
+    y = np.where(np.isin(rows, draw(st.lists(positions, max_size=1))), -1e30, y)
+    return X, y, random.choice([0.0, 0.5, 1.0, 1.0, 3.0], N_ROWS)
+
+
+def chunks(stream, at):
+    edges = [0, *at, N_ROWS]
+    return [[part[a:b] for part in stream] for a, b in itertools.pairwise(edges)]
+
+
+@given(streams(), parameters, cuts)
+def test_chunking(model_class, stream, parameters, at):
+    model = model_class(**parameters)
+    for chunk in chunks(stream, at):
+        if len(chunk[1]):
+            learn(model, *chunk)
+    assert_same_learning(model, learn(model_class(**parameters), *stream, route="learn_one"))
+
+
+@given(streams(), parameters, st.integers(0, 1000))
+def test_key_order(model_class, stream, parameters, seed):
+    X, y, w = stream
+    random = np.random.default_rng(seed)
+    shuffled = [{name: x[name] for name in random.permutation(list(x))} for x in records(X)]
+    model = learn(model_class(**parameters), shuffled, y, w, "learn_one")
+    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+
+
+@given(streams(), parameters, st.lists(positions, min_size=1, max_size=6))
+def test_extra_predictions(model_class, stream, parameters, at):
+    (X, y, w), model = stream, model_class(**parameters)
+    for row, x in enumerate(records(X)):
+        if row in at:
+            other = {"a": 5.0, "b": -0.3}
+            model.predict_many(X[:3])
+            model.predict_interval_one(other)
+            model.gradient_one(other)
+            model.debug_one(other)
+        model.predict_one(x, level=row % 2 == 0)
+        model.learn_one(x, label(model, y[row]), w[row])
+    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+
+
+@given(streams(), parameters, cuts)
+def test_saving_and_loading(model_class, tmp_path, stream, parameters, at):
+    model = model_class(**parameters)
+    for chunk in chunks(stream, at[:1]):
+        model.save(tmp_path / "model")
+        model = learn(streamrbf.load(tmp_path / "model"), *chunk, route="learn_one")
+    unbroken = learn(model_class(**parameters), *stream)
+    assert_same_learning(model, unbroken)
+    assert model.predict_interval_one({"a": 0.1}) == unbroken.predict_interval_one({"a": 0.1})
+
+
+units = st.tuples(st.integers(-9, 12).map(lambda power: 10.0**power), st.integers(-1000, 1000))
+
+
+@pytest.mark.parametrize("route", ["learn_many", "fit"])
+@given(st.integers(0, 1000), units, units, units)
+def test_a_change_of_units(single_class, route, seed, a_unit, b_unit, y_unit):
+    X, y = surface(N_ROWS, seed)
+    converted = pd.DataFrame(
+        {"a": a_unit[0] * (X.a + a_unit[1]), "b": b_unit[0] * (X.b + b_unit[1])}
+    )
+    model = learn(single_class(), converted, y_unit[0] * (y + y_unit[1]), route=route)
+    expected = predict(learn(single_class(), X, y, route=route), X)
+    assert predict(model, converted) / y_unit[0] - y_unit[1] == pytest.approx(expected, abs=1e-4)
+
+
+@given(streams(), parameters)
+def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(
+    model_class, tmp_path, stream, parameters
+):
+    model = learn(model_class(**parameters), *stream, route="fit")
+    model.save(tmp_path / "model")
+    bounds = streamrbf.load(tmp_path / "model").predict_interval_many(stream[0])
+    assert np.isfinite([first(bound) for bound in bounds]).all()
+    assert np.array_equal(bounds, model.predict_interval_many(stream[0]))
+
+
+@pytest.mark.bounds
+def test_compiled_code_stays_in_bounds():
+    run_python("from tests.bounds import main; main()", NUMBA_BOUNDSCHECK="1")
