@@ -1,0 +1,52 @@
+"""`streamrbf info`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import streamrbf
+from streamrbf.cli.options import EXISTING_FILE
+from streamrbf.cli.terminal import show_table
+
+MOST_CHANGES_SHOWN = 10
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
+def info(model_path: Path) -> None:
+    """Describe a saved model: its columns, size and parameters."""
+    model = streamrbf.load(model_path)
+    facts = {
+        "model": type(model).__name__,
+        "rows learned": f"{model.n_rows:,}",
+        "targets": ", ".join(map(str, model.targets)),
+        "features": ", ".join(map(str, model.features)) or "none",
+        **_size(model),
+        "changes detected": _changes(model.changes),
+        "file size": f"{model_path.stat().st_size:,} bytes",
+    }
+    show_table(["", ""], facts.items(), stderr=False)
+    print()
+    parameters = ((name, _setting(value)) for name, value in model._get_params().items())
+    show_table(["parameter", "value"], parameters, stderr=False)
+
+
+def _size(model: Any) -> dict[str, str]:
+    if hasattr(type(model), "units"):
+        return {"units": f"{len(model.units.centers):,}"}
+    return {"centres": f"{len(model.basis.centers):,}"}
+
+
+def _changes(rows: list[int]) -> str:
+    if not rows:
+        return "none"
+    latest = ", ".join(map(str, rows[-MOST_CHANGES_SHOWN:]))
+    return f"{len(rows):,}, the latest at row {latest}"
+
+
+def _setting(value: Any) -> str:
+    if shape := getattr(value, "shape", ()):
+        return f"an array of {' × '.join(map(str, shape))}"
+    return repr(value.item() if isinstance(value, np.generic) else value)

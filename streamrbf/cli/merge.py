@@ -1,0 +1,26 @@
+"""`streamrbf merge`."""
+
+from pathlib import Path
+
+import click
+
+import streamrbf
+from streamrbf.cli.models import summary
+from streamrbf.cli.options import NEW_FILE, check_destination
+from streamrbf.cli.tables.table import expand
+from streamrbf.cli.terminal import notice, working
+
+
+@click.command()
+@click.argument("models", nargs=-1, required=True)
+@click.option("--out", type=NEW_FILE, required=True, metavar="MODEL", help="Save the model here.")
+def merge(models: tuple[str, ...], out: Path) -> None:
+    """Merge MODELS that learned different shards of the data into one."""
+    paths = expand(models)
+    if len(paths) < 2:
+        raise click.UsageError("Name at least two models.")
+    check_destination(out, [])
+    with working(f"Merging {len(paths):,} models"):
+        merged = streamrbf.merge([streamrbf.load(path) for path in paths])
+    merged.save(out)
+    notice(f"Saved {out} ({summary(merged)}).")

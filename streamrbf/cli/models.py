@@ -1,0 +1,89 @@
+"""Building models from flags, and treating one target and several alike."""
+
+import ast
+import inspect
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from river import base
+
+import streamrbf
+
+FAMILIES = {"rbf": "RBFRegressor", "ngnet": "NGnetRegressor", "kernel": "KernelRegressor"}
+DEFAULT_FAMILY = "rbf"
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The family and parameters that the user asked for."""
+
+    family: str | None
+    parameters: Mapping[str, Any]
+
+    def build(self, targets: Sequence[Hashable], columns: Mapping[str, Any]) -> Any:
+        prefix = "Multi" if len(targets) > 1 else ""
+        model_class = getattr(streamrbf, prefix + FAMILIES[self.family or DEFAULT_FAMILY])
+        self._check_names(model_class)
+        model = model_class(**self.parameters, **columns)
+        if not has_several_targets(model):
+            model.target_name = targets[0]
+        return model
+
+    def check_describes(self, model: Any) -> None:
+        """Let a resumed run repeat its first run's flags, but not contradict them."""
+        name = type(model).__name__
+        if self.family and not name.endswith(FAMILIES[self.family]):
+            raise ValueError(f"--model {self.family} cannot resume a saved {name}.")
+        self._check_names(type(model))
+        saved, asked = model._get_params(), model.clone(dict(self.parameters))._get_params()
+        for key in self.parameters:
+            if _comparable(asked[key]) != _comparable(saved[key]):
+                raise ValueError(
+                    f"The saved model has {key}={saved[key]!r}; --set cannot alter it."
+                )
+
+    def _check_names(self, model_class: type) -> None:
+        valid = inspect.signature(model_class).parameters
+        for name in self.parameters:
+            if name not in valid:
+                raise ValueError(
+                    f"{model_class.__name__} has no parameter {name!r}. It has {', '.join(valid)}."
+                )
+
+
+def _comparable(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [_comparable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """Read each NAME=VALUE. A value is a Python literal, or else the text itself."""
+    parameters = {}
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, such as seed=1, not {setting!r}.")
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = WORDS.get(text.lower(), text)
+        parameters[name.replace("-", "_")] = value
+    return parameters
+
+
+def has_several_targets(model: Any) -> bool:
+    return isinstance(model, base.MultiTargetRegressor)
+
+
+def load_trained(path: Any) -> Any:
+    model = streamrbf.load(path)
+    if not model.n_rows:
+        raise ValueError(f"The model in {path} has not learned any rows.")
+    return model
+
+
+def summary(model: Any) -> str:
+    return f"{type(model).__name__}, {model.n_rows:,} rows learned"

@@ -1,0 +1,94 @@
+"""`streamrbf plot`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamrbf.cli.extras import import_extra
+from streamrbf.cli.models import load_trained
+from streamrbf.cli.options import (
+    COVERAGE,
+    EXISTING_FILE,
+    NEW_FILE,
+    check_destination,
+    spelling_options,
+)
+from streamrbf.cli.tables.names import position, split_lists
+from streamrbf.cli.tables.roles import match_schema
+from streamrbf.cli.tables.table import Spelling, expand, open_table
+from streamrbf.cli.terminal import counting, notice, working
+
+KINDS = ["overview", "fit", "units", "residuals", "learning-curve", "field"]
+PICTURE_SUFFIXES = [".png", ".svg", ".pdf", ".jpg", ".jpeg"]
+DOTS_PER_INCH = 130
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--out", type=NEW_FILE, required=True, metavar="PICTURE", help="PNG, SVG, PDF or JPEG."
+)
+@click.option("--kind", type=click.Choice(KINDS), default="overview", help="What to draw.")
+@click.option("--feature", multiple=True, metavar="COL", help="The feature, or two, on the axes.")
+@click.option("--target", metavar="COL", help="Which of a model's several targets to draw.")
+@click.option(
+    "--interval", type=COVERAGE, default=0.9, metavar="COVERAGE", help="The band around the fit."
+)
+@spelling_options
+def plot(
+    model_path: Path,
+    data: tuple[str, ...],
+    out: Path,
+    kind: str,
+    feature: tuple[str, ...],
+    target: str | None,
+    interval: float,
+    spelling: Spelling,
+) -> None:
+    """Draw a saved model over the rows of DATA."""
+    if out.suffix.lower() not in PICTURE_SUFFIXES:
+        raise click.UsageError(f"--out must end in one of {', '.join(PICTURE_SUFFIXES)}.")
+    plots = import_extra("streamrbf.plot", "plot", "Plotting")
+    from matplotlib.figure import Figure
+
+    paths = expand(data)
+    check_destination(out, [model_path, *paths])
+    model = load_trained(model_path)
+    names = split_lists(feature, [str(name) for name in model.features])
+    features = [_own_name(name, model.features, "feature") for name in names] or None
+    drawn = None if target is None else _own_name(target, model.targets, "target")
+
+    with open_table(paths, spelling, [str(name) for name in model.features]) as table:
+        schema = match_schema(table, model, () if kind == "units" else model.targets)
+        with counting("Reading", table.rows) as counted:
+            rows = schema.collect(counted)
+    targets = [str(name) for name in schema.target_names]
+    X, y = rows.drop_columns(targets), rows.select(targets)
+
+    figure = Figure(figsize=(12, 9) if kind == "overview" else (7.5, 5.5), layout="constrained")
+    along = features[0] if features else None
+    with working("Drawing"):
+        match kind:
+            case "overview":
+                plots.overview(
+                    model, X, y, features=features, target=drawn, coverage=interval, figure=figure
+                )
+            case "fit":
+                ax = figure.add_subplot()
+                plots.fit(model, X, y, feature=along, target=drawn, coverage=interval, ax=ax)
+            case "units":
+                plots.units(model, X, features=features, ax=figure.add_subplot())
+            case "residuals":
+                plots.residuals(model, X, y, feature=along, target=drawn, ax=figure.add_subplot())
+            case "learning-curve":
+                plots.learning_curve(model, X, y, target=drawn, ax=figure.add_subplot())
+            case "field":
+                plots.field(model, X, y, ax=figure.add_subplot())
+        figure.savefig(out, dpi=DOTS_PER_INCH)
+    notice(f"Saved {out}.")
+
+
+def _own_name(name: str, known: tuple[Any, ...], noun: str) -> Any:
+    return known[position(name, [str(own) for own in known], "The model", noun)]

@@ -1,0 +1,96 @@
+"""What people read: notices, progress and small tables. Their text is never taken as markup."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+from numba.core import event
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+Item = TypeVar("Item")
+
+ROWS_PER_UPDATE = 64
+UNLIMITED_WIDTH = 10_000
+
+
+def notice(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: bool) -> None:
+    """Print rows, with columns of floats to four significant digits and to the right."""
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=any(header))
+    for i, name in enumerate(header):
+        is_numeric = any(isinstance(row[i], float) for row in rows)
+        table.add_column(Text(name), justify="right" if is_numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_spelled(cell)) for cell in row))
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    Console(stderr=stderr, width=None if is_terminal else UNLIMITED_WIDTH).print(table)
+
+
+def _spelled(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e12 else f"{cell:.4g}"
+    return str(cell) if str(cell).isprintable() else repr(cell)
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """Show a spinner, on a terminal, until the block ends."""
+    with _progress(hidden=False) as progress:
+        progress.add_task(label, total=None)
+        yield
+
+
+@contextmanager
+def counting(
+    label: str, rows: Iterable[Item], *, beside_output: bool = False
+) -> Iterator[Iterator[Item]]:
+    """Count rows on a terminal, unless the command's output is already scrolling there."""
+    with _progress(hidden=beside_output and sys.stdout.isatty()) as progress:
+        task = progress.add_task(label, total=None)
+
+        def counted() -> Iterator[Item]:
+            for n, row in enumerate(rows):
+                if n < ROWS_PER_UPDATE or n % ROWS_PER_UPDATE == 0:
+                    progress.update(task, description=f"{label}: {n:,} rows")
+                yield row
+
+        yield iter(rows) if progress.disable else counted()
+
+
+def _progress(*, hidden: bool) -> Progress:
+    return Progress(
+        SpinnerColumn(),
+        "{task.description}",
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=hidden or not sys.stderr.isatty(),
+    )
+
+
+class _CompilationNotice(event.Listener):
+    def __init__(self) -> None:
+        self._given = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not self._given:
+            self._given = True
+            notice("Compiling for this machine. It can take a minute, the first time only.")
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+def announcing_compilation() -> AbstractContextManager[object]:
+    """Explain the pause when Numba compiles. Code that comes from its cache says nothing."""
+    return event.install_listener("numba:compile", _CompilationNotice())

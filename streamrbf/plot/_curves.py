@@ -1,0 +1,123 @@
+"""Plots of one target: the fit, its residuals, and how the error falls with learning."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from streamrbf.plot._data import Data, Floats, Point
+from streamrbf.plot._style import ACCENT, DATA, MODEL, label, legend, scatter, start
+
+CURVE_POINTS = 300
+MOST_ROWS_STREAMED = 20_000
+MOST_ROWS_STREAMED_EXACTLY = 1000
+
+
+def fit(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    feature: Hashable | None = None,
+    target: Hashable | None = None,
+    coverage: float = 0.9,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the prediction and its interval along a feature, by default the most influential.
+
+    Other features are held at typical values, and each row is moved by what that does to its
+    prediction, so its distance from the curve is still its residual.
+    """
+    data = Data(model, X, y)
+    target = data.target(target)
+    [feature] = data.features(None if feature is None else [feature], 1)
+    rows = data.sample(having=[data.x[feature], data.y[target]])
+    along, typical = data.x[feature][rows], data.typical_point()
+
+    def slice_at(values: Floats) -> list[Point]:
+        return [{**typical, feature: value} for value in values]
+
+    moves = data.predict(slice_at(along), target) - data.predict(data.points(rows), target)
+    grid = np.linspace(along.min(), along.max(), CURVE_POINTS)
+    points = slice_at(grid)
+    intervals = [model.predict_interval_one(x, coverage, level=False) for x in points]
+    lower, upper = (data.pick(bounds, target) for bounds in zip(*intervals, strict=True))
+
+    is_slice = len(model.features) > 1
+    title = "Fit, with the other features at typical values" if is_slice else "Fit"
+    ax = start(ax, title, label(feature), label(target))
+    scatter(ax, along, data.y[target][rows] + moves, "rows, adjusted" if is_slice else "rows")
+    ax.plot(grid, data.predict(points, target), color=MODEL, linewidth=2, label="prediction")
+    band = f"{100 * coverage:g}% interval"
+    ax.fill_between(grid, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=band)
+    legend(ax)
+    return ax
+
+
+def residuals(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    feature: Hashable | None = None,
+    target: Hashable | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row's target less its prediction, against the prediction or a feature."""
+    data = Data(model, X, y)
+    target = data.target(target)
+    along = [] if feature is None else [data.x[name] for name in data.features([feature], 1)]
+    rows = data.sample(having=[data.y[target], *along])
+    predicted = data.predict(data.points(rows), target)
+    errors = data.y[target][rows] - predicted
+
+    title = f"Residuals: RMSE {np.sqrt(np.mean(errors**2)):.4g} on {len(rows):,} rows"
+    xlabel = label(feature) if along else f"predicted {label(target)}"
+    ax = start(ax, title, xlabel, f"{label(target)} − prediction")
+    scatter(ax, along[0][rows] if along else predicted, errors)
+    ax.axhline(0, color=MODEL, linewidth=1.5)
+    return ax
+
+
+def learning_curve(
+    model: Any, X: Any, y: Any, *, target: Hashable | None = None, ax: Axes | None = None
+) -> Axes:
+    """Stream the first rows through an untrained copy, and draw its error before each is learned.
+
+    The error is a mean over the latest tenth of the rows so far, and at least 20.
+    """
+    data = Data(model, X, y)
+    target = data.target(target)
+    keeps_every_row = getattr(model, "budget", 0) is None
+    limit = MOST_ROWS_STREAMED_EXACTLY if keeps_every_row else MOST_ROWS_STREAMED
+    rows = np.flatnonzero(~np.isnan(data.y[target]))[:limit]
+
+    learner, predictions = model.clone(), []
+    for row, x in zip(rows, data.points(rows), strict=True):
+        predictions.append(learner.predict_one(x, level=False))
+        known = {name: values[row] for name, values in data.y.items() if not np.isnan(values[row])}
+        learner.learn_one(x, known if data.has_several_targets else known[target])
+
+    truth, n_learned = data.y[target][rows], np.arange(1, len(rows))
+    curves = [
+        (np.cumsum(truth)[:-1] / n_learned, DATA, "the mean so far"),
+        (truth[:-1], ACCENT, "the last value"),
+        (data.pick(predictions, target)[1:], MODEL, type(model).__name__),
+    ]
+    ax = start(
+        ax, "Learning curve", "rows learned", f"recent mean absolute error of {label(target)}"
+    )
+    for predicted, color, name in curves:
+        errors = _recent_mean(np.abs(truth[1:] - predicted))
+        ax.plot(n_learned, errors, color=color, linewidth=2 if color == MODEL else 1, label=name)
+    ax.set_ylim(bottom=0)
+    legend(ax)
+    return ax
+
+
+def _recent_mean(values: Floats) -> Floats:
+    sums = np.concatenate([[0], np.cumsum(values)])
+    ends = np.arange(1, len(sums))
+    starts = np.maximum(0, ends - np.maximum(20, ends // 10))
+    return (sums[ends] - sums[starts]) / (ends - starts)

@@ -1,0 +1,74 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamrbf
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def test_the_input_is_kept_as_it_was_and_predictions_follow(run, lines, fitted):
+    output = run("predict flats.model flats.csv").stdout.splitlines()
+    assert output[0].endswith(",price_pred")
+    assert [line.rpartition(",")[0] + "\n" for line in output] == lines
+
+
+def test_columns_are_matched_by_name(run, fitted):
+    result = run("predict flats.model -", 'note, FLOOR ,Area,town\n"a, ""b""\nc",2,NA,Oslo\n')
+    [row] = result.rows
+    assert (row["note"], row["Area"]) == ('a, "b"\nc', "NA")
+    expected = streamrbf.load("flats.model").predict_one({"floor": 2, "town": "Oslo"})
+    assert float(row["price_pred"]) == expected
+
+
+def test_decimal_commas_give_the_output_of_a_clean_file(run, lines, fitted):
+    german = [line.replace(",", ";").replace(".", ",") for line in lines]
+    assert run("predict flats.model -", german).stdout == run("predict flats.model -", lines).stdout
+
+
+def test_intervals_hold_about_their_share(run, fitted):
+    rows = run("predict flats.model flats.csv --interval 0.8").rows
+    inside = [float(r["price_lower"]) < float(r["price"]) < float(r["price_upper"]) for r in rows]
+    assert 0.65 < np.mean(inside) < 0.97
+
+
+def test_the_level_is_left_out(run, lines):
+    run("stream flats.csv --target price --model ngnet --out m")
+    model, x = streamrbf.load("m"), {"town": "Oslo", "area": 50.0, "floor": 1.0}
+    [row] = run("predict m -", "town,area,floor\nOslo,50,1\n").rows
+    assert float(row["price_pred"]) == model.predict_one(x, level=False) != model.predict_one(x)
+
+
+def test_a_model_fitted_on_an_array_reads_columns_named_by_number(run):
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    model = streamrbf.NGnetRegressor().fit(X, X[:, 0])
+    model.save("m")
+    [row] = run("predict m -", "1,0\n0.5,0.25\n").rows
+    assert float(row["y_pred"]) == model.predict_one({0: 0.25, 1: 0.5})
+
+
+def test_an_earlier_prediction_is_kept(run, fitted):
+    once = run("predict flats.model flats.csv").stdout
+    row = run("predict flats.model -", once).rows[0]
+    assert row["price_pred"] == row["price_pred_2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "message"),
+    [
+        ("flats.model -", "town,size,floor\nOslo,1,2\n", "lacks 'area'"),
+        ("flats.model -", "town,area,floor\nOslo,big,2\n", "line 2, column 'area': 'big'"),
+        ("flats.csv flats.model", "", "flats.csv"),
+    ],
+)
+def test_a_mistake_gets_a_message(run, fitted, arguments, stdin, message):
+    assert message in run(f"predict {arguments}", stdin, status=1).stderr
+
+
+def test_a_reader_that_leaves_ends_it_quietly(start, lines, fitted):
+    Path("many.csv").write_text("".join(lines * 30), "utf-8")
+    process = start(SCRIPTS / "predict.py", "flats.model", "many.csv")
+    assert process.stdout.readline().endswith("price_pred\n")
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 0)

@@ -1,0 +1,251 @@
+"""The table reader, on files as people save them."""
+
+import datetime
+import decimal
+import gzip
+import json
+import math
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamrbf.cli.tables import bulk
+from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.roles import Choice, choose_schema
+from streamrbf.cli.tables.table import Spelling, expand, open_table
+
+CLEAN = "town,area,price\nZürich,50.5,1200.25\nOslo,,900\nOslo,-3,1500.5\n"
+EXPECTED = [("Zürich", 50.5, 1200.25), ("Oslo", None, 900), ("Oslo", -3, 1500.5)]
+RECORDS = [dict(zip(["town", "area", "price"], row, strict=True)) for row in EXPECTED]
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(*paths, live=False, choice=None, **spelling):
+    choice = choice or Choice(["price"])
+    paths = [str(path) for path in paths]
+    with open_table(paths, Spelling(**spelling), choice.targets, live=live) as table:
+        rows = choose_schema(table, choice).collect(table.rows)
+    return [tuple(row.values()) for row in rows.to_pylist()]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "grouped by points": GERMAN.replace("1200", "1.200"),
+    "grouped by spaces": GERMAN.replace("1200", "1\u00a0200"),
+    "grouped by commas": CLEAN.replace("1200.25", '"1,200.25"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "title": "Flats, by town\n\n" + CLEAN,
+    "padded title": "Flats,,\nExported,2024,\n,,\n" + CLEAN,
+    "title with an inch mark": 'Flats with 5" pipes\n' + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n \n"),
+    "padding": CLEAN.replace(",", " , "),
+    "upper case": CLEAN.replace("town,area,price", "TOWN,Area,PRICE"),
+    "wrapped name": CLEAN.replace("area", '"area\n(m2)"'),
+    "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "minus sign": CLEAN.replace("-", "−"),
+    "repeated header": CLEAN.replace("Oslo,-3", "town,area,price\nOslo,-3"),
+    "totals": CLEAN + "Total,47.5,3600.75\n",
+    "JSON Lines": JSON_LINES,
+    "JSON Lines with absent keys": JSON_LINES.replace('"area": null, ', ""),
+    **{word: CLEAN.replace(",,", f",{word},") for word in ["NA", "n/a", "NaN", "NULL", "#N/A"]},
+}
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("name", SAME_AS_CLEAN)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, name, live):
+    assert read(saved(SAME_AS_CLEAN[name]), live=live) == EXPECTED
+
+
+def test_a_title_may_mention_the_target(saved):
+    assert read(saved("Price, by town\nprice,,\n" + CLEAN)) == EXPECTED
+
+
+def test_total_is_a_category_when_it_is_not_only_the_last_row(saved):
+    rows = read(saved("sex,price\nTotal,3\nmale,1\nTotal,4\n"))
+    assert rows == [("Total", 3), ("male", 1), ("Total", 4)]
+
+
+def test_gzip_and_other_encodings(saved):
+    assert read(saved(gzip.compress(CLEAN.encode()), "data.csv.gz")) == EXPECTED
+    assert read(saved(gzip.compress(JSON_LINES.encode()), "data.jsonl.gz")) == EXPECTED
+    for encoding in ["cp1252", "utf-16"]:
+        assert read(saved(CLEAN.encode(encoding)), encoding=encoding) == EXPECTED
+
+
+def test_files_are_joined_by_column_name(saved, tmp_path):
+    saved(CLEAN, "a.csv")
+    saved("PRICE,town,area\n7,Oslo,8\n", "b.csv")
+    assert read(*expand([str(tmp_path / "*.csv")])) == [*EXPECTED, ("Oslo", 8, 7)]
+    saved("price,town,area,floor\n7,Oslo,8,1\n", "c.csv")
+    with pytest.raises(ValueError, match=r"c\.csv has columns that the first file lacks: 'floor'"):
+        read(*expand([str(tmp_path / "*.csv")]))
+
+
+REFUSED = [
+    (CLEAN.replace("-3", "3O"), "line 4, column 'area': '3O' is not"),
+    (CLEAN.replace("50.5", "5o.5"), "line 2, column 'area': '5o.5' is not"),
+    ("Title\n\n" + CLEAN.replace("-3", "inf"), "line 6, column 'area': 'inf' is not"),
+    (CLEAN.replace("Zürich", '"Zü\nrich"').replace("-3", "1_0"), "line 5, column 'area'"),
+    (CLEAN.replace("-3", "1e999"), "line 4, column 'area': '1e999' is too large"),
+    (CLEAN.replace("-3", '"1,5"'), "line 4, column 'area': '1,5' is not a number with a decimal"),
+    ("share,price\n5%,1\n6%,2\n", "line 2, column 'share': '5%' is not"),
+    ('area,price\n"1,234",5\n', "'1,234' is 1234 or 1.234; choose with --decimal"),
+    ("area;price\n1.234;5\n", "'1.234' is 1.234 or 1234; choose with --decimal"),
+    (CLEAN + "Oslo,1\n", "line 5: the header has 3 cells, this row 2"),
+    (CLEAN + "Oslo,1,5,2\n", "line 5: the header has 3 cells, this row 4"),
+    (CLEAN.replace("Oslo,,", '"Oslo,,'), "line 3: check the quotes"),
+    (CLEAN.encode("cp1252"), "line 2: .*--encoding"),
+    (CLEAN.encode("utf-16"), "line 1: .*--encoding"),
+    (CLEAN.replace("price", "cost"), "no column 'price'. Its columns are 'town', 'area', 'cost'"),
+    (GERMAN.replace("price", "cost"), "Its columns are 'town', 'area', 'cost'"),
+    (CLEAN.replace("town", "area"), "more than one column named 'area'"),
+    ("Price,PRICE\n1,2\n", "'price' could be any of 'Price', 'PRICE'"),
+    (JSON_LINES + '{"area": 1\n', "line 4: JSON Lines needs one whole JSON object"),
+    (JSON_LINES.replace("-3", "1" * 400), "line 3, column 'area': .* is too large"),
+    ("\n", "is empty"),
+]
+
+
+@pytest.mark.parametrize(("content", "message"), REFUSED, ids=[m for _, m in REFUSED])
+def test_a_fault_is_named(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("a.csv.gz", "Cannot read"), ("a.parquet", "Cannot read"), ("a.xlsx", "Save it as CSV")],
+)
+def test_a_file_that_is_not_what_it_seems_is_named(saved, name, message):
+    with pytest.raises(ValueError, match=message):
+        read(saved(gzip.compress(CLEAN.encode())[:-12], name))
+
+
+def test_the_user_settles_an_ambiguous_decimal_mark(saved):
+    path = saved("area;price\n1.234;5,678\n")
+    assert read(path, decimal_mark=".") == [(1.234, 5678)]
+    assert read(path, decimal_mark=",") == [(1234, 5.678)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("x", ["1", "2", "oops"], Kind.NUMBER),
+        ("x", ["true", "FALSE", ""], Kind.NUMBER),
+        ("x", ["a", "b", "3"], Kind.CATEGORY),
+        ("x", ["Jan", "May", "Sat"], Kind.CATEGORY),
+        ("x", ["2024-03-01T10:00:00Z", "1.3.2024", "3/1/24"], Kind.DATE),
+        ("x", ["1 March 2024", "Mar 1, 2024", "14:30"], Kind.DATE),
+        ("x", [f"order-{i}" for i in range(12)], Kind.IDENTIFIER),
+        ("x", [f"note {i % 60}" for i in range(200)], Kind.FREE_TEXT),
+        ("x", [[1], None], Kind.NESTED),
+        ("ID", ["1"], Kind.IDENTIFIER),
+        ("", ["0", "1"], Kind.IDENTIFIER),
+        ("order_id", list(range(12)), Kind.IDENTIFIER),
+        ("shop_id", [1, 2, 3] * 4, Kind.NUMBER),
+        ("humid", list(range(12)), Kind.NUMBER),
+        ("heat index", list(range(12)), Kind.NUMBER),
+    ],
+)
+def test_kinds_of_column(name, cells, kind):
+    assert kind_of(name, cells) is kind
+
+
+def test_the_user_chooses_columns(saved):
+    path = saved("id,zip,day,area,price\n1,007,2024-01-01,3,4\n")
+    assert read(path, choice=Choice(["price"], columns=["id,area"])) == [(1, 3, 4)]
+    assert read(path, choice=Choice(["price"], ignore=["AREA"], categorical=["zip"])) == [
+        ("007", 4)
+    ]
+    with pytest.raises(ValueError, match="'day' holds dates"):
+        read(path, choice=Choice(["price"], columns=["day"]))
+    with pytest.raises(ValueError, match="'price' is a target"):
+        read(path, choice=Choice(["price"], columns=["price"]))
+
+
+def test_parquet_reads_the_same_by_row_and_in_parts(tmp_path, monkeypatch):
+    path = str(tmp_path / "data.parquet")
+    columns = {
+        "town": pa.array(["Zürich", "Oslo", "NA"]).dictionary_encode(),
+        "at": pa.array([1, 2, 3], pa.timestamp("ns")),
+        "day": [datetime.date(2024, 1, day) for day in (1, 2, 3)],
+        " area ": pa.array([50.5, math.nan, None], pa.float32()),
+        "lift": [True, False, None],
+        "fee": [decimal.Decimal("1.250"), None, decimal.Decimal("2.000")],
+        "price": [1, 2, 3],
+    }
+    pq.write_table(pa.table(columns), path, row_group_size=1)
+    expected = [("Zürich", 50.5, 1, 1.25, 1), ("Oslo", None, 0, None, 2), (None, None, None, 2, 3)]
+    assert read(path) == expected
+
+    monkeypatch.setattr(bulk, "PART_ROWS", 2)
+    with open_table([path], Spelling(), ["price"]) as table:
+        schema = choose_schema(table, Choice(["price"]))
+    parts = [bulk.read_part(part, Spelling(), schema) for part in bulk.parts_of(path)]
+    assert [len(part) for part in parts] == [2, 1]
+    assert [tuple(row.values()) for part in parts for row in part.to_pylist()] == expected
+
+    pq.write_table(pa.table({**columns, "price": [1, 2, math.inf]}), path, row_group_size=1)
+    with pytest.raises(ValueError, match="row 3, column 'price': 'inf'"):
+        bulk.read_part(bulk.parts_of(path)[1], Spelling(), schema)
+
+
+def parquet_bytes():
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(RECORDS), sink)
+    return sink.getvalue().to_pybytes()
+
+
+ORIGINALS = {
+    "clean.csv": CLEAN.encode(),
+    "german.csv": GERMAN.encode(),
+    "clean.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
+    "clean.jsonl": JSON_LINES.encode(),
+    "clean.parquet": parquet_bytes(),
+}
+SPLINTERS = st.binary(max_size=3) | st.sampled_from(
+    [bytes([byte]) for byte in b'",;\t\n\r\0.{}[]\\e-'] + [b"inf", b"1e999", b"price", b"\\ud800"]
+)
+EDITS = st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 12), SPLINTERS), max_size=4)
+
+
+@pytest.mark.parametrize("name", ORIGINALS)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(edits=EDITS, live=st.booleans())
+def test_a_mutated_table_gives_finite_values_or_names_itself(tmp_path_factory, name, edits, live):
+    content = bytearray(ORIGINALS[name])
+    for at, length, splinter in edits:
+        at %= len(content) + 1
+        content[at : at + length] = splinter
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(content)
+    try:
+        rows = read(path, live=live)
+    except ValueError as error:
+        assert name in str(error)
+    else:
+        assert all(math.isfinite(cell) for row in rows for cell in row if isinstance(cell, float))
