@@ -16,7 +16,7 @@ class Checkpoints:
         self._every = every
         self._n_unsaved = 0
         self._saved_at = time.monotonic()
-        self.failed = False
+        self._failed = False
 
     def count_row(self) -> None:
         self._n_unsaved += 1
@@ -28,12 +28,12 @@ class Checkpoints:
         """Return whether it saved. A model that has learned nothing never replaces a file."""
         self._n_unsaved = 0
         self._saved_at = time.monotonic()
-        if self.path is None or self.failed or not self._model.n_rows:
+        if self.path is None or self._failed or not self._model.n_rows:
             return False
         try:
             self._model.save(self.path)
         except OSError as error:
-            self.failed = True
+            self._failed = True
             cause = f"{error.strerror or error}. The model was not saved; the file is as it was."
             raise OSError(error.errno, cause, str(self.path)) from error
         return True

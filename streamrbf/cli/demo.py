@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 import streamrbf
+from streamrbf.cli.command import Command
 from streamrbf.cli.terminal import show_table, working
 
 
-@click.command()
+@click.command(cls=Command)
 def demo() -> None:
     """Stream real data through a model and a River baseline."""
     from river import datasets, linear_model, preprocessing  # Slow, so other commands skip it.

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.models import Recipe, summary
 from streamrbf.cli.options import NEW_FILE, check_destination, model_options, spelling_options
@@ -22,7 +23,7 @@ from streamrbf.cli.tables.table import Spelling, Table, expand, is_parquet, open
 from streamrbf.cli.terminal import counting, notice, working
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("data", nargs=-1, required=True)
 @model_options
 @click.option("--out", type=NEW_FILE, required=True, metavar="MODEL", help="Save the model here.")

@@ -7,13 +7,14 @@ import click
 import numpy as np
 
 import streamrbf
+from streamrbf.cli.command import Command
 from streamrbf.cli.options import EXISTING_FILE
 from streamrbf.cli.terminal import show_table
 
 MOST_CHANGES_SHOWN = 10
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
 def info(model_path: Path) -> None:
     """Describe a saved model: its columns, size and parameters."""

@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 import streamrbf
+from streamrbf.cli.command import Command
 from streamrbf.cli.models import summary
 from streamrbf.cli.options import NEW_FILE, check_destination
 from streamrbf.cli.tables.table import expand
 from streamrbf.cli.terminal import notice, working
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("models", nargs=-1, required=True)
 @click.option("--out", type=NEW_FILE, required=True, metavar="MODEL", help="Save the model here.")
 def merge(models: tuple[str, ...], out: Path) -> None:

@@ -13,7 +13,7 @@ from streamrbf.cli.models import DEFAULT_FAMILY, FAMILIES, Recipe, parse_setting
 from streamrbf.cli.tables.roles import Choice
 from streamrbf.cli.tables.table import Spelling
 
-Command = Callable[..., None]
+Callback = Callable[..., None]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -28,7 +28,7 @@ interval_option = click.option(
 )
 
 
-def spelling_options(command: Command) -> Command:
+def spelling_options(command: Callback) -> Callback:
     """Add the options that say how files are written, and pass them on as `spelling`."""
 
     @click.option("--encoding", default="utf-8", metavar="NAME", help="The text's encoding.")
@@ -48,10 +48,10 @@ def spelling_options(command: Command) -> Command:
     return with_spelling
 
 
-def model_options(command: Command) -> Command:
+def model_options(command: Callback) -> Callback:
     """Add the options that describe a new model, and pass them on as `choice` and `recipe`."""
 
-    def names(flag: str, description: str) -> Callable[[Command], Command]:
+    def names(flag: str, description: str) -> Callable[[Callback], Callback]:
         return click.option(flag, multiple=True, metavar="COL", help=description)
 
     @names("--target", "A column to predict. Repeat it for several.")

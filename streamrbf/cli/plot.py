@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.models import load_trained
 from streamrbf.cli.options import (
@@ -24,7 +25,7 @@ PICTURE_SUFFIXES = [".png", ".svg", ".pdf", ".jpg", ".jpeg"]
 DOTS_PER_INCH = 130
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
 @click.argument("data", nargs=-1, required=True)
 @click.option(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from streamrbf.cli.command import Command
 from streamrbf.cli.models import load_trained
 from streamrbf.cli.options import EXISTING_FILE, interval_option, spelling_options
 from streamrbf.cli.output import Output, Predictor
@@ -12,7 +13,7 @@ from streamrbf.cli.tables.table import Spelling, expand, open_table
 from streamrbf.cli.terminal import counting
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
 @click.argument("data", nargs=-1, required=True)
 @interval_option

@@ -33,6 +33,10 @@ class Shield:
         if self._pending is not None and error_type is None:
             self.receive(self._pending)
 
+    def keep_up(self) -> None:
+        """Ignore signals from now on, as the run is ending anyway."""
+        self._is_up = True
+
     def receive(self, signal_number: int, _frame: object = None) -> None:
         if self._is_up:
             self._pending = signal_number

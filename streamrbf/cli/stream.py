@@ -1,7 +1,6 @@
 """`streamrbf stream`."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,8 @@ import click
 
 import streamrbf
 from streamrbf.cli.checkpoints import Checkpoints
-from streamrbf.cli.models import Recipe, has_several_targets, summary
+from streamrbf.cli.command import Command
+from streamrbf.cli.models import Recipe, has_several_targets
 from streamrbf.cli.options import (
     EXISTING_FILE,
     NEW_FILE,
@@ -18,14 +18,10 @@ from streamrbf.cli.options import (
     model_options,
     spelling_options,
 )
-from streamrbf.cli.output import Output, Predictor
-from streamrbf.cli.scores import RunningScores
+from streamrbf.cli.run import Run
 from streamrbf.cli.signals import (
-    Shield,
     Stopped,
     catching_signals,
-    output_can_stall,
-    wait_for_reader,
 )
 from streamrbf.cli.tables.names import listed, matches, split_lists
 from streamrbf.cli.tables.roles import (
@@ -35,13 +31,10 @@ from streamrbf.cli.tables.roles import (
     rechecking_text,
     resume_schema,
 )
-from streamrbf.cli.tables.rows import Row
-from streamrbf.cli.tables.schema import BadRow, Schema
-from streamrbf.cli.tables.table import Spelling, Table, expand, is_pipe, open_table
-from streamrbf.cli.terminal import counting, notice
+from streamrbf.cli.tables.table import Spelling, expand, is_pipe, open_table
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("data", nargs=-1, required=True)
 @model_options
 @click.option("--resume", type=EXISTING_FILE, metavar="MODEL", help="Go on from a saved model.")
@@ -122,86 +115,3 @@ def _resumed_targets(model: Any, choice: Choice) -> Sequence[Hashable]:
     if not has_several_targets(model) and set(names) - set(model.targets):
         raise ValueError(f"The saved model predicts {listed(model.targets)}, not {listed(asked)}.")
     return list(dict.fromkeys([*names, *model.targets]))
-
-
-class Run:
-    """One pass over a stream. However it ends, the model is saved as of its last whole row."""
-
-    def __init__(
-        self,
-        model: Any,
-        table: Table,
-        schema: Schema,
-        coverage: float | None,
-        checkpoints: Checkpoints,
-    ) -> None:
-        self._model = model
-        self._schema = schema
-        self._checkpoints = checkpoints
-        self._has_several_targets = has_several_targets(model)
-        self._predictor = Predictor(model, schema.target_names, coverage, level=True)
-        self._output = Output(table.header, schema, self._predictor.names, flush=True)
-        self._scores = RunningScores(schema.target_names)
-        self._n_read = self._n_learned = self._n_bad = 0
-
-    def process(self, rows: Iterator[Row], shield: Shield, *, first: int, skip_bad: bool) -> None:
-        self._n_read = first
-        can_stall = output_can_stall()
-        try:
-            with counting("Streaming", islice(rows, first, None), beside_output=True) as counted:
-                for row in counted:
-                    if can_stall:
-                        wait_for_reader()
-                    with shield:
-                        self._take(row, skip_bad)
-        except BrokenPipeError:
-            with shield:
-                self._checkpoints.save()
-            raise
-        except BaseException:
-            with shield:
-                self._finish(early=True)
-            raise
-        with shield:
-            self._finish(early=False)
-
-    def _take(self, row: Row, skip_bad: bool) -> None:
-        try:
-            x, y = self._schema.split(row)
-        except BadRow as error:
-            if not skip_bad:
-                raise
-            notice(f"Skipped {error}")
-            self._n_bad += 1
-            self._n_read += 1
-            return
-        known = {name: value for name, value in y.items() if value is not None}
-        try:
-            predictions = self._predictor(x)
-            self._output.write(row, predictions)
-            if known:
-                self._model.learn_one(x, known if self._has_several_targets else y.popitem()[1])
-        except (ValueError, TypeError) as error:
-            # The cells are sound, so this is one of the model's limits: later rows would fail too.
-            raise ValueError(f"{row.place}: {error}") from error
-        self._n_read += 1
-        if known:
-            self._n_learned += 1
-            self._scores.update(known, predictions[:: self._predictor.per_target])
-            self._checkpoints.count_row()
-
-    def _finish(self, *, early: bool) -> None:
-        saved = self._checkpoints.save()
-        skipped = f", skipped {self._n_bad:,} as bad" if self._n_bad else ""
-        notice(f"Read {self._n_read:,} rows, learned {self._n_learned:,}{skipped}.")
-        if not early:
-            self._scores.show()
-        if saved:
-            notice(f"Saved {self._checkpoints.path} ({summary(self._model)}).")
-        if saved and early:
-            notice(
-                f"To go on, add --resume {self._checkpoints.path} "
-                f"and, for the same input, --skip {self._n_read}."
-            )
-        if not (saved or early) and self._checkpoints.path:
-            raise ValueError("No row has a target, so there is no model to save.")

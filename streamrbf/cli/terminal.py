@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 
-from numba.core import event
 from rich import box
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
@@ -76,21 +75,3 @@ def _progress(*, hidden: bool) -> Progress:
         redirect_stdout=False,
         disable=hidden or not sys.stderr.isatty(),
     )
-
-
-class _CompilationNotice(event.Listener):
-    def __init__(self) -> None:
-        self._given = False
-
-    def on_start(self, event: event.Event) -> None:
-        if not self._given:
-            self._given = True
-            notice("Compiling for this machine. It can take a minute, the first time only.")
-
-    def on_end(self, event: event.Event) -> None:
-        pass
-
-
-def announcing_compilation() -> AbstractContextManager[object]:
-    """Explain the pause when Numba compiles. Code that comes from its cache says nothing."""
-    return event.install_listener("numba:compile", _CompilationNotice())

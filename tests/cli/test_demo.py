@@ -4,7 +4,7 @@ import numba
 from river import datasets, evaluate, metrics
 
 import streamrbf
-from streamrbf.cli.terminal import announcing_compilation
+from streamrbf.cli.compiling import announcing_compilation
 
 
 def test_the_demo_prints_measured_errors_and_speeds(run):

@@ -43,7 +43,8 @@ def as_text(cell: object) -> str:
 
 
 def as_category(cell: object) -> str | None:
-    text = as_text(cell).strip()
+    is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
+    text = (f"{cell:.0f}" if is_whole else as_text(cell)).strip()
     return None if text.casefold() in MISSING else text
 
 
