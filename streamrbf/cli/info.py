@@ -8,6 +8,7 @@ import numpy as np
 
 import streamrbf
 from streamrbf.cli.command import Command
+from streamrbf.cli.models import parts_of
 from streamrbf.cli.options import EXISTING_FILE
 from streamrbf.cli.terminal import show_table
 
@@ -19,12 +20,13 @@ MOST_CHANGES_SHOWN = 10
 def info(model_path: Path) -> None:
     """Describe a saved model: its columns, size and parameters."""
     model = streamrbf.load(model_path)
+    noun, parts = parts_of(model)
     facts = {
         "model": type(model).__name__,
         "rows learned": f"{model.n_rows:,}",
         "targets": ", ".join(map(str, model.targets)),
         "features": ", ".join(map(str, model.features)) or "none",
-        **_size(model),
+        noun: f"{len(parts.centers):,}",
         "changes detected": _changes(model.changes),
         "file size": f"{model_path.stat().st_size:,} bytes",
     }
@@ -32,12 +34,6 @@ def info(model_path: Path) -> None:
     print()
     parameters = ((name, _setting(value)) for name, value in model._get_params().items())
     show_table(["parameter", "value"], parameters, stderr=False)
-
-
-def _size(model: Any) -> dict[str, str]:
-    if hasattr(type(model), "units"):
-        return {"units": f"{len(model.units.centers):,}"}
-    return {"centres": f"{len(model.basis.centers):,}"}
 
 
 def _changes(rows: list[int]) -> str:

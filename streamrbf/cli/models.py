@@ -9,6 +9,7 @@ from typing import Any
 from river import base
 
 import streamrbf
+from streamrbf.cli.terminal import row_count
 
 FAMILIES = {"rbf": "RBFRegressor", "ngnet": "NGnetRegressor", "kernel": "KernelRegressor"}
 DEFAULT_FAMILY = "rbf"
@@ -78,6 +79,11 @@ def has_several_targets(model: Any) -> bool:
     return isinstance(model, base.MultiTargetRegressor)
 
 
+def parts_of(model: Any) -> tuple[str, Any]:
+    """Return what a model's parts are called, and their description."""
+    return ("units", model.units) if hasattr(type(model), "units") else ("centres", model.basis)
+
+
 def load_trained(path: Any) -> Any:
     model = streamrbf.load(path)
     if not model.n_rows:
@@ -86,4 +92,4 @@ def load_trained(path: Any) -> Any:
 
 
 def summary(model: Any) -> str:
-    return f"{type(model).__name__}, {model.n_rows:,} rows learned"
+    return f"{type(model).__name__}, {row_count(model.n_rows)} learned"

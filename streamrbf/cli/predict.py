@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from streamrbf.cli.command import Command
-from streamrbf.cli.models import load_trained
+from streamrbf.cli.models import load_trained, parts_of
 from streamrbf.cli.options import EXISTING_FILE, interval_option, spelling_options
 from streamrbf.cli.output import Output, Predictor
 from streamrbf.cli.tables.roles import match_schema
 from streamrbf.cli.tables.table import Spelling, expand, open_table
-from streamrbf.cli.terminal import counting
+from streamrbf.cli.terminal import counting, notice
 
 
 @click.command(cls=Command)
@@ -32,7 +32,15 @@ def predict(
     with open_table(paths, spelling, [str(name) for name in model.features]) as table:
         schema = match_schema(table, model)
         output = Output(table.header, schema, predictor.names, flush=False)
+        known = set(parts_of(model)[1].features)
+        watched = [column.name for column in schema.features if column.is_text]
         with counting("Predicting", table.rows, beside_output=True) as rows:
             for row in rows:
                 x, _ = schema.split(row)
+                for name in [n for n in watched if x[n] and f"{n}={x[n]}" not in known]:
+                    watched.remove(name)
+                    notice(
+                        f"{row.place}, column {name!r}: the model has not seen {x[name]!r}. "
+                        "Any such value counts as none of its categories."
+                    )
                 output.write(row, predictor(x))

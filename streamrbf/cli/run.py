@@ -16,7 +16,7 @@ from streamrbf.cli.signals import (
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import BadRow, Schema
 from streamrbf.cli.tables.table import Table
-from streamrbf.cli.terminal import counting, notice
+from streamrbf.cli.terminal import counting, notice, row_count
 
 
 class Run:
@@ -37,10 +37,10 @@ class Run:
         self._predictor = Predictor(model, schema.target_names, coverage, level=True)
         self._output = Output(table.header, schema, self._predictor.names, flush=True)
         self._scores = RunningScores(schema.target_names)
-        self._n_read = self._n_learned = self._n_bad = 0
+        self._n_passed = self._n_read = self._n_learned = self._n_bad = 0
 
     def process(self, rows: Iterator[Row], shield: Shield, *, first: int, skip_bad: bool) -> None:
-        self._n_read = first
+        self._n_passed = first
         ending: BaseException | None = None
         try:
             try:
@@ -93,7 +93,7 @@ class Run:
 
     def _report(self, *, saved: bool, early: bool) -> None:
         skipped = f", skipped {self._n_bad:,} as bad" if self._n_bad else ""
-        notice(f"Read {self._n_read:,} rows, learned {self._n_learned:,}{skipped}.")
+        notice(f"Read {row_count(self._n_read)}, learned {self._n_learned:,}{skipped}.")
         if not early:
             self._scores.show()
         if saved:
@@ -101,5 +101,5 @@ class Run:
         if saved and early:
             notice(
                 f"To go on, add --resume {self._checkpoints.path} "
-                f"and, for the same input, --skip {self._n_read}."
+                f"and, for the same input, --skip {self._n_passed + self._n_read}."
             )

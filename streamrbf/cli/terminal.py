@@ -21,6 +21,10 @@ def notice(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def row_count(n: int) -> str:
+    return "1 row" if n == 1 else f"{n:,} rows"
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: bool) -> None:
     """Print rows, with columns of floats to four significant digits and to the right."""
     rows = list(rows)

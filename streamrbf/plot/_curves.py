@@ -112,6 +112,9 @@ def learning_curve(
         errors = _recent_mean(np.abs(truth[1:] - predicted))
         ax.plot(n_learned, errors, color=color, linewidth=2 if color == MODEL else 1, label=name)
     ax.set_ylim(bottom=0)
+    if len(rows) > 100:  # Most learning comes early.
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
     legend(ax)
     return ax
 

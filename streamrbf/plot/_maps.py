@@ -36,7 +36,7 @@ def units(
         spreads = np.sqrt(shapes[order, 0, 0])
         ranks = np.arange(1, len(order) + 1)
         ax.plot(columns[0], np.zeros(len(rows)), "|", color=DATA, alpha=0.4, label="rows")
-        ax.plot(centers[order, 0], ranks, "o", color=ACCENT, markersize=4, label="centres")
+        ax.plot(centers[order, 0], ranks, "o", color=ACCENT, markersize=3, label="centres")
         ax.set_xlim(ax.get_xlim())
         ends = centers[order, 0] - spreads, centers[order, 0] + spreads
         ax.hlines(ranks, *ends, color=MODEL, alpha=0.5, linewidth=1, label=reach, zorder=1)
@@ -111,6 +111,7 @@ def field(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         "scale_units": "width",
         "angles": "xy",
     }
+    style["width"] = 0.003
     ax.quiver(*(c[rows] for c in columns), color=ACCENT, alpha=0.5, label="rows", **style)
     ax.quiver(*grid, *arrows, color=MODEL, label="prediction", **style)
     legend(ax)

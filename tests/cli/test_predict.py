@@ -48,6 +48,12 @@ def test_a_model_fitted_on_an_array_reads_columns_named_by_number(run):
     assert float(row["y_pred"]) == model.predict_one({0: 0.25, 1: 0.5})
 
 
+def test_the_first_unseen_category_is_pointed_out(run, fitted):
+    result = run("predict flats.model -", "town,area,floor\nOslo,1,1\n,1,1\noslo,1,1\nRome,1,1\n")
+    [message] = result.stderr.splitlines()
+    assert "line 4, column 'town': the model has not seen 'oslo'" in message
+
+
 def test_an_earlier_prediction_is_kept(run, fitted):
     once = run("predict flats.model flats.csv").stdout
     row = run("predict flats.model -", once).rows[0]

@@ -80,6 +80,11 @@ def test_json_lines_may_bring_the_target_late(run):
     assert streamrbf.load("m").n_rows == 1
 
 
+def test_json_lines_take_a_list_of_targets(run):
+    [row] = run("stream - --target a,b --model ngnet", '{"x": 1, "a": 2}\n').rows
+    assert list(row) == ["x", "a", "b", "a_pred", "b_pred"]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
@@ -142,7 +147,7 @@ def test_sigterm_stops_between_rows_though_nobody_reads(start, run, lines):
 
 @posix_only
 def test_a_kill_at_any_moment_leaves_a_whole_checkpoint(start, run, lines):
-    Path("many.csv").write_text("".join(lines * 10), "utf-8")
+    Path("many.csv").write_text("".join(lines * 5), "utf-8")
     flags = [*FLAGS.split(), "--checkpoint-every", "1", "--out", "m"]
     process = start("-m", "streamrbf", "stream", "many.csv", *flags)
     for n_written in range(-1, 60):

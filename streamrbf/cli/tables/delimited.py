@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamrbf.cli.tables.cells import readings
-from streamrbf.cli.tables.names import fold
+from streamrbf.cli.tables.names import fold, split_lists
 from streamrbf.cli.tables.rows import Row, Sheet, encoding_fault
 from streamrbf.cli.terminal import notice
 
@@ -48,7 +48,7 @@ def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], liv
 def _find_header(
     lines: Iterator[str], source: str, wanted: Sequence[str], live: bool
 ) -> tuple[list[str], Candidate]:
-    folded = {fold(name) for name in wanted}
+    folded = {fold(name) for name in [*wanted, *split_lists(wanted, [])]}
     head: list[str] = []
     best = Candidate(False, False, 0, 0, ",")
     for line in lines:

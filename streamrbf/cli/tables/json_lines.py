@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from streamrbf.cli.tables.names import matches
+from streamrbf.cli.tables.names import matches, split_lists
 from streamrbf.cli.tables.rows import Row, Sheet, encoding_fault, read_ahead
 from streamrbf.cli.terminal import notice
 
@@ -26,7 +26,7 @@ def read_json_lines(
         number, _, fault = ahead[0]
         raise ValueError(f"{source}, line {number}: {fault or 'the object has no keys'}.")
     if n_ahead == 1:  # One object cannot show every key: a target often comes later.
-        for name in wanted:
+        for name in split_lists(wanted, header):
             if not matches(name, header):
                 notice(f"The first object of {source} has no key {name!r}.")
                 header.append(name)
