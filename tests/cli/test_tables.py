@@ -65,6 +65,7 @@ SAME_AS_CLEAN = {
     "upper case": CLEAN.replace("town,area,price", "TOWN,Area,PRICE"),
     "wrapped name": CLEAN.replace("area", '"area\n(m2)"'),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-", "−"),
     "repeated header": CLEAN.replace("Oslo,-3", "town,area,price\nOslo,-3"),
     "totals": CLEAN + "Total,47.5,3600.75\n",

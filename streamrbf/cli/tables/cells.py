@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -45,7 +46,7 @@ def as_text(cell: object) -> str:
 def as_category(cell: object) -> str | None:
     is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
     text = (f"{cell:.0f}" if is_whole else as_text(cell)).strip()
-    return None if text.casefold() in MISSING else text
+    return None if text.casefold() in MISSING else unicodedata.normalize("NFC", text)
 
 
 def is_date(text: str) -> bool:

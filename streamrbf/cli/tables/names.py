@@ -1,12 +1,13 @@
 """Matching column names, whatever their case and padding."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 MOST_LISTED = 60
 
 
 def fold(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def matches(name: object, header: Sequence[str]) -> list[int]:
