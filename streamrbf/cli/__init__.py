@@ -1,0 +1,19 @@
+"""The `streamrbf` command. Its flags are public; the modules behind it are not."""
+
+import click
+
+from streamrbf.cli import demo, fit, info, merge, plot, predict, stream
+
+__all__ = ["main"]
+
+COMMANDS = [demo.demo, fit.fit, predict.predict, stream.stream, info.info, plot.plot, merge.merge]
+
+
+@click.group(
+    "streamrbf",
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="streamrbf")
+def main() -> None:
+    """Nonlinear regression on tables and streams. Start with `streamrbf demo`."""
