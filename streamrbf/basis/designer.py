@@ -21,7 +21,6 @@ DEFAULT_CENTERS = 160
 DEFAULT_BUDGET = 256
 
 _RATE_STEP = 2.5
-_MOST_JUDGES = 1024
 
 
 class Brief(NamedTuple):
@@ -44,9 +43,9 @@ class Brief(NamedTuple):
 
     def judges(self, all_may_judge: bool) -> Rows:
         rows = self.rows if all_may_judge else self.rows.take(self.held_out)
-        if rows.size <= _MOST_JUDGES or self.thorough:
+        if rows.size <= K["judges"] or self.thorough:
             return rows
-        return rows.take(drafting.draw(rows.w, _MOST_JUDGES, np.random.default_rng(self.round)))
+        return rows.take(drafting.draw(rows.w, K["judges"], np.random.default_rng(self.round)))
 
 
 class Design(NamedTuple):
@@ -139,7 +138,7 @@ class Designer(abc.ABC):
     def _tries(self, brief: Brief) -> int:
         if brief.thorough:
             return 8
-        return 0 if brief.rows.size < 8 else 2 if brief.rows.size < K["pivot"] else 1
+        return 0 if brief.rows.size < 8 else K["tries"] if brief.rows.size < K["pivot"] else K["tries2"]
 
     def tune_with_draft(
         self,
@@ -162,7 +161,7 @@ class Designer(abc.ABC):
         ):
             return (yield from self.tune_plain((yield from bases(None)), brief))
         draft, training = brief.draft, rows.take(~held_out)
-        visits = int(K["effort"] * min(max(brief.new_rows, 100), 2 * rows.size))
+        visits = int(K["effort"] * min(max(brief.new_rows, K["minv"]), 2 * rows.size))
         for share in (0.25, 0.5, 1.0, 1.0) if brief.thorough else (1.0,):
             count = max(1, int(share * n_centers))
             draft = yield from drafting.train(

@@ -12,19 +12,7 @@ from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
-K = dict(
-    step=0.03,
-    decay=1.0,
-    drop=0.1,
-    effort=10,
-    share=6,
-    kdraft=48,
-    hold=0.25,
-    minrows=40,
-    plain=1500,
-    pivot=1500,
-    margin=1.0,
-)
+K = dict(step=0.03, decay=1.0, drop=0.1, effort=10, share=6, kdraft=48, hold=.25, minrows=40, plain=0, pivot=1500, margin=1.0, recall=2048, gap=.5, growth=.5, growth0=.75, early=40, iso=0.005, tries=0, tries2=0, trows=1024, judges=512, minv=100, near=1.003)
 _MOST_COORDINATES = 32
 _SLICE_WORK = 1.5e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 768
@@ -44,6 +32,11 @@ def _seed_metric(draft: Draft, frame: Frame) -> Array:
     fresh = np.flatnonzero(~metric.any(axis=0))
     places = (len(draft.metric) + np.arange(len(fresh))) % len(metric)
     metric[places, fresh] = len(frame.columns) ** -0.5 * (0.3 if len(draft.points) else 1.0)
+    if K["iso"] and len(draft.points) and len(metric) == len(frame.columns):
+        # A direction that has shrunk to nothing has no gradient to bring it back.
+        square = metric.T @ metric
+        square += K["iso"] * square.trace() / len(square) * np.eye(len(square))
+        metric = np.linalg.cholesky(square, upper=True)
     return metric
 
 

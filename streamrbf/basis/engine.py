@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from streamrbf.basis import batch, derivatives, descent, exact, functions, online, solving
 from streamrbf.basis.building import Frame, Steps, finish, make_basis
 from streamrbf.basis.designer import Designer
+from streamrbf.basis.drafting import K
 from streamrbf.basis.online import Regression
 from streamrbf.basis.rebuilding import Rebuilt, rebuild
 from streamrbf.basis.sampling import SAMPLE_ROWS
-from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Posterior
+from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Draft, Posterior
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
@@ -24,7 +25,6 @@ from streamrbf.stream.state import Stream
 
 _FIRST_SLOTS = 256
 _AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
-_ABRUPT = 0.1  # a fade below this calls for an early rebuild
 _EMPTY_AXES = [
     "inputs",
     "coordinates",
@@ -43,6 +43,7 @@ class BasisEngine(Engine[Regression]):
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self.designer = self.designer_type(parameters)
+        self.recalled_rows = 0 if self.designer.form.field else K['recall']
         super().__init__(parameters)
 
     @property
@@ -107,6 +108,9 @@ class BasisEngine(Engine[Regression]):
             # Rows past the limit of an exact solve must be refused one by one.
             self.is_ready = len(self.stream.y) > 0 and model.budget < exact.UNBOUNDED
 
+    def _columns(self) -> dict[str, int]:
+        return dict(zip(("features", "targets"), self.shape, strict=True))
+
     # Rebuilds.
 
     def serve_learner(self) -> None:
@@ -130,9 +134,12 @@ class BasisEngine(Engine[Regression]):
         model = self.learner
         model.live = self.stream.features.live
         self._snapshot = model.copy()
+        if model.strangers > 0.05 * model.since:
+            self._renew_sample()
         self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
         model.backlog = model.backlog.resized(slots=BACKLOG_ROWS)
         model.rebuilding, model.hurry, model.since, model.strangers = 1, 0, 0.0, 0.0
+        model.gap, model.growth = K['gap'], K['growth'] if model.sample.count > K['early'] else K['growth0']
 
     def _resume_rebuild(self) -> None:
         """After loading, do again the slices that had been done. Each row has had one."""
@@ -152,11 +159,11 @@ class BasisEngine(Engine[Regression]):
         except StopIteration as stop:
             rebuilt = stop.value
         model = self.learner
-        model.draft = rebuilt.draft.resized(features=self.shape[0], targets=self.shape[1])
+        model.draft = rebuilt.draft.resized(**self._columns())
         _adopt(model, rebuilt.basis, rebuilt.posterior)
         online.catch_up(model, self.stream.forgetting)
         model.rebuilds += 1
-        model.farthest = model.basis.reach
+        model.farthest, model.least_noise = model.basis.reach, model.noise
         self._end_rebuild()
 
     def _end_rebuild(self) -> None:
@@ -223,8 +230,10 @@ class BasisEngine(Engine[Regression]):
         model.mass = max(factor * model.mass, sample.w[: sample.count].sum())
         sample.offered *= factor
         model.age *= factor
-        solving.loosen(model.basis, model.posterior, factor)
-        if factor < _ABRUPT:
+        model.noise_rows *= factor
+        _loosen(model.basis, model.posterior, factor)
+        if fresh_rows:
+            model.draft = Draft(draft_coordinates=0, draft_centers=0, **self._columns())
             model.hurry, model.since = model.adaptive, min(fresh_rows, sample.count // 16)
 
     def fit_learner(self, data: Dataset, **options: Any) -> Array:
@@ -232,6 +241,7 @@ class BasisEngine(Engine[Regression]):
         model.live = self.stream.features.live
         rebuilt, scaled_errors = batch.fit(model, self.designer, data)
         model.basis, model.posterior, model.draft = rebuilt
+        model.least_noise = model.noise
         if len(model.posterior.upper):
             _adopt(model, model.basis, model.posterior)
         self.install(self.stream, model)
@@ -286,6 +296,18 @@ def _adopt(model: Regression, basis: Basis, posterior: Posterior) -> None:
         basis = basis.resized(centers=min(model.budget, basis.count + max(32, basis.count // 2)))
         posterior = posterior.resized(weights=basis.capacity)
     model.basis, model.posterior = basis, posterior
+
+
+def _loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
+    """Multiply the information by `factor`, but let no pivot grow wider than the prior's."""
+    size, n_tail = basis.n_weights, basis.n_tail
+    prior = np.full(size, 1.0 / posterior.ridge)
+    prior[:n_tail] *= 1e3
+    if basis.is_kernel:
+        prior[n_tail:] *= posterior.prior_diagonal[0, n_tail:size]
+    prior = np.outer(posterior.strengths if len(posterior.strengths) else 1.0, prior)
+    pivots = posterior.diagonal[:, :size]
+    pivots /= factor + (1.0 - factor) * np.minimum(pivots / prior, 1.0)
 
 
 def _after_one(steps: Steps[Rebuilt]) -> Steps[Rebuilt]:

@@ -14,7 +14,8 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.state import Stream
 
 _MOMENTUM_RATE = 0.005
-_NOISE_RATE = 0.01
+_NOISE_RATE = 0.003
+_FAMILIAR_LEVERAGE = 0.3
 NUGGET = 1e-7  # of k(x, x)
 
 
@@ -177,7 +178,7 @@ def catch_up(model: Expansion, forgetting: float) -> None:
 
 
 @compiled
-def _remember(model: Expansion, stream: Stream) -> None:
+def _remember(model: Expansion, stream: Stream, is_struggling: bool) -> None:
     """Offer the row to the sample, and count it towards the next rebuild."""
     sample, is_repeat = model.sample, model.sample.serial > 0
     for j in range(len(stream.x)):
@@ -186,7 +187,7 @@ def _remember(model: Expansion, stream: Stream) -> None:
     if is_repeat:
         sampling.repeat(sample, stream.y, stream.weight)
     else:
-        is_strange = model.basis.nearest > model.basis.reach and model.adaptive == 1
+        is_strange = model.adaptive == 1 and (is_struggling or model.basis.nearest > model.basis.reach)
         slot = sampling.choose_slot(
             sample, model.seed, stream.x, stream.features.variance, is_strange
         )
@@ -205,27 +206,33 @@ def rebuild_is_due(model: Expansion) -> bool:
     since, kept = model.since, model.sample.count
     if model.hurry:
         return since >= kept // 8
-    if not model.adaptive or since < kept // 3:
+    if not model.adaptive or since < kept * model.gap:
         return False
-    return since >= max(0.4 * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
+    return since >= max(model.growth * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
 
 
 @compiled
 def update(model: Expansion, stream: Stream) -> bool:
     """Learn the row. Return whether a rebuild is due or under way, or more room is needed."""
-    basis, posterior = model.basis, model.posterior
+    basis, posterior, is_struggling = model.basis, model.posterior, False
     for target in range(len(stream.y)):
         square = (stream.y[target] - stream.estimate[target]) ** 2 / model.inflation[target]
         if not math.isnan(square) and stream.rows > 1:
             influence = min(stream.weight / stream.mean_weight, 1.0)
             model.noise_rows[target] += 1.0
             rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
+            if rate == _NOISE_RATE and model.noise[target]:  # a change must stand out for a while
+                square = min(square, 16.0 * model.noise[target])
             model.noise[target] += rate * (square - model.noise[target])
+            model.least_noise[target] = min(model.least_noise[target], model.noise[target])
+            is_struggling |= model.noise[target] > 2.0 * model.least_noise[target] > 0.0
     if stream.detects_change:
         _combine(basis, posterior, posterior.momentum, stream.trend)
+    is_known = stream.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
+    stream.is_familiar = is_known and basis.nearest <= model.farthest
     model.farthest = max(model.farthest, basis.nearest)
     model.mass += stream.weight
-    _remember(model, stream)
+    _remember(model, stream, is_struggling)
     _learn(model, stream.x, stream.y, stream.weight, stream.forgetting)
 
     model.is_due = rebuild_is_due(model)

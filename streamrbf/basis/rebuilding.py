@@ -9,13 +9,13 @@ import numpy as np
 from streamrbf.basis import solving
 from streamrbf.basis.building import Steps, design
 from streamrbf.basis.designer import Brief, Designer
+from streamrbf.basis.drafting import K
 from streamrbf.basis.solving import Normal
 from streamrbf.basis.state import Basis, Draft, Expansion, Posterior
 from streamrbf.basis.transfer import transfer
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
-_TRANSFER_ROWS = 2048
 _STALE_WEIGHT = 0.02
 
 
@@ -65,16 +65,21 @@ def _discount(model: Expansion, rows: Rows, forgetting: float) -> Rows:
     return Rows(rows.x, y, rows.w * (share + stale)[:, 0])
 
 
+def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
+    """The sample, filled in and discounted, and the weight of the rows behind the posterior."""
+    rows, n_targets = model.sample.rows(), len(model.posterior.weights) * model.basis.n_components
+    rows = fill_missing(model.basis, rows._replace(y=rows.y[:, :n_targets]))
+    if forgetting == 1.0:
+        return rows, model.mass
+    mass = min(model.mass, _memory(model, forgetting) * rows.w.mean())
+    return _discount(model, rows, forgetting), mass
+
+
 def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:
     """Work from a frozen copy of the model. The result depends on nothing else."""
-    old, rows, mass = model.basis, model.sample.rows(), model.mass
-    n_targets = len(model.posterior.weights) * old.n_components
-    rows = rows._replace(y=rows.y[:, :n_targets])
-    is_scarce = np.isnan(rows.y).mean(axis=0) > 0.5
-    rows = fill_missing(old, rows)
-    if forgetting < 1.0:
-        mass = min(mass, _memory(model, forgetting) * rows.w.mean())
-        rows = _discount(model, rows, forgetting)
+    old, (rows, mass) = model.basis, remembered(model, forgetting)
+    n_targets = rows.y.shape[1]
+    is_scarce = np.isnan(model.sample.rows().y[:, :n_targets]).mean(axis=0) > 0.5
     random = np.random.default_rng([model.seed, model.rebuilds])
     draft = model.draft.resized(targets=n_targets)
     brief = Brief(
@@ -93,7 +98,7 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
 
     # The sample speaks for itself; the transfer speaks for the rest of the rows.
     if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights and model.rebuilds:
-        x = rows.at_most(_TRANSFER_ROWS, random).x
+        x = rows.at_most(K["trows"], random).x
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if not basis.field and is_scarce.any():
             # The old weights for such a target rest on stand-ins: prefer what the sample says.

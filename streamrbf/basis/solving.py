@@ -168,18 +168,6 @@ def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Ar
     return assemble(basis, penalty, add_offset(basis, sum(solutions), offset), roots, kernel_root)
 
 
-def loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
-    """Multiply what the rows taught by `factor`, and put back the prior that goes with it."""
-    size, kernel_root = basis.n_weights, penalty_root(basis)
-    penalty = Penalty(posterior.ridge, max(1e-3 * posterior.ridge, FLAT_PRIOR))
-    for index in range(len(posterior.upper) if size else 0):
-        strength = posterior.strengths[index] if len(posterior.strengths) else 1.0
-        root = lapack.dtrtri(covariance_root(posterior, size, index))[0] * factor**0.5
-        prior = penalty.root(basis, kernel_root, strength) * (1.0 - factor) ** 0.5
-        root = np.triu(lapack.dtpqrt(size, min(size, 32), root, prior)[0])
-        posterior.upper[index, :size, :size], posterior.diagonal[index, :size] = _factored(root)
-
-
 def triangle(matrix: Array) -> Array:
     """The R of a QR factorisation."""
     return np.linalg.qr(matrix, mode="r")

@@ -182,6 +182,7 @@ class Expansion(Learner):
     mass: float = real()  # the weight of the rows behind the posterior
     noise: Array = array("targets")
     noise_rows: Array = array("targets")
+    least_noise: Array = array("targets")  # since the last rebuild
     farthest: float = real()  # the largest `basis.nearest` of a learned row
     last_x: Array = array("features")
 
@@ -191,6 +192,8 @@ class Expansion(Learner):
     age: float = real()
     since: float = real()
     strangers: float = real()
+    gap: float = real(0.3)
+    growth: float = real(0.5)
     hurry: int = whole(at_most=1)
     # Rows that arrive during a rebuild, for the new basis to catch up on.
     rebuilding: int = whole(at_most=1)

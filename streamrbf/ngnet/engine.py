@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf import limits
+from streamrbf import limits, parameters
 from streamrbf.ngnet import batch, gates, growth
 from streamrbf.ngnet.online import Network
 from streamrbf.numerics.jit import prepare
@@ -16,10 +16,16 @@ from streamrbf.stream.dataset import Dataset, Rows
 from streamrbf.stream.engine import Engine
 
 DEFAULT_OPTIONS: dict[str, Any] = {"max_iter": 100, "tol": 1e-4, "n_init": 3}
+_OPTION_RULES: dict[str, parameters.Rule] = {
+    "max_iter": (parameters.integer(1),),
+    "tol": (parameters.NOT_NEGATIVE,),
+    "n_init": (parameters.integer(1),),
+}
 
 
 class NGnetEngine(Engine[Network]):
     learner_type = Network
+    recalled_rows = 512
 
     def new_learner(self, n_features: int, n_targets: int) -> Network:
         limit = self.parameters["n_units"]
@@ -60,15 +66,20 @@ class NGnetEngine(Engine[Network]):
 
     def fade(self, factor: float, fresh_rows: int) -> None:
         network = self.learner
-        weight, parameters = network.moments.weight, network.varying + 1
-        network.moments.weight = np.maximum(factor * weight, np.minimum(weight, parameters))
+        if fresh_rows:
+            # Growing again from one unit is quicker than retraining many small ones.
+            self.start(self.stream)
+            return
+        weight, size = network.moments.weight, network.varying + 1
+        network.moments.weight = np.maximum(factor * weight, np.minimum(weight, size))
         network.age *= factor
         network.curvature *= factor
-        first_review = growth.FIRST_REVIEW * parameters
+        first_review = growth.FIRST_REVIEW * size
         network.next_review = np.maximum(factor * network.next_review, first_review)
 
     def fit_learner(self, data: Dataset, **options: Any) -> Array:
         options = {**DEFAULT_OPTIONS, **options}
+        parameters.check_all(options, _OPTION_RULES)
         random = np.random.default_rng(self.parameters["seed"])
         network, scaled_errors = batch.fit(self.learner, self.stream, data, random, **options)
         self.install(self.stream, network)

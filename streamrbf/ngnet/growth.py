@@ -7,7 +7,7 @@ import math
 from streamrbf.ngnet.moments import blend_row, pool
 from streamrbf.ngnet.state import UNSOLVED, Units
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.stream.scales import inverse_deviation
 from streamrbf.stream.state import Stream
@@ -21,11 +21,16 @@ _POWER_ITERATIONS = 8
 _HALF_MEAN = math.sqrt(2 / math.pi)  # the mean of one half of a standard Gaussian
 
 
+@inlined
+def is_young(units: Units, unit: int) -> bool:
+    return units.received[unit] <= FIRST_REVIEW * (units.varying + 1)
+
+
 @compiled
 def _begin_life(units: Units, stream: Stream, unit: int) -> None:
     units.age[unit], units.born[unit] = 0.0, stream.rows
     units.next_review[unit] = FIRST_REVIEW * (units.varying + 1)
-    units.unsolved[unit] = UNSOLVED
+    units.unsolved[unit], units.hunger[unit] = UNSOLVED, 0.0
     units.curvature[unit] = 0.0
     # Curvature is followed for the target that the unit explains worst.
     worst, highest = 0, -1.0
@@ -107,7 +112,7 @@ def _free_place(units: Units, stream: Stream, spared: int, gain: float, rows: fl
             loss = _disagreement(units, stream, unit, other)
             own, others = units.received[unit], units.received[other]
             cost = loss * own * others / (own + others)
-            if cost < lowest and loss < gain:
+            if cost < lowest and _JOIN_MARGIN * loss < gain:
                 place, heir, lowest = unit, other, cost
     if place >= 0:
         weight = units.moments.weight[heir] * units.received[place] / units.received[heir]
@@ -118,15 +123,11 @@ def _free_place(units: Units, stream: Stream, spared: int, gain: float, rows: fl
 
 
 @compiled
-def produce(units: Units, stream: Stream) -> bool:
+def produce(units: Units, stream: Stream, nearest: int) -> bool:
     """Make a unit, shaped like the nearest, if the row is far from all and badly predicted."""
-    nearest, error = 0, 0.0
-    for unit in range(units.count):
-        if units.distance[unit] < units.distance[nearest]:
-            nearest = unit
+    error = 0.0
     if units.count:
-        is_young = units.received[nearest] <= FIRST_REVIEW * (units.varying + 1)
-        if is_young or units.distance[nearest] <= 5.0 * (units.varying + 5):
+        if is_young(units, nearest) or units.distance[nearest] <= 5.0 * (units.varying + 5):
             return False
         for target in range(len(stream.y)):
             miss = stream.y[target] - stream.value[target]

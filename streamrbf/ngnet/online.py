@@ -9,7 +9,7 @@ from streamrbf.ngnet.maximise import maximise, survey
 from streamrbf.ngnet.moments import accumulate
 from streamrbf.ngnet.state import Units
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.stream.scales import inverse_deviation
 from streamrbf.stream.state import Stream
@@ -17,6 +17,7 @@ from streamrbf.stream.state import Stream
 LEAST_SHARE = 0.02  # a unit with less of a row's posterior is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
 _SURVEY_ROWS = 32
+_STARVED = 3.0
 
 
 @compiled
@@ -33,6 +34,14 @@ def _follow_errors(units: Units, stream: Stream) -> None:
                 store(units.recent_error[target], start, fma(0.1 * gate, error - recent, recent))
                 store(units.usual_error[target], start, fma(0.01 * gate, error - usual, usual))
         stream.trend[target] = lanes.total(trend)
+
+
+@inlined
+def _share(units: Units, unit: int) -> float:
+    """The posterior; but a unit so wrong that it wins no rows learns from those that it gates."""
+    gate, posterior = units.gate[unit], units.posterior[unit]
+    units.hunger[unit] = vector.clip(units.hunger[unit] + gate - 4.0 * posterior, 0.0, 2 * _STARVED)
+    return max(posterior, gate) if units.hunger[unit] > _STARVED else posterior
 
 
 @compiled
@@ -69,12 +78,19 @@ def update(units: Units, stream: Stream) -> bool:
     all_stale, units.varying = varying != units.varying, varying
     _follow_errors(units, stream)
 
-    if not growth.produce(units, stream):
+    nearest = 0
+    for unit in range(units.count):
+        if units.distance[unit] < units.distance[nearest]:
+            nearest = unit
+    is_inside = units.distance[nearest] < varying + math.sqrt(2.0 * varying) + 1.0
+    stream.is_familiar = is_inside and not growth.is_young(units, nearest)
+    if not growth.produce(units, stream, nearest):
         gates.expect(units, stream, stream.y)
         due, weight = -1, stream.weight / stream.mean_weight
         for unit in range(units.count):
-            if units.posterior[unit] >= LEAST_SHARE:
-                _receive(units, stream, unit, weight * units.posterior[unit])
+            share = _share(units, unit)
+            if share >= LEAST_SHARE:
+                _receive(units, stream, unit, weight * share)
                 if units.age[unit] >= units.next_review[unit]:
                     due = unit
         if due >= 0:

@@ -77,9 +77,6 @@ class _NGnet(Model):
         The best of `n_init` starts is kept. Each stops after `max_iter` iterations, or when the
         objective per row rises by less than `tol`.
         """
-        parameters.check("max_iter", max_iter, (parameters.integer(1),))
-        parameters.check("tol", tol, (parameters.NOT_NEGATIVE,))
-        parameters.check("n_init", n_init, (parameters.integer(1),))
         return self._fit_batch(X, y, w, max_iter=max_iter, tol=tol, n_init=n_init)
 
     @property

@@ -15,7 +15,7 @@ however many fields it has, and the declaration is enough to grow, copy, store a
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,20 +61,28 @@ class _Array(_Field):
         # Compiled code holds the array's address, so assignment copies into it.
         state.__dict__[self.name][...] = value
 
-    def allocate(self, state: State) -> None:
-        shape = [state._sizes[axis] if isinstance(axis, str) else axis for axis in self.axes]
-        if self.padded:
-            length, shape[-1] = shape[-1], -(-shape[-1] // WIDTH) * WIDTH
-            memory = np.zeros(math.prod(shape) + WIDTH)
-            start = -(lowering.address_of(memory) // 8) % WIDTH  # align with the cache lines
-            memory = memory[start : start + math.prod(shape)].reshape(shape)
-            visible = memory[..., :length]
-        else:
-            memory = visible = np.zeros(shape)
-        if self.fill:
-            visible[...] = self.fill
-        state.__dict__[self.name] = visible
-        state._table[self.slot : self.slot + self.n_slots] = lowering.address_of(memory), *shape
+
+def _allocate_arrays(state: State, fields: Iterable[_Array]) -> None:
+    """Carve zeroed arrays out of one block of memory, each starting on a cache line."""
+    sizes, plans, end = state._sizes, [], 0
+    for field in fields:
+        shape = [sizes.get(axis, axis) for axis in field.axes]  # type: ignore[call-overload]
+        length = shape[-1]
+        if field.padded:
+            shape[-1] += -length % WIDTH
+        size = math.prod(shape)
+        plans.append((field, shape, length, end, size))
+        end += size + -size % WIDTH
+    memory = np.zeros(end + WIDTH)
+    address = lowering.address_of(memory)
+    first = -(address // 8) % WIDTH
+    for field, shape, length, start, size in plans:
+        values = memory[first + start : first + start + size].reshape(shape)[..., :length]
+        if field.fill:
+            values[...] = field.fill
+        state.__dict__[field.name] = values
+        slots = address + 8 * (first + start), *shape
+        state._table[field.slot : field.slot + field.n_slots] = slots
 
 
 class _Part(_Field):
@@ -126,6 +134,7 @@ class State:
     """Fields that live where compiled code can reach them. See the module's docstring."""
 
     _fields: ClassVar[dict[str, Any]] = {}
+    _arrays: ClassVar[list[_Array]] = []
     _n_slots: ClassVar[int] = 0
     _numba_type_: ClassVar[Any]
 
@@ -135,6 +144,7 @@ class State:
             if isinstance(field, _Field):
                 field.slot, cls._fields[name] = cls._n_slots, field
                 cls._n_slots += field.n_slots
+        cls._arrays = [field for field in cls._fields.values() if isinstance(field, _Array)]
         cls._numba_type_ = lowering.StateType(cls)
 
     def __init__(self, **sizes: int) -> None:
@@ -146,10 +156,9 @@ class State:
     def _allocate(self, sizes: Mapping[str, int]) -> None:
         self._sizes = {**sizes, **self.derived_sizes(sizes)}
         self._adopt_table(np.zeros(self._n_slots, np.int64))
+        _allocate_arrays(self, self._arrays)
         for field in self._fields.values():
-            if isinstance(field, _Array):
-                field.allocate(self)
-            elif isinstance(field, _Number) and field.initial:
+            if isinstance(field, _Number) and field.initial:
                 field.__set__(self, field.initial)
 
     def _adopt_table(self, table: NDArray[np.int64]) -> None:
@@ -186,8 +195,9 @@ class State:
             if isinstance(field, _Part):
                 setattr(copy, name, value.resized(**field.translate(sizes)))
             elif field.kept and isinstance(field, _Array):
-                target = getattr(copy, name)
-                shared = tuple(map(slice, map(min, value.shape, target.shape)))
+                target, shared = getattr(copy, name), ()
+                if target.shape != value.shape:
+                    shared = tuple(map(slice, map(min, value.shape, target.shape)))  # type: ignore[assignment]
                 target[shared] = value[shared]
             elif field.kept:
                 setattr(copy, name, value)
@@ -208,11 +218,10 @@ class State:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         twin._adopt_table(self._table.copy())
+        _allocate_arrays(twin, (field for field in self._arrays if field.is_scratch))
         for name, field in self._fields.items():
             if isinstance(field, _Part):
                 setattr(twin, name, getattr(self, name).borrow())
-            elif isinstance(field, _Array) and field.is_scratch:
-                field.allocate(twin)
             elif isinstance(field, _Number) and not field.kept:
                 setattr(twin, name, field.initial)
         return twin

@@ -30,6 +30,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
     """A stream and a learner, over numbered columns. Each family has a subclass."""
 
     learner_type: ClassVar[Any]
+    recalled_rows: int  # for the level to search: as many as the family's cost for a row allows
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self.parameters = dict(parameters)
@@ -88,7 +89,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
     # Bookkeeping.
 
     def new_stream(self, n_features: int, n_targets: int) -> Stream:
-        stream = Stream(features=n_features, targets=n_targets)
+        stream = Stream(features=n_features, targets=n_targets, recalled=self.recalled_rows)
         if self.is_textbook:
             stream.features.tolerance = stream.targets.tolerance = TEXTBOOK_TOLERANCE
             stream.overshoot.enabled = 0
@@ -163,7 +164,9 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
             self.serve_learner()
         if events & CHANGED:
             self.changes = [*self.changes[1 - _CHANGES_KEPT :], self.stream.rows]
-            self.fade(self.stream.drift.fade, self.stream.drift.fresh_rows)
+            self.fade(self.stream.fade, self.stream.fresh_rows)
+            if self.stream.fresh_rows:
+                self.stream.recall.count, self.stream.recall.filled[:] = 0, 0.0
         if events & OPENING_COMPLETE:
             self._settle_columns()
 

@@ -12,6 +12,7 @@ from streamrbf.stream.calibration import Calibration
 from streamrbf.stream.drift import Drift
 from streamrbf.stream.level import Level
 from streamrbf.stream.overshoot import Overshoot
+from streamrbf.stream.recall import Recall
 from streamrbf.stream.scales import Scales
 
 HEAVIEST = 1e30  # the largest weight of a row
@@ -34,7 +35,10 @@ class Stream(State):
     indicator: Array = array("features")
     overshoot: Overshoot = part(Overshoot)
     level: Level = part(Level)
-    drift: Drift = part(Drift)
+    recall: Recall = part(Recall)
+    # Lag that the level cannot make up for, and abrupt change, which the level would hide.
+    gradual: Drift = part(Drift)
+    abrupt: Drift = part(Drift)
     plain: Calibration = part(Calibration)
     levelled: Calibration = part(Calibration)
 
@@ -48,10 +52,16 @@ class Stream(State):
     estimate: Array = scratch("targets")
     variance: Array = scratch("targets")
     trend: Array = scratch("targets")  # how recent rows have moved the estimate here
+    is_familiar: int = whole(kept=False)  # whether the learner knew this place
     # The model's answers: the function, then with its level, and the calibrated deviation.
     value: Array = scratch("targets")
+    offset: Array = scratch("targets")
     prediction: Array = scratch("targets")
     deviation: Array = scratch("targets")
+    residual: Array = scratch("targets")
+    # After a change: all but the last `fresh_rows` rows deserve `fade` of their weight.
+    fade: float = real(1.0, kept=False)
+    fresh_rows: int = whole(kept=False)
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
@@ -69,5 +79,5 @@ class Learner(State):
     estimate: ClassVar[Callable[..., None]]
     # After `estimate`: fill `stream.variance`.
     spread: ClassVar[Callable[..., None]]
-    # After `spread`: fill `stream.trend`, learn the row, and return whether Python is needed.
+    # After `spread`: fill `trend` and `is_familiar`, learn, and return whether Python is needed.
     update: ClassVar[Callable[..., bool]]

@@ -7,9 +7,8 @@ import math
 from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.stream import level, overshoot, scales
+from streamrbf.stream import drift, level, overshoot, recall, scales
 from streamrbf.stream.calibration import calibrate
-from streamrbf.stream.drift import watch
 from streamrbf.stream.state import (
     CHANGED,
     HEAVIEST,
@@ -57,6 +56,11 @@ def _predict(stream: Stream, learner: Learner) -> None:
         )
     if stream.tracks_level:
         level.find_offsets(stream.level, stream.x, stream.features.variance, stream.value)
+        copy(stream.offset, stream.level.offset)
+        if stream.recall.awake and stream.recall.count:
+            recall.search(stream.recall, stream.features, stream.x)
+            for target in range(len(stream.value)):
+                stream.offset[target] += stream.recall.gain[target] * stream.recall.recalled[target]
     stream.estimated = 1
 
 
@@ -82,7 +86,7 @@ def predict_row(stream: Stream, learner: Learner, with_level: bool, with_deviati
     _predict(stream, learner)
     with_level = with_level and stream.tracks_level == 1
     for target in range(len(stream.value)):
-        offset = stream.level.offset[target] if with_level else 0.0
+        offset = stream.offset[target] if with_level else 0.0
         stream.prediction[target] = stream.value[target] + offset
     if with_deviation:
         learner.spread(learner, stream)
@@ -141,24 +145,41 @@ def _score(stream: Stream, influence: float) -> None:
             deviation, error = _own_deviation(stream, target), truth - stream.value[target]
             calibrate(stream.plain, target, error / deviation, influence)
             if stream.tracks_level:
-                error -= stream.level.offset[target]
+                error -= stream.offset[target]
                 calibrate(stream.levelled, target, error / deviation, influence)
     if stream.tracks_level and stream.rows > 0:
         level.track(stream.level, stream.x, stream.value, stream.y, influence)
+        if stream.rows >= scales.OPENING:
+            for target in range(len(stream.y)):
+                error = stream.y[target] - stream.value[target] - stream.level.offset[target]
+                stream.residual[target] = error if stream.targets.live[target] else math.nan
+            recall.remember(stream.recall, stream.features, stream.x, stream.residual, influence)
 
 
 @compiled
 def _has_changed(stream: Stream, influence: float) -> bool:
+    stream.fade, stream.fresh_rows = 1.0, 0
     for target in range(len(stream.y)):
-        error = stream.y[target] - stream.value[target]
-        calibration = stream.plain
+        error, trend = stream.y[target] - stream.value[target], stream.trend[target]
+        if math.isnan(error):
+            continue
+        scale = influence / _own_deviation(stream, target)
+        unit = scale / stream.plain.factor[target]
+        is_lagging = drift.watch(stream.abrupt, target, stream.rows, unit * error, unit * trend)
+        if is_lagging and drift.is_abrupt(stream.abrupt, target):
+            stream.fade = drift.abrupt_fade(stream.abrupt, target)
+            stream.fresh_rows = stream.rows + 1 - int(stream.abrupt.start[target])
         if stream.tracks_level:
-            error, calibration = error - stream.level.offset[target], stream.levelled
-        if not math.isnan(error):
-            unit = influence / (calibration.factor[target] * _own_deviation(stream, target))
-            if watch(stream.drift, target, unit * error, unit * stream.trend[target]):
-                return True
-    return False
+            error, unit = error - stream.offset[target], scale / stream.levelled.factor[target]
+            is_lagging = drift.watch(stream.gradual, target, stream.rows, unit * error, unit * trend)
+        if is_lagging:
+            stream.fade = min(stream.fade, drift.GENTLE_FADE)
+    if stream.fade == 1.0:
+        return False
+    drift.start_over(stream.gradual)
+    if stream.fresh_rows or not stream.tracks_level:
+        drift.start_over(stream.abrupt)
+    return True
 
 
 @entry_point
@@ -184,7 +205,8 @@ def learn_row(stream: Stream, learner: Learner) -> int:
     events = _admit_row(stream)
     if learner.update(learner, stream):
         events |= LEARNER_CALLS
-    if stream.detects_change and _has_changed(stream, influence):
+    # Error in new territory is no reason to forget the old.
+    if stream.detects_change and stream.is_familiar and _has_changed(stream, influence):
         events |= CHANGED
     stream.estimated = 0
     return events
