@@ -35,7 +35,8 @@ class Descent(State):
     total_steps: int = whole()
     step_size: float = real()
     decay: float = real()  # the penalty on squared weights, for each row
-    moves_centers: int = whole()
+    has_own_widths: int = whole()
+    has_slopes: int = whole()
 
     centers: Array = scratch("coordinates", "centers", padded=True)
     pulls: Array = scratch("coordinates", "centers", padded=True)
@@ -143,6 +144,9 @@ def descend(net: Descent, batches: Array) -> None:
                 net.weights[_GRADIENT, target], decay, net.weights[VALUE, target], size
             )
 
+            if not net.has_slopes:
+                net.tail[_GRADIENT, target, :n_inputs] = 0.0
+
         net.steps += 1
         # Warm up, hold, then come to rest.
         phase = min(net.steps / 10.0, 1.0, 2.0 * (1.0 - (net.steps - 1) / net.total_steps))
@@ -151,4 +155,4 @@ def descend(net: Descent, batches: Array) -> None:
         _adam(net.tail, 0.3 * step_size, net.steps)
         _adam(net.metric, 0.5 * step_size / math.sqrt(n_inputs), net.steps)
         _adam(net.points, step_size, net.steps)
-        _adam(net.log_rates, step_size * net.moves_centers, net.steps)
+        _adam(net.log_rates, step_size * net.has_own_widths, net.steps)

@@ -10,17 +10,23 @@ import numpy as np
 
 from streamrbf.basis import drafting
 from streamrbf.basis.building import Form, Frame, Steps, finish
-from streamrbf.basis.drafting import K
 from streamrbf.basis.scoring import SLOPE_SHARE, Score, score
 from streamrbf.basis.solving import Penalty
-from streamrbf.basis.state import Basis, Draft
+from streamrbf.basis.state import GAUSSIAN, LINEAR_TAIL, Basis, Draft
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
 
-DEFAULT_CENTERS = 160
-DEFAULT_BUDGET = 256
+DEFAULT_CENTERS = 128
+DEFAULT_BUDGET = 192
 
+_HELD_OUT = 0.25
+_MOST_JUDGES = 512
+_FEWEST_DRAFT_ROWS = 40
+_METRIC_CENTERS = 48
+_VISITS = 9  # rows of gradient descent for each new row of the stream
+_LENT_RATE = 0.3  # centres that were not trained do best when wider than the draft's
 _RATE_STEP = 2.5
+_THOROUGH_TRIES = 8
 
 
 class Brief(NamedTuple):
@@ -39,13 +45,13 @@ class Brief(NamedTuple):
     @property
     def held_out(self) -> np.ndarray:
         """The rows that never move a centre or a metric, and so can judge them."""
-        return self.serials * 0.6180339887498949 % 1.0 < K["hold"]
+        return self.serials * 0.6180339887498949 % 1.0 < _HELD_OUT
 
     def judges(self, all_may_judge: bool) -> Rows:
         rows = self.rows if all_may_judge else self.rows.take(self.held_out)
-        if rows.size <= K["judges"] or self.thorough:
+        if rows.size <= _MOST_JUDGES or self.thorough:
             return rows
-        return rows.take(drafting.draw(rows.w, K["judges"], np.random.default_rng(self.round)))
+        return rows.take(drafting.draw(rows.w, _MOST_JUDGES, np.random.default_rng(self.round)))
 
 
 class Design(NamedTuple):
@@ -114,7 +120,7 @@ class Designer(abc.ABC):
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
         best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
-        step, may_turn = _RATE_STEP ** (1 if brief.round % 2 else -1), True
+        step, may_turn = _RATE_STEP ** (1 if brief.round % 4 > 1 else -1), True
         for _ in range(tries):
             trial = yield from score(make(rate * step), brief.rows, judges, self.ridge)
             if trial.error < best.error and 1e-4 < rate * step < 1e4:
@@ -130,15 +136,11 @@ class Designer(abc.ABC):
         self, make: Callable[[float], Basis], brief: Brief, tunes_width: bool = True
     ) -> Steps[Design]:
         """Tune without a draft."""
-        draft, tries = brief.draft.copy(), self._tries(brief) * tunes_width
-        found = self.search_rate(make, draft.plain_rate, brief, brief.judges(True), tries)
-        best, draft.plain_rate = yield from found
+        draft, judges = brief.draft.copy(), brief.judges(all_may_judge=True)
+        tries = (_THOROUGH_TRIES if brief.thorough else 3) * (tunes_width and brief.rows.size >= 8)
+        search = self.search_rate(make, draft.plain_rate, brief, judges, tries)
+        best, draft.plain_rate = yield from search
         return Design(best, draft)
-
-    def _tries(self, brief: Brief) -> int:
-        if brief.thorough:
-            return 8
-        return 0 if brief.rows.size < 8 else K["tries"] if brief.rows.size < K["pivot"] else K["tries2"]
 
     def tune_with_draft(
         self,
@@ -148,49 +150,55 @@ class Designer(abc.ABC):
         own_widths: bool,
         bases: Callable[[Draft | None], Steps[Callable[[float], Basis]]],
     ) -> Steps[Design]:
-        """Train the draft, and keep the basis made from it unless plain standardisation beats it.
+        """Train the draft, and make a basis from it. A fit also tries plain standardisation.
 
         `bases` gives the family's basis as a function of the rate, with a draft or without.
         """
-        rows, held_out = brief.rows, brief.held_out
-        if (
-            rows.size < K["minrows"]
-            or not len(frame.columns)
-            or held_out.all()
-            or not held_out.any()
-        ):
-            return (yield from self.tune_plain((yield from bases(None)), brief))
-        draft, training = brief.draft, rows.take(~held_out)
-        visits = int(K["effort"] * min(max(brief.new_rows, K["minv"]), 2 * rows.size))
+        n_held_out = np.count_nonzero(brief.held_out)
+        is_enough = brief.rows.size >= _FEWEST_DRAFT_ROWS and 0 < n_held_out < brief.rows.size
+        if not is_enough or not len(frame.columns):
+            return (yield from self.tune_plain((yield from bases(None)), brief, brief.thorough))
+        draft = yield from self._train(brief, frame, n_centers, own_widths)
+        is_drafts_own = own_widths and self.form.shape == GAUSSIAN
+        if not len(brief.draft.points):
+            draft.rate = 1.0 if is_drafts_own else _LENT_RATE
+
+        # Each try costs a score. Young streams afford few, and trained widths need none.
+        tries = 0 if is_drafts_own else brief.round % 2
+        if brief.thorough or brief.new_rows > 2 * brief.rows.size:
+            tries = _THOROUGH_TRIES if brief.thorough else 3
+        judges, make = brief.judges(all_may_judge=False), (yield from bases(draft))
+        best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
+        if brief.thorough:
+            search = self.search_rate((yield from bases(None)), draft.plain_rate, brief, judges, tries)
+            plain, draft.plain_rate = yield from search
+            best = min(plain, best, key=lambda found: found.error)
+        draft.noise_share = min(best.error, 1.0)
+        return Design(best, draft)
+
+    def _train(self, brief: Brief, frame: Frame, n_centers: int, own_widths: bool) -> Steps[Draft]:
+        draft, rows = brief.draft, brief.rows.take(~brief.held_out)
+        visits = _VISITS * max(min(brief.new_rows, brief.rows.size), 100)
+        if brief.thorough:
+            visits = max(2 * visits, 10_000)
+        has_slopes = self.form.tail == LINEAR_TAIL
+        # A fit grows its draft in stages, as a stream does.
         for share in (0.25, 0.5, 1.0, 1.0) if brief.thorough else (1.0,):
             count = max(1, int(share * n_centers))
             draft = yield from drafting.train(
-                draft, frame, training, count, visits, own_widths, brief.random
+                draft, frame, rows, count, visits, own_widths, has_slopes, brief.random
             )
-
-        judges, tries = brief.judges(False), self._tries(brief)
-        make = yield from bases(draft)
-        best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
-        if brief.thorough or not draft.in_favour or rows.size < K["plain"]:
-            make = yield from bases(None)
-            tries = tries if brief.thorough or not draft.in_favour else 0
-            plain, draft.plain_rate = yield from self.search_rate(
-                make, draft.plain_rate, brief, judges, tries
-            )
-            draft.in_favour = best.error * K["margin"] < plain.error
-            best = best if draft.in_favour else plain
-        draft.noise_share = min(best.error, 1.0)
-        return Design(best, draft)
+        return draft
 
 
 def supported_centers(brief: Brief, most: int) -> int:
     """As many centres as the rows can support."""
-    return min(most, max(int(K["share"] * brief.rows.size**0.5 / 2), 1), brief.rows.size)
+    return min(most, max(int(3 * brief.rows.size**0.5), 1), brief.rows.size)
 
 
 def metric_draft_size(brief: Brief) -> int:
     """The centres of a draft that is wanted for its metric alone."""
-    return supported_centers(brief, K["kdraft"])
+    return supported_centers(brief, _METRIC_CENTERS)
 
 
 def plain_metric(frame: Frame) -> Array:

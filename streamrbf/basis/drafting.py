@@ -12,7 +12,10 @@ from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
-K = dict(step=0.03, decay=1.0, drop=0.1, effort=10, share=6, kdraft=48, hold=.25, minrows=40, plain=0, pivot=1500, margin=1.0, recall=2048, gap=.5, growth=.5, growth0=.75, early=40, iso=0.005, tries=0, tries2=0, trows=1024, judges=512, minv=100, near=1.003)
+_STEP_SIZE = 0.03
+_WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
+_RENEWED_SHARE = 0.1
+_ROUNDING = 0.005  # of the metric's mean square is added in every direction
 _MOST_COORDINATES = 32
 _SLICE_WORK = 1.5e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 768
@@ -32,10 +35,10 @@ def _seed_metric(draft: Draft, frame: Frame) -> Array:
     fresh = np.flatnonzero(~metric.any(axis=0))
     places = (len(draft.metric) + np.arange(len(fresh))) % len(metric)
     metric[places, fresh] = len(frame.columns) ** -0.5 * (0.3 if len(draft.points) else 1.0)
-    if K["iso"] and len(draft.points) and len(metric) == len(frame.columns):
+    if len(draft.points) and len(metric) == len(frame.columns):
         # A direction that has shrunk to nothing has no gradient to bring it back.
         square = metric.T @ metric
-        square += K["iso"] * square.trace() / len(square) * np.eye(len(square))
+        square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
         metric = np.linalg.cholesky(square, upper=True)
     return metric
 
@@ -51,7 +54,7 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
     net.tail[VALUE, :, -1] += np.nansum(residuals, axis=0) / len(probes)
     residuals = np.nan_to_num(residuals - np.nansum(residuals, axis=0) / len(probes))
     usefulness = values.std(axis=0) * np.linalg.norm(net.weights[VALUE, :, :kept], axis=0)
-    n_dropped = max(int(K["drop"] * kept), np.count_nonzero(values.max(axis=0) < 1e-3))
+    n_dropped = max(int(_RENEWED_SHARE * kept), np.count_nonzero(values.max(axis=0) < 1e-3))
     places = np.r_[np.argsort(usefulness, kind="stable")[:n_dropped], kept : len(points)]
     misfit = np.sum(residuals**2, axis=1)
     chosen = draw(
@@ -69,6 +72,7 @@ def train(
     count: int,
     visits: int,
     own_widths: bool,
+    has_slopes: bool,
     random: np.random.Generator,
 ) -> Steps[Draft]:
     """A draft of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
@@ -95,9 +99,10 @@ def train(
     yield
     _renew_centers(net, kept, rows.w, random)
 
-    net.total_steps, net.moves_centers = -(-visits // BATCH_ROWS), own_widths
+    net.total_steps, net.has_own_widths = -(-visits // BATCH_ROWS), own_widths
+    net.has_slopes = has_slopes
     effective_rows = rows.w.sum() ** 2 / np.sum(rows.w**2)
-    net.step_size, net.decay = K["step"], K["decay"] * draft.noise_share / effective_rows
+    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * draft.noise_share / effective_rows
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)

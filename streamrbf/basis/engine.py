@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from streamrbf.basis import batch, derivatives, descent, exact, functions, online, solving
 from streamrbf.basis.building import Frame, Steps, finish, make_basis
 from streamrbf.basis.designer import Designer
-from streamrbf.basis.drafting import K
 from streamrbf.basis.online import Regression
 from streamrbf.basis.rebuilding import Rebuilt, rebuild
 from streamrbf.basis.sampling import SAMPLE_ROWS
@@ -23,6 +22,7 @@ from streamrbf.stream.dataset import Dataset
 from streamrbf.stream.engine import Engine
 from streamrbf.stream.state import Stream
 
+_RECALLED_ROWS = 2040  # not a power of two, at which the features' rows would share cache sets
 _FIRST_SLOTS = 256
 _AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
 _EMPTY_AXES = [
@@ -43,7 +43,7 @@ class BasisEngine(Engine[Regression]):
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self.designer = self.designer_type(parameters)
-        self.recalled_rows = 0 if self.designer.form.field else K['recall']
+        self.recalled_rows = 0 if self.designer.form.field else _RECALLED_ROWS
         super().__init__(parameters)
 
     @property
@@ -139,7 +139,6 @@ class BasisEngine(Engine[Regression]):
         self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
         model.backlog = model.backlog.resized(slots=BACKLOG_ROWS)
         model.rebuilding, model.hurry, model.since, model.strangers = 1, 0, 0.0, 0.0
-        model.gap, model.growth = K['gap'], K['growth'] if model.sample.count > K['early'] else K['growth0']
 
     def _resume_rebuild(self) -> None:
         """After loading, do again the slices that had been done. Each row has had one."""

@@ -206,9 +206,10 @@ def rebuild_is_due(model: Expansion) -> bool:
     since, kept = model.since, model.sample.count
     if model.hurry:
         return since >= kept // 8
-    if not model.adaptive or since < kept * model.gap:
+    if not model.adaptive or since < kept // 2:
         return False
-    return since >= max(model.growth * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
+    share = 0.5 if kept > 40 else 0.75  # of the stream that must be new
+    return since >= max(share * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
 
 
 @compiled

@@ -9,13 +9,13 @@ import numpy as np
 from streamrbf.basis import solving
 from streamrbf.basis.building import Steps, design
 from streamrbf.basis.designer import Brief, Designer
-from streamrbf.basis.drafting import K
 from streamrbf.basis.solving import Normal
 from streamrbf.basis.state import Basis, Draft, Expansion, Posterior
 from streamrbf.basis.transfer import transfer
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
+_TRANSFER_ROWS = 1024
 _STALE_WEIGHT = 0.02
 
 
@@ -98,7 +98,7 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
 
     # The sample speaks for itself; the transfer speaks for the rest of the rows.
     if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights and model.rebuilds:
-        x = rows.at_most(K["trows"], random).x
+        x = rows.at_most(_TRANSFER_ROWS, random).x
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if not basis.field and is_scarce.any():
             # The old weights for such a target rest on stand-ins: prefer what the sample says.

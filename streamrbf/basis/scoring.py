@@ -8,7 +8,6 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from streamrbf.basis.building import Steps, equations, penalty_root
-from streamrbf.basis.drafting import K
 from streamrbf.basis.solving import Normal, normal_equations, slices, weighted_system
 from streamrbf.basis.state import Basis
 from streamrbf.numerics.state import Array
@@ -70,7 +69,7 @@ def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[
         errors += np.sum(residuals**2 @ importance / unexplained**2, axis=0)
         yield
     errors /= equations(basis, judges)[1].sum()
-    best = np.flatnonzero(errors <= K["near"] * errors.min())[-1]
+    best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
     if rows.size < 4:  # too few to judge by
         best = len(ridges) * 3 // 4
     freedom = float(eigenvalues @ inverses[:, best])

@@ -163,7 +163,6 @@ class Draft(State):
     log_rates: Array = array("draft_centers")
     weights: Array = array("targets", "draft_centers")
     slopes: Array = array("targets", "features")
-    in_favour: int = whole(1, at_most=1)  # whether its metric last beat plain standardisation
     rate: float = real(1.0)  # the factor on 1/width² that last did best with its metric,
     plain_rate: float = real(0.5)  # and without
     noise_share: float = real(0.5)  # of the targets' variance
@@ -192,8 +191,6 @@ class Expansion(Learner):
     age: float = real()
     since: float = real()
     strangers: float = real()
-    gap: float = real(0.3)
-    growth: float = real(0.5)
     hurry: int = whole(at_most=1)
     # Rows that arrive during a rebuild, for the new basis to catch up on.
     rebuilding: int = whole(at_most=1)

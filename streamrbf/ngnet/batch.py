@@ -135,7 +135,7 @@ def fit(
     """The best network, and its errors over its own deviations on rows held out from it."""
     template.varying = np.count_nonzero(stream.features.inverse_deviations())
     rows_for_a_unit = int(growth.FIRST_REVIEW * (template.varying + 1))
-    count = min(template.limit, max(1, data.n_rows // rows_for_a_unit))
+    count = min(template.limit, max(1, data.n_rows // rows_for_a_unit), math.isqrt(data.n_rows))
     sample = data.at_hand.at_most(max(4096, 4 * rows_for_a_unit * count), random)
 
     # One unit gives the slopes' anchor; a short pilot run, the noise and the features' relevance.

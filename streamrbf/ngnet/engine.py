@@ -25,7 +25,7 @@ _OPTION_RULES: dict[str, parameters.Rule] = {
 
 class NGnetEngine(Engine[Network]):
     learner_type = Network
-    recalled_rows = 512
+    recalled_rows = 504
 
     def new_learner(self, n_features: int, n_targets: int) -> Network:
         limit = self.parameters["n_units"]

@@ -14,7 +14,7 @@ from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.stream.scales import inverse_deviation
 from streamrbf.stream.state import Stream
 
-LEAST_SHARE = 0.02  # a unit with less of a row's posterior is not updated
+LEAST_SHARE = 0.05  # a unit with less of a row's posterior is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
 _SURVEY_ROWS = 32
 _STARVED = 3.0

@@ -43,7 +43,7 @@ class _NGnet(Model):
 
     def __init__(
         self,
-        n_units: int = 64,
+        n_units: int = 128,
         *,
         forgetting_factor: float | str = "auto",
         track_level: bool = True,

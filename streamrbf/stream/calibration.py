@@ -40,7 +40,10 @@ class Calibration(State):
     def quantiles(self, coverage: float) -> Array:
         """For each target, the number of calibrated deviations that covers this share of rows."""
         below = np.cumsum(self.histogram + _PRIOR_ROWS * _GAUSSIAN_SHARES, axis=1)
-        return np.array([np.interp(coverage * row[-1], np.r_[0.0, row], _EDGES) for row in below])
+        shares = np.array([coverage, _COVERAGE])
+        pairs = [np.interp(shares * row[-1], np.r_[0.0, row], _EDGES) for row in below]
+        # The factor is the quicker to follow, so the histogram only gives the shape.
+        return np.array([_QUANTILE * wanted / tracked for wanted, tracked in pairs])
 
     def start_from(self, scaled_errors: Array) -> None:
         """Calibrate on errors, over the learner's own deviations, of rows that it had not seen."""

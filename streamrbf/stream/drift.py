@@ -17,7 +17,8 @@ from streamrbf.numerics.vector import clip
 _LAG_ALLOWANCE, _LAG_ALARM = 0.1, 50.0
 _SURPRISE_CAP, _SURPRISE_ALLOWANCE, _SURPRISE_ALARM = 6.0, 2.0, 50.0
 _ONSET_ROWS = 24.0  # the variance soon rises to meet the errors, so their size is judged early
-_ABRUPT_EXCESS = 5.0
+ABRUPT_EXCESS = 5.0
+HIDDEN_EXCESS = 30.0  # errors that the level explains run in streaks, so these must be larger
 GENTLE_FADE, _HARDEST_FADE = 0.3, 1e-4
 
 
@@ -53,8 +54,8 @@ def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bo
 
 
 @inlined
-def is_abrupt(drift: Drift, target: int) -> bool:
-    return drift.onset[target] > _ABRUPT_EXCESS and drift.surprise[target] > _SURPRISE_ALARM
+def is_abrupt(drift: Drift, target: int, excess: float) -> bool:
+    return drift.onset[target] > excess and drift.surprise[target] > _SURPRISE_ALARM
 
 
 @inlined

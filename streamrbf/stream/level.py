@@ -2,7 +2,8 @@
 
 It is a small online regression of the residual on the last two residuals, their running means at
 two rates, and the last prediction less the present one. Weights of 1 on the first and the last of
-these repeat the last target; on shuffled rows all five stay near 0.
+these would repeat the last target; on shuffled rows all five stay near 0. The last is clipped, so
+where repeating the target is hard to beat, a second regression moves the result towards it.
 """
 
 from __future__ import annotations
@@ -15,10 +16,12 @@ from streamrbf.numerics.vector import clip
 
 _LAST, _BEFORE_LAST, _FAST_MEAN, _SLOW_MEAN, _STEP_BACK = range(5)
 _N_INPUTS = 5
+_PRODUCT, _SQUARE, _SHARE = range(3)
 _MEMORY = 2000.0  # rows that the regression remembers
 _PRIOR_ROWS = 100.0  # rows of no correlation that hold the weights at 0 until there is evidence
 _LARGEST_WEIGHT = 2.0
-_USUAL_JUMPS = 3.0  # the level fades for a row further from the last than this many usual steps
+_BLEND_MEMORY = 300.0
+_LEAP = 9.0  # a squared step this many times the largest so far
 
 
 class Level(State):
@@ -26,6 +29,7 @@ class Level(State):
     rows: float = real()
     usual_jump: float = real()
     last_x: Array = array("features")
+    largest_square: Array = array("features")  # of a step between rows
     last_value: Array = array("targets")
     usual_step: Array = array("targets")
     usual_square: Array = array("targets")
@@ -33,7 +37,10 @@ class Level(State):
     products: Array = array("targets", _N_INPUTS, _N_INPUTS)
     correlations: Array = array("targets", _N_INPUTS)
     weights: Array = array("targets", _N_INPUTS)
+    blend: Array = array("targets", 3)
     inputs: Array = scratch("targets", _N_INPUTS)
+    regressed: Array = scratch("targets")
+    to_last: Array = scratch("targets")
     offset: Array = scratch("targets")
     jump: float = real(kept=False)
 
@@ -41,13 +48,18 @@ class Level(State):
 @compiled
 def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> None:
     """Fill `level.offset` for a row at which the learned function has `values`."""
-    jump = 0.0
+    jump, leaps = 0.0, 0.0
     for feature in range(len(x)):
         if x_variance[feature] > 1e-290:
-            jump += (x[feature] - level.last_x[feature]) ** 2 / x_variance[feature]
+            square = (x[feature] - level.last_x[feature]) ** 2
+            jump += min(square / x_variance[feature], 1.0)
+            if square > _LEAP * level.largest_square[feature] > 0.0:
+                leaps += min(square / (_LEAP * level.largest_square[feature]), 1e6) - 1.0
     level.jump = jump
-    usual = _USUAL_JUMPS * level.usual_jump
-    nearness = 1.0 if jump <= usual or level.tied else usual / jump
+    # The level fades for a row that is no likely successor of the last. One feature may always
+    # jump, as an hour of the day does at midnight, if it has jumped so far before.
+    excess = max(jump - 2.0 * level.usual_jump - 1.0, 0.0) + math.sqrt(leaps) / 4.0
+    nearness = 1.0 if level.tied else 1.0 / (1.0 + excess * excess)
     for target in range(len(values)):
         inputs = level.inputs[target]
         for index in range(_STEP_BACK):
@@ -60,7 +72,10 @@ def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> No
         offset = 0.0
         for index in range(_N_INPUTS):
             offset += weights[index] * inputs[index]
-        level.offset[target] = offset
+        level.regressed[target] = offset
+        to_last = level.last_value[target] + level.history[target, _LAST] - values[target] - offset
+        level.to_last[target] = 0.0 if level.tied else nearness * to_last
+        level.offset[target] = offset + level.blend[target, _SHARE] * level.to_last[target]
 
 
 @inlined
@@ -81,6 +96,17 @@ def _regress(level: Level, owner: int, inputs: Array, residual: float, rate: flo
             weights[i] = clip(unexplained / curvature, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
 
 
+@inlined
+def _blend(level: Level, target: int, residual: float, influence: float) -> None:
+    """Learn how far to move on towards the last target, for streams on which little beats it."""
+    blend, to_last = level.blend[target], level.to_last[target]
+    rate = influence * max(min(4.0 / level.rows, 1.0), 1.0 / _BLEND_MEMORY)
+    blend[_PRODUCT] += rate * (to_last * (residual - level.regressed[target]) - blend[_PRODUCT])
+    blend[_SQUARE] += rate * (to_last * to_last - blend[_SQUARE])
+    # Small shares are mostly chance, and are dropped.
+    blend[_SHARE] = clip(1.3 * blend[_PRODUCT] / (blend[_SQUARE] + 1e-290) - 0.25, 0.0, 1.0)
+
+
 @compiled
 def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> None:
     """Learn from the row that `find_offsets` last saw. NaN in `y` is a missing target."""
@@ -88,8 +114,10 @@ def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> 
     # Early residuals come from a poor model, so they fade faster than in a plain mean.
     rate = influence * max(min(3.0 / level.rows, 1.0), 1.0 / _MEMORY)
     quick = influence * max(1.0 / level.rows, 0.02)
-    level.usual_jump += quick * (min(level.jump, 100.0 * len(x)) - level.usual_jump)
+    level.usual_jump += quick * (level.jump - level.usual_jump)
     for feature in range(len(x)):
+        square = (x[feature] - level.last_x[feature]) ** 2 if level.rows > 1.0 else 0.0
+        level.largest_square[feature] = max(square, 0.9995 * level.largest_square[feature])
         level.last_x[feature] = x[feature]
     for target in range(len(values)):
         history = level.history[target]
@@ -104,6 +132,7 @@ def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> 
             limit = 10.0 * level.usual_square[target]
             robust = rate if size <= limit else rate * limit / size
             _regress(level, 0 if level.tied else target, inputs, residual, robust)
+            _blend(level, target, residual, influence)
         history[_BEFORE_LAST] = history[_LAST]
         history[_LAST] += influence * (residual - history[_LAST])
         history[_FAST_MEAN] += 0.2 * influence * (residual - history[_FAST_MEAN])

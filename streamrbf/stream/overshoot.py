@@ -11,7 +11,7 @@ from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.numerics.vector import clip
 from streamrbf.stream.scales import Scales
 
-FURTHEST = 2.0  # spans beyond the range, however much trust there is
+FURTHEST = 1.0  # spans beyond the range, however much trust there is
 
 
 class Overshoot(State):

@@ -36,9 +36,9 @@ class Stream(State):
     overshoot: Overshoot = part(Overshoot)
     level: Level = part(Level)
     recall: Recall = part(Recall)
-    # Lag that the level cannot make up for, and abrupt change, which the level would hide.
-    gradual: Drift = part(Drift)
-    abrupt: Drift = part(Drift)
+    # Change is looked for in the model's errors, and in those that the level hides.
+    visible: Drift = part(Drift)
+    hidden: Drift = part(Drift)
     plain: Calibration = part(Calibration)
     levelled: Calibration = part(Calibration)
 

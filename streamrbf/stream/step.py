@@ -157,6 +157,12 @@ def _score(stream: Stream, influence: float) -> None:
 
 
 @compiled
+def _note_abrupt(stream: Stream, sums: drift.Drift, target: int) -> None:
+    stream.fade = min(stream.fade, drift.abrupt_fade(sums, target))
+    stream.fresh_rows = stream.rows + 1 - int(sums.start[target])
+
+
+@compiled
 def _has_changed(stream: Stream, influence: float) -> bool:
     stream.fade, stream.fresh_rows = 1.0, 0
     for target in range(len(stream.y)):
@@ -165,20 +171,20 @@ def _has_changed(stream: Stream, influence: float) -> bool:
             continue
         scale = influence / _own_deviation(stream, target)
         unit = scale / stream.plain.factor[target]
-        is_lagging = drift.watch(stream.abrupt, target, stream.rows, unit * error, unit * trend)
-        if is_lagging and drift.is_abrupt(stream.abrupt, target):
-            stream.fade = drift.abrupt_fade(stream.abrupt, target)
-            stream.fresh_rows = stream.rows + 1 - int(stream.abrupt.start[target])
+        is_lagging = drift.watch(stream.hidden, target, stream.rows, unit * error, unit * trend)
+        if is_lagging and drift.is_abrupt(stream.hidden, target, drift.HIDDEN_EXCESS):
+            _note_abrupt(stream, stream.hidden, target)
         if stream.tracks_level:
             error, unit = error - stream.offset[target], scale / stream.levelled.factor[target]
-            is_lagging = drift.watch(stream.gradual, target, stream.rows, unit * error, unit * trend)
-        if is_lagging:
+        if drift.watch(stream.visible, target, stream.rows, unit * error, unit * trend):
             stream.fade = min(stream.fade, drift.GENTLE_FADE)
+            if drift.is_abrupt(stream.visible, target, drift.ABRUPT_EXCESS):
+                _note_abrupt(stream, stream.visible, target)
     if stream.fade == 1.0:
         return False
-    drift.start_over(stream.gradual)
-    if stream.fresh_rows or not stream.tracks_level:
-        drift.start_over(stream.abrupt)
+    drift.start_over(stream.visible)
+    if stream.fresh_rows:
+        drift.start_over(stream.hidden)
     return True
 
 
