@@ -230,7 +230,10 @@ def update(model: Expansion, stream: Stream) -> bool:
     if stream.detects_change:
         _combine(basis, posterior, posterior.momentum, stream.trend)
     is_known = stream.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
-    stream.is_familiar = is_known and basis.nearest <= model.farthest
+    is_covered = basis.nearest <= (basis.reach if model.adaptive else model.farthest)
+    # Rows that the basis cannot express spoil the fit at those that it can.
+    model.uncovered += 0.02 * ((0.0 if is_covered else 1.0) - model.uncovered)
+    stream.is_familiar = is_known and is_covered and model.uncovered < 0.2
     model.farthest = max(model.farthest, basis.nearest)
     model.mass += stream.weight
     _remember(model, stream, is_struggling)

@@ -182,6 +182,7 @@ class Expansion(Learner):
     noise: Array = array("targets")
     noise_rows: Array = array("targets")
     least_noise: Array = array("targets")  # since the last rebuild
+    uncovered: float = real()  # the recent share of rows beyond the basis's reach
     farthest: float = real()  # the largest `basis.nearest` of a learned row
     last_x: Array = array("features")
 

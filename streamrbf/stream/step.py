@@ -159,7 +159,8 @@ def _score(stream: Stream, influence: float) -> None:
 @compiled
 def _note_abrupt(stream: Stream, sums: drift.Drift, target: int) -> None:
     stream.fade = min(stream.fade, drift.abrupt_fade(sums, target))
-    stream.fresh_rows = stream.rows + 1 - int(sums.start[target])
+    # The surprise may have left zero by chance a little before the change.
+    stream.fresh_rows = max(stream.rows - int(sums.start[target]) - 12, 1)
 
 
 @compiled
