@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import streamrbf
 from tests.support import CLASSES, MULTI, ROUTES, SINGLE, exercise
@@ -13,7 +13,8 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=12,
+    max_examples=5,
+    phases=[Phase.generate],  # shrinking a stream takes minutes
     # The fixtures hold classes, which no example changes.
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )

@@ -1,5 +1,6 @@
 """Lets one test drive any class by any route. `Multi…` classes get a second target."""
 
+import functools
 import os
 import pickle
 import subprocess
@@ -62,6 +63,16 @@ def learn(model, X, y, w=None, route="learn_many"):
 
 def trained(model_class, n_rows=120, route="learn_many", **parameters):
     return learn(model_class(**parameters), *surface(n_rows), route=route)
+
+
+@functools.cache
+def _pickled(model_class, n_rows):
+    return snapshot(trained(model_class, n_rows))
+
+
+def stock(model_class, n_rows=120):
+    """A copy of a model that is trained only once, for tests that just need some trained model."""
+    return pickle.loads(_pickled(model_class, n_rows))
 
 
 def predict(model, X):

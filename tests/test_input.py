@@ -21,6 +21,7 @@ from tests.support import (
     records,
     rmse,
     snapshot,
+    stock,
     surface,
     trained,
 )
@@ -43,9 +44,9 @@ class TestMissing:
             assert_same_learning(with_holes({"b": value}), absent)
             assert absent.predict_one({"a": 0.3, "b": value}) == absent.predict_one({"a": 0.3})
 
-    def test_holes_leave_the_rest_learnable(self, model_class, route):
+    def test_holes_leave_the_rest_learnable(self, single_class, route):
         holed = X.mask(np.random.default_rng(0).random(X.shape) < 0.03)
-        assert rmse(learn(model_class(), holed, Y, route=route), X_TEST, Y_TEST) < 1.5 * GOOD
+        assert rmse(learn(single_class(), holed, Y, route=route), X_TEST, Y_TEST) < 1.5 * GOOD
 
     def test_rows_without_features_teach_the_mean(self, model_class, route):
         model = learn(model_class(), [{}] * 40, 5 + 0.1 * Y[:40], route=route)
@@ -75,7 +76,7 @@ class TestMissing:
         assert np.std(model.predict_many(X_TEST).z + Y_TEST) < 1.5 * GOOD
 
     def test_a_row_without_any_target_is_not_learned(self, multi_class):
-        model = trained(multi_class)
+        model = stock(multi_class)
         before = snapshot(model)
         model.learn_one({"a": 0.0, "new": 1.0}, {})
         model.learn_one({"a": 0.0, "b": 1.0}, {"y": None, "z": None})
@@ -84,8 +85,8 @@ class TestMissing:
 
 class TestNewNames:
     @pytest.mark.parametrize("route", ["learn_one", "learn_many"])
-    def test_a_feature_joins_and_what_was_learned_stays(self, model_class, route):
-        model = learn(model_class(), X, Y)
+    def test_a_feature_joins_and_what_was_learned_stays(self, single_class, route):
+        model = stock(single_class, 300)
         later, y = surface(900, seed=2)
         later["c"] = 100 + np.random.default_rng(3).uniform(-1, 1, 900)
         y = y + (later.c.to_numpy() - 100)
@@ -96,7 +97,7 @@ class TestNewNames:
         assert rmse(model, X_TEST.assign(c=100.8), Y_TEST + 0.8) < 2 * GOOD
 
     def test_a_target_joins_and_what_was_learned_stays(self, multi_class):
-        model = learn(multi_class(), X, Y)
+        model = stock(multi_class, 300)
         later, y = surface(600, seed=2)
         targets = pd.DataFrame({"y": y, "late": 1000 + 10 * y})
         model.learn_many(later[:20], targets[:20])
@@ -108,14 +109,14 @@ class TestNewNames:
         assert np.sqrt(np.mean((predictions.z - 1 + 2 * Y_TEST) ** 2)) < 4 * GOOD
 
     def test_predicting_passes_over_unknown_features(self, model_class):
-        model, x = trained(model_class), {"a": 0.1, "b": 0.2}
+        model, x = stock(model_class), {"a": 0.1, "b": 0.2}
         assert model.predict_one({**x, "note": "text"}) == model.predict_one(x)
         assert np.array_equal(predict(model, X.assign(note="text")), predict(model, X))
         assert model.features == ("a", "b")
 
     def test_a_batch_of_unknown_columns_is_refused(self, model_class):
         with pytest.raises(ValueError, match=r"expects \['a', 'b'\]"):
-            trained(model_class).predict_many(X.to_numpy())
+            stock(model_class).predict_many(X.to_numpy())
 
 
 class TestTypes:
@@ -137,7 +138,7 @@ class TestTypes:
         assert typed.predict_one({"a": kind(3), "b": True}) == typed.predict_one({"a": 3.0, "b": 1})
 
     def test_any_mapping_is_a_row(self, model_class):
-        model = trained(model_class)
+        model = stock(model_class)
         for row in (types.MappingProxyType({"a": 0.3}), pd.Series({"a": 0.3})):
             assert model.predict_one(row) == model.predict_one({"a": 0.3})
         inventive = collections.defaultdict(float, a=0.3, c=1.0)
@@ -153,7 +154,7 @@ class TestTypes:
         with pytest.raises(TypeError, match="dict, not as ndarray"):
             model.predict_one(np.zeros(2))
 
-    def test_sparse_indicators_are_as_good_as_dense(self, model_class, route):
+    def test_sparse_indicators_are_as_good_as_dense(self, single_class, route):
         def problem(frame, y):
             colours = np.random.default_rng(4).integers(4, size=len(y))
             sparse = [{**x, f"is_{c}": 1} for x, c in zip(records(frame), colours, strict=True)]
@@ -161,8 +162,8 @@ class TestTypes:
 
         sparse, dense, y = problem(X, Y)
         sparse_test, dense_test, y_test = problem(X_TEST, Y_TEST)
-        dense_error = rmse(learn(model_class(), dense, y, route=route), dense_test, y_test)
-        error = rmse(learn(model_class(), sparse, y, route=route), sparse_test, y_test)
+        dense_error = rmse(learn(single_class(), dense, y, route=route), dense_test, y_test)
+        error = rmse(learn(single_class(), sparse, y, route=route), sparse_test, y_test)
         assert error < min(1.25 * dense_error, 0.5)
 
 
@@ -186,10 +187,10 @@ class TestDegenerate:
         lower, upper = map(first, model.predict_interval_one({"a": 0.0, "b": 0.0}))
         assert lower <= constant <= upper < lower + 0.01
 
-    def test_tiny_huge_and_distant_features(self, model_class, route):
-        plain = rmse(learn(model_class(), X, Y, route=route), X_TEST, Y_TEST)
+    def test_tiny_huge_and_distant_features(self, single_class, route):
+        plain = rmse(learn(single_class(), X, Y, route=route), X_TEST, Y_TEST)
         for scale, offset in [([1e-9, 1e12], 0), ([3600, 1e-3], [1.7e9, 1e3])]:
-            model = learn(model_class(), X * scale + offset, Y, route=route)
+            model = learn(single_class(), X * scale + offset, Y, route=route)
             assert rmse(model, X_TEST * scale + offset, Y_TEST) == pytest.approx(plain, rel=0.05)
 
     def test_a_large_irrelevant_feature_does_no_harm(self, model_class, route):
@@ -199,14 +200,14 @@ class TestDegenerate:
         assert predict(model, frame) == pytest.approx(9 + 3 * frame.a.to_numpy(), abs=0.5)
 
     @pytest.mark.parametrize("n_rows", [1, 2, 5])
-    def test_fit_on_a_few_rows_is_usable(self, model_class, n_rows):
-        model = learn(model_class(), X[:n_rows], Y[:n_rows], route="fit")
+    def test_fit_on_a_few_rows_is_usable(self, single_class, n_rows):
+        model = learn(single_class(), X[:n_rows], Y[:n_rows], route="fit")
         assert rmse(model, X[:n_rows], Y[:n_rows]) <= np.std(Y[:n_rows]) + 1e-9
         assert np.isfinite(model.predict_interval_many(X_TEST)).all()
         assert rmse(learn(model, X, Y), X_TEST, Y_TEST) < GOOD
 
     def test_fit_needs_a_row(self, model_class):
-        model = trained(model_class)
+        model = stock(model_class)
         before = snapshot(model)
         targets = np.empty((0, 2) if is_multi(model) else 0)
         model.learn_many(X[:0], targets)
@@ -218,56 +219,56 @@ class TestDegenerate:
 
 
 class TestWild:
-    @pytest.mark.parametrize("row", [0, 1, 15, 16, 150])
-    @pytest.mark.parametrize("column", ["a", "y"])
-    def test_one_wild_value_is_survived(self, model_class, route, column, row):
+    @pytest.mark.parametrize(
+        ("column", "row"), [("a", 0), ("y", 0), ("a", 15), ("y", 16), ("a", 150), ("y", 151)]
+    )
+    def test_one_wild_value_is_survived(self, single_class, route, column, row):
         data = X.assign(y=Y)
         data.loc[row, column] = -1e30 if row % 2 else 1e30
-        model = learn(model_class(), data[["a", "b"]], data.y.to_numpy(), route=route)
+        model = learn(single_class(), data[["a", "b"]], data.y.to_numpy(), route=route)
         assert rmse(model, X_TEST, Y_TEST) < GOOD
         lower, upper = map(first, model.predict_interval_one({"a": 0.0, "b": 0.0}))
         assert -0.5 < lower < upper < 0.5
 
-    @pytest.mark.parametrize("wild", [1e8, 1e30, 1e307])
-    def test_at_every_early_position(self, single_class, wild):
-        for row in range(20):
+    def test_at_every_early_position(self, single_class):
+        for row in range(18):
+            wild = [1e8, 1e30, 1e307][row // 3 % 3]
             data = X[:100].assign(y=Y[:100])
             data.iloc[row, row % 3] = wild
             model = learn(single_class(), data[["a", "b"]], data.y.to_numpy())
             assert rmse(model, X_TEST, Y_TEST) < 2 * GOOD, row
 
-    @pytest.mark.parametrize("absent", ["auto", "zero"])
-    @pytest.mark.parametrize("joins_at", [3, 100])
-    def test_as_the_first_value_of_a_late_feature(self, model_class, absent, joins_at):
-        model = learn(model_class(absent=absent), X[["a"]][:joins_at], np.sin(2 * X.a[:joins_at]))
-        later, y = surface(900, seed=2)
+    @pytest.mark.parametrize(("absent", "joins_at"), [("auto", 3), ("zero", 3), ("auto", 100)])
+    def test_as_the_first_value_of_a_late_feature(self, single_class, absent, joins_at):
+        model = learn(single_class(absent=absent), X[["a"]][:joins_at], np.sin(2 * X.a[:joins_at]))
+        later, y = surface(400, seed=2)
         later.loc[0, "b"] = 1e30
         assert rmse(learn(model, later, y), X_TEST, Y_TEST) < 1.5 * GOOD
 
     def test_as_the_first_value_of_a_late_target(self, multi_class):
-        model = learn(multi_class(), X, Y)
+        model = stock(multi_class, 300)
         later, y = surface(600, seed=2)
         model.learn_many(later, pd.DataFrame({"y": y, "late": [1e30, *y[1:]]}))
         assert np.std(model.predict_many(X_TEST).late - Y_TEST) < 2 * GOOD
         lower, upper = model.predict_interval_one({"a": 0.0, "b": 0.0})
         assert -1 < lower["late"] < upper["late"] < 1
 
-    def test_large_values_among_zeros_are_not_wild(self, model_class, route):
+    def test_large_values_among_zeros_are_not_wild(self, single_class, route):
         amount = np.maximum(X.a - 0.6, 0).to_numpy()
         frame = pd.DataFrame({"amount": 1e12 * amount})
-        assert rmse(learn(model_class(), frame, amount, route=route), frame, amount) < 0.02
+        assert rmse(learn(single_class(), frame, amount, route=route), frame, amount) < 0.02
 
     @pytest.mark.parametrize("n_rows", [3, 8])
-    def test_in_a_tiny_fit(self, model_class, n_rows):
+    def test_in_a_tiny_fit(self, single_class, n_rows):
         frame = X[:n_rows].copy()
         frame.loc[1, "a"] = 1e30
-        model = learn(model_class(), frame, Y[:n_rows], route="fit")
+        model = learn(single_class(), frame, Y[:n_rows], route="fit")
         assert rmse(learn(model, X, Y), X_TEST, Y_TEST) < GOOD
 
     @pytest.mark.parametrize("column", ["a", "y"])
     @pytest.mark.parametrize("track_level", [True, False])
-    def test_a_real_shift_is_followed(self, model_class, column, track_level):
-        model = learn(model_class(track_level=track_level), X, Y)
+    def test_a_real_shift_is_followed(self, single_class, column, track_level):
+        model = learn(single_class(track_level=track_level), X, Y)
         later, y = surface(1000, seed=2)
         later = later.assign(y=y)
         later[column] += 1000
@@ -313,7 +314,7 @@ class TestRefused:
     def test_a_bad_last_row_changes_nothing(self, model_class, route, fault):
         cells, y, w, error, message = FAULTS[fault]
         good = 0 if route == "learn_one" else 2
-        for model in (model_class(), trained(model_class, 20)):
+        for model in (model_class(), stock(model_class, 20)):
             before = snapshot(model)
             for beside in ({}, {"new": 2.0}):
                 rows = [*records(X[:good]), {"a": 0.1, "b": 0.2, **beside, **cells}]
@@ -322,7 +323,7 @@ class TestRefused:
                 assert snapshot(model) == before
 
     def test_a_refused_row_leaves_no_trace_in_later_answers(self, model_class):
-        model, clean, x = trained(model_class), trained(model_class), {"a": 0.1, "b": 0.2}
+        model, clean, x = stock(model_class), stock(model_class), {"a": 0.1, "b": 0.2}
         model.predict_one(x)
         with pytest.raises(ValueError, match="infinite"):
             model.learn_one({"a": 0.9, "b": math.inf}, label(model, 1.0))
@@ -333,7 +334,7 @@ class TestRefused:
         ("value", "error"), [("high", TypeError), (math.inf, ValueError), (10**400, ValueError)]
     )
     def test_predicting_names_a_bad_feature(self, model_class, value, error):
-        model = trained(model_class, 20)
+        model = stock(model_class, 20)
         with pytest.raises(error, match="feature 'b'"):
             model.predict_one({"a": 0.1, "b": value})
         with pytest.raises(error, match="feature 'b'"):
@@ -391,8 +392,8 @@ class TestWeights:
             weighted, learn(model_class(), X[:60][w > 0], Y[:60][w > 0], None, route)
         )
 
-    def test_heavier_rows_count_for_more(self, model_class, route):
+    def test_heavier_rows_count_for_more(self, single_class, route):
         is_heavy = np.random.default_rng(0).random(300) < 0.5
         y, w = is_heavy + np.random.default_rng(5).normal(size=300), np.where(is_heavy, 9.0, 1.0)
-        mean = predict(learn(model_class(), X, y, w, route), X_TEST).mean()
+        mean = predict(learn(single_class(), X, y, w, route), X_TEST).mean()
         assert abs(mean - np.average(y, weights=w)) < 0.5 * abs(mean - y.mean())

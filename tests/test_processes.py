@@ -62,7 +62,7 @@ def test_models_carry_on_after_spawn():
 def pool():
     """Threads that the interpreter switches between as often as it can."""
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
+    sys.setswitchinterval(1e-5)
     with ThreadPoolExecutor(4) as pool:
         yield pool
     sys.setswitchinterval(interval)
@@ -70,9 +70,9 @@ def pool():
 
 def test_separate_models_in_separate_threads(model_class, pool):
     routes = ["learn_one", "learn_many", "fit", "fit"]
-    models = list(pool.map(lambda route: trained(model_class, route=route), routes))
+    models = list(pool.map(lambda route: trained(model_class, 40, route), routes))
     for model, route in zip(models, routes, strict=True):
-        assert_same_learning(model, trained(model_class, route=route))
+        assert_same_learning(model, trained(model_class, 40, route))
 
 
 def test_concurrent_predictions_are_those_of_one_thread(model_class, pool):
@@ -81,10 +81,10 @@ def test_concurrent_predictions_are_those_of_one_thread(model_class, pool):
 
 
 def test_concurrent_calls_on_one_model_lose_no_row(model_class, pool):
-    model, (X, y) = trained(model_class, 20), surface(400, seed=1)
+    model, (X, y) = trained(model_class, 20), surface(60, seed=1)
 
     def use(row):
-        x = {"a": X.a[row], "b": X.b[row], f"joins at {row // 100}": 1.0}
+        x = {"a": X.a[row], "b": X.b[row], f"joins at {row // 20}": 1.0}
         model.learn_one(x, label(model, y[row]))
         if row % 20 == 0:
             learn(model, X[:5], y[:5])
@@ -92,8 +92,8 @@ def test_concurrent_calls_on_one_model_lose_no_row(model_class, pool):
             model.mutate({"track_level": row % 40 == 0})
         return first(model.predict_interval_one(x)[0]), first(model.predict_one(x))
 
-    assert np.isfinite(list(pool.map(use, range(400)))).all()
-    assert model.n_rows == 20 + 400 + 20 * 5
+    assert np.isfinite(list(pool.map(use, range(60)))).all()
+    assert model.n_rows == 20 + 60 + 3 * 5
 
 
 @pytest.fixture

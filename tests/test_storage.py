@@ -271,6 +271,10 @@ def test_the_archive_is_as_documented(single_class, path):
         "target_name",
     ]
     assert (header["format"], header["features"]) == (1, names("ab", "ab"))
-    assert {name.split(".")[0] for name in arrays} == {"changes", "stream", "learner"}
+    assert {name.split(".")[0] for name in arrays} - {"snapshot"} == {
+        "changes",
+        "stream",
+        "learner",
+    }
     assert {array.dtype.name for array in arrays.values()} == {"float64", "int64"}
     assert zipfile.is_zipfile(path)

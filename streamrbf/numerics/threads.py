@@ -70,6 +70,12 @@ def _blas_libraries() -> list[Any]:
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_blas_threads(blas: Any, count: int) -> None:
+    # Recent threadpoolctl lets only the first thread that asks change OpenBLAS, and silently
+    # ignores the rest. Here the thread that restores need not be the one that limited.
+    getattr(blas, "_real_set_num_threads", blas.set_num_threads)(count)
+
+
 class _SerialBlas(contextlib.ContextDecorator):
     """Holds BLAS to one thread for as long as any thread is inside."""
 
@@ -86,7 +92,7 @@ class _SerialBlas(contextlib.ContextDecorator):
             if self._users == 0:
                 self._counts = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
                 for blas, _ in self._counts:
-                    blas.set_num_threads(1)
+                    _set_blas_threads(blas, 1)
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -94,7 +100,7 @@ class _SerialBlas(contextlib.ContextDecorator):
             self._users -= 1
             if self._users == 0:
                 for blas, count in self._counts:
-                    blas.set_num_threads(count)
+                    _set_blas_threads(blas, count)
 
 
 serial_blas = _SerialBlas()

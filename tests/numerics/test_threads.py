@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -44,18 +45,19 @@ def test_a_bad_count_is_refused(count, set_threads):
     assert streamrbf.get_threads() == 3
 
 
-def test_blas_is_serial_inside_and_restored_after():
-    def counts():
-        return {
-            pool["num_threads"]
-            for pool in threadpoolctl.threadpool_info()
-            if pool["user_api"] == "blas"
-        }
+def blas_counts():
+    pools = threadpoolctl.threadpool_info()
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
-    with threadpoolctl.threadpool_limits(2, "blas"):
-        before = counts()
+
+def test_blas_is_serial_while_any_thread_is_inside():
+    with threads.serial_blas:  # loads every BLAS
+        pass
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = blas_counts()
+        other.submit(threads.serial_blas.__enter__).result()
+        assert blas_counts() <= {1}
         with threads.serial_blas:
-            with threads.serial_blas:
-                pass
-            assert counts() <= {1}
-        assert counts() == before
+            other.submit(threads.serial_blas.__exit__).result()
+            assert blas_counts() <= {1}
+        assert blas_counts() == before
