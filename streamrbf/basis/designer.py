@@ -178,7 +178,8 @@ class Designer(abc.ABC):
 
     def _train(self, brief: Brief, frame: Frame, n_centers: int, own_widths: bool) -> Steps[Draft]:
         draft, rows = brief.draft, brief.rows.take(~brief.held_out)
-        visits = _VISITS * max(min(brief.new_rows, brief.rows.size), 100)
+        new_rows = brief.new_rows if len(draft.points) else brief.rows.size // 2
+        visits = _VISITS * max(min(new_rows, brief.rows.size), 100)
         if brief.thorough:
             visits = max(2 * visits, 10_000)
         has_slopes = self.form.tail == LINEAR_TAIL

@@ -138,7 +138,8 @@ class BasisEngine(Engine[Regression]):
             self._renew_sample()
         self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
         model.backlog = model.backlog.resized(slots=BACKLOG_ROWS)
-        model.rebuilding, model.hurry, model.since, model.strangers = 1, 0, 0.0, 0.0
+        model.rebuilding, model.since, model.strangers = 1, 0.0, 0.0
+        model.hurry = max(model.hurry - 1, 0)
 
     def _resume_rebuild(self) -> None:
         """After loading, do again the slices that had been done. Each row has had one."""
@@ -176,7 +177,7 @@ class BasisEngine(Engine[Regression]):
         if self._snapshot is not None:
             model, snapshot = self.learner, self._snapshot
             model.since, model.strangers = model.since + snapshot.since, snapshot.strangers
-            model.hurry |= snapshot.hurry
+            model.hurry = max(model.hurry, snapshot.hurry)
             self._end_rebuild()
 
     def reconfigure(self, parameters: Mapping[str, Any]) -> None:
@@ -189,7 +190,7 @@ class BasisEngine(Engine[Regression]):
         model = self.learner
         for rows in (model.sample.x, model.backlog.x, model.draft.points):
             rows[:, feature] = value
-        model.hurry = 1
+        model.hurry = 2
         self._renew_sample()
 
     def place_target(self, target: int, value: float) -> None:
@@ -208,7 +209,7 @@ class BasisEngine(Engine[Regression]):
         model.posterior = solving.assemble(
             model.basis, penalty, weights, roots, solving.penalty_root(model.basis)
         )
-        model.posterior.freedom, model.hurry = old.freedom, 1
+        model.posterior.freedom, model.hurry = old.freedom, 2
         self._renew_sample()
 
     def _renew_sample(self) -> None:
@@ -223,17 +224,19 @@ class BasisEngine(Engine[Regression]):
     def fade(self, factor: float, fresh_rows: int) -> None:
         self._abandon_rebuild()
         model, sample = self.learner, self.learner.sample
-        factor = min(max(factor, 2 * self.stream.mean_weight / model.mass), 1.0)
-        sample.w[sample.born <= sample.serial - fresh_rows] *= factor
-        np.maximum(sample.w, 1e-12 * self.stream.mean_weight, out=sample.w)
-        model.mass = max(factor * model.mass, sample.w[: sample.count].sum())
+        factor = min(max(factor, 2 * self.stream.mean_weight / max(model.mass, 1e-300)), 1.0)
+        old = sample.born <= sample.serial - fresh_rows
+        sample.freshness[old] *= 0.0 if fresh_rows else factor
+        if fresh_rows:  # the model's estimate is a poor stand-in just now
+            sample.w[old] = np.maximum(0.05 * sample.w[old], 1e-4 * self.stream.mean_weight)
+        model.mass = max(factor * model.mass, (sample.w * sample.freshness)[: sample.count].sum())
         sample.offered *= factor
         model.age *= factor
         model.noise_rows *= factor
         _loosen(model.basis, model.posterior, factor)
         if fresh_rows:
             model.draft = Draft(draft_coordinates=0, draft_centers=0, **self._columns())
-            model.hurry, model.since = model.adaptive, min(fresh_rows, sample.count // 16)
+            model.hurry, model.since = 3 * model.adaptive, min(fresh_rows, sample.count // 16)
 
     def fit_learner(self, data: Dataset, **options: Any) -> Array:
         model = self.learner

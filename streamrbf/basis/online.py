@@ -205,7 +205,7 @@ def rebuild_is_due(model: Expansion) -> bool:
     """A rebuild costs in proportion to the sample, so the sample's size sets the shortest gap."""
     since, kept = model.since, model.sample.count
     if model.hurry:
-        return since >= kept // 8
+        return since >= kept >> (model.hurry + 1)
     if not model.adaptive or since < kept // 2:
         return False
     share = 0.5 if kept > 40 else 0.75  # of the stream that must be new

@@ -16,7 +16,7 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
-_STALE_WEIGHT = 0.02
+_STALE_WEIGHT = 0.04
 
 
 class Rebuilt(NamedTuple):
@@ -56,23 +56,25 @@ def _memory(model: Expansion, forgetting: float) -> float:
     return freedom / min(1.0 - forgetting**freedom, 0.5)
 
 
-def _discount(model: Expansion, rows: Rows, forgetting: float) -> Rows:
-    """Weigh rows by their age. What a row loses, the model's own estimate partly makes up."""
-    ages = model.sample.serial - model.sample.born[: rows.size]
-    share = np.exp(-ages / _memory(model, forgetting))[:, None]
+def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
+    """The sample, filled in and discounted, and the weight of the rows behind the posterior.
+
+    What a row loses to forgetting, the model's own estimate partly makes up. So the row follows a
+    change where the stream has been, and keeps the old function where it has not.
+    """
+    sample, mass = model.sample, model.mass
+    rows, n_targets = sample.rows(), len(model.posterior.weights) * model.basis.n_components
+    rows = fill_missing(model.basis, rows._replace(y=rows.y[:, :n_targets]))
+    share = sample.freshness[: rows.size, None]
+    if forgetting < 1.0:
+        memory = _memory(model, forgetting)
+        mass = min(mass, memory * rows.w.mean())
+        share = share * np.exp((sample.born[: rows.size, None] - sample.serial) / memory)
+    if np.all(share == 1.0):
+        return rows, mass
     stale = _STALE_WEIGHT * (1.0 - share)
     y = (share * rows.y + stale * estimates(model.basis, model.posterior, rows.x)) / (share + stale)
-    return Rows(rows.x, y, rows.w * (share + stale)[:, 0])
-
-
-def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
-    """The sample, filled in and discounted, and the weight of the rows behind the posterior."""
-    rows, n_targets = model.sample.rows(), len(model.posterior.weights) * model.basis.n_components
-    rows = fill_missing(model.basis, rows._replace(y=rows.y[:, :n_targets]))
-    if forgetting == 1.0:
-        return rows, model.mass
-    mass = min(model.mass, _memory(model, forgetting) * rows.w.mean())
-    return _discount(model, rows, forgetting), mass
+    return Rows(rows.x, y, rows.w * (share + stale)[:, 0]), mass
 
 
 def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:

@@ -29,7 +29,7 @@ def uniform(seed: int, count: int) -> float:
 def put(sample: Sample, slot: int, x: Array, y: Array, weight: float) -> None:
     vector.copy(sample.x[slot], x)
     vector.copy(sample.y[slot], y)
-    sample.w[slot], sample.born[slot] = weight, sample.serial
+    sample.w[slot], sample.born[slot], sample.freshness[slot] = weight, sample.serial, 1.0
     sample.count, sample.latest = max(sample.count, slot + 1), slot + 1
 
 
@@ -65,6 +65,7 @@ def choose_slot(sample: Sample, seed: int, x: Array, variances: Array, is_strang
         slot, distance = int(uniform(seed, draw + candidate) * sample.count), 0.0
         for j in range(len(x)):
             distance += (x[j] - sample.x[slot, j]) ** 2 / (variances[j] + 1e-290)
-        if distance * sample.w[slot] < lowest:  # faded rows go first
-            chosen, lowest = slot, distance * sample.w[slot]
+        distance *= sample.w[slot] * (sample.freshness[slot] + 0.5)  # faded rows go first
+        if distance < lowest:
+            chosen, lowest = slot, distance
     return chosen

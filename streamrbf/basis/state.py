@@ -147,6 +147,7 @@ class Sample(State):
     y: Array = array("slots", "targets", fill=np.nan)
     w: Array = array("slots")
     born: Array = array("slots")
+    freshness: Array = array("slots", fill=1.0)  # what is left after the changes since
 
     def rows(self) -> Rows:
         return Rows(self.x, self.y, self.w).take(slice(self.count))
@@ -192,7 +193,7 @@ class Expansion(Learner):
     age: float = real()
     since: float = real()
     strangers: float = real()
-    hurry: int = whole(at_most=1)
+    hurry: int = whole(at_most=8)  # each unit halves the gap, and wears off with a rebuild
     # Rows that arrive during a rebuild, for the new basis to catch up on.
     rebuilding: int = whole(at_most=1)
     backlog: Sample = part(Sample, slots="backlog_slots")

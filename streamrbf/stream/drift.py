@@ -19,7 +19,7 @@ _SURPRISE_CAP, _SURPRISE_ALLOWANCE, _SURPRISE_ALARM = 6.0, 2.0, 50.0
 _ONSET_ROWS = 24.0  # the variance soon rises to meet the errors, so their size is judged early
 ABRUPT_EXCESS = 5.0
 HIDDEN_EXCESS = 30.0  # errors that the level explains run in streaks, so these must be larger
-GENTLE_FADE, _HARDEST_FADE = 0.3, 1e-4
+GENTLE_FADE, HARDEST_FADE = 0.3, 1e-4
 
 
 class Drift(State):
@@ -61,7 +61,7 @@ def is_abrupt(drift: Drift, target: int, excess: float) -> bool:
 @inlined
 def abrupt_fade(drift: Drift, target: int) -> float:
     """The further the errors exceed their variance, the less the past is worth."""
-    return max(GENTLE_FADE / drift.onset[target] ** 3, _HARDEST_FADE)
+    return max(GENTLE_FADE / drift.onset[target] ** 3, HARDEST_FADE)
 
 
 @inlined

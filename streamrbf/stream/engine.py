@@ -17,8 +17,9 @@ from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
 from streamrbf.stream import overshoot, step
 from streamrbf.stream.dataset import Dataset, Rows
+from streamrbf.stream.drift import HARDEST_FADE
 from streamrbf.stream.scales import LARGEST, OPENING, TEXTBOOK_TOLERANCE, Scales
-from streamrbf.stream.state import CHANGED, LEARNER_CALLS, OPENING_COMPLETE, Learner, Stream
+from streamrbf.stream.state import CHANGED, LEARNER_CALLS, OPENING_COMPLETE, WINDOW_COMPLETE, Learner, Stream
 
 FamilyLearner = TypeVar("FamilyLearner", bound=Learner)
 
@@ -163,12 +164,46 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
         if events & LEARNER_CALLS:
             self.serve_learner()
         if events & CHANGED:
-            self.changes = [*self.changes[1 - _CHANGES_KEPT :], self.stream.rows]
-            self.fade(self.stream.fade, self.stream.fresh_rows)
-            if self.stream.fresh_rows:
-                self.stream.recall.count, self.stream.recall.filled[:] = 0, 0.0
+            self._follow_change()
         if events & OPENING_COMPLETE:
             self._settle_columns()
+        if events & WINDOW_COMPLETE and not self.is_textbook:
+            self._check_for_collapse()
+
+    def _note_change(self) -> None:
+        self.changes = [*self.changes[1 - _CHANGES_KEPT :], self.stream.rows]
+
+    def _follow_change(self) -> None:
+        stream = self.stream
+        self._note_change()
+        self.fade(stream.fade, stream.fresh_rows)
+        if not stream.fresh_rows:
+            return
+        # Residuals from before an abrupt change would mislead the level.
+        fresh = self.new_stream(*self.shape)
+        stream.recall = fresh.recall
+        if stream.fade <= HARDEST_FADE:  # so great a change may be one of the targets' scale, too
+            stream.level, known = fresh.level, stream.targets
+            seen = ~np.isnan(stream.y) & (known.settled > 0)
+            known.count[seen], known.mean[seen], known.variance[seen] = 1.0, stream.y[seen], 0.0
+
+    def _check_for_collapse(self) -> None:
+        stream = self.stream
+        groups = (stream.recent_x, stream.features), (stream.recent_y, stream.targets)
+        if stream.collapse.judge(*(extent.has_speck(scales) for extent, scales in groups)):
+            for extent, scales in groups:
+                extent.impose(scales)
+            self._note_change()
+            self._start_again()
+        for extent, _ in groups:
+            extent.clear()
+
+    def _start_again(self) -> None:
+        """Keep what is known of the columns, and nothing else."""
+        fresh = self.new_stream(*self.shape)
+        for name in ("rows", "mean_weight", "features", "targets", "indicator"):
+            setattr(fresh, name, getattr(self.stream, name))
+        self.start(fresh)
 
     def _settle_columns(self) -> None:
         stream = self.stream
@@ -188,10 +223,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                 place(column, scales.mean[column])
         if at_start and any_wild:
             # The learner has already taken the wild value in. So few rows are no loss.
-            fresh = self.new_stream(*self.shape)
-            for name in ("rows", "mean_weight", "features", "targets", "indicator"):
-                setattr(fresh, name, getattr(stream, name))
-            self.start(fresh)
+            self._start_again()
 
     def learn_rows(self, rows: Rows) -> None:
         done = 0

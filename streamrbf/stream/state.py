@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 from streamrbf.stream.calibration import Calibration
+from streamrbf.stream.collapse import Collapse, Extent
 from streamrbf.stream.drift import Drift
 from streamrbf.stream.level import Level
 from streamrbf.stream.overshoot import Overshoot
@@ -18,7 +19,7 @@ from streamrbf.stream.scales import Scales
 HEAVIEST = 1e30  # the largest weight of a row
 
 # What a learning step can report, as bits. Rare work is left to Python.
-REFUSED, OPENING_COMPLETE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
+REFUSED, OPENING_COMPLETE, CHANGED, LEARNER_CALLS, WINDOW_COMPLETE = 1, 2, 4, 8, 16
 
 
 class Stream(State):
@@ -39,6 +40,9 @@ class Stream(State):
     # Change is looked for in the model's errors, and in those that the level hides.
     visible: Drift = part(Drift)
     hidden: Drift = part(Drift)
+    collapse: Collapse = part(Collapse)
+    recent_x: Extent = part(Extent, columns="features")
+    recent_y: Extent = part(Extent, columns="targets")
     plain: Calibration = part(Calibration)
     levelled: Calibration = part(Calibration)
 

@@ -7,7 +7,7 @@ import math
 from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.stream import drift, level, overshoot, recall, scales
+from streamrbf.stream import collapse, drift, level, overshoot, recall, scales
 from streamrbf.stream.calibration import calibrate
 from streamrbf.stream.state import (
     CHANGED,
@@ -15,6 +15,7 @@ from streamrbf.stream.state import (
     LEARNER_CALLS,
     OPENING_COMPLETE,
     REFUSED,
+    WINDOW_COMPLETE,
     Learner,
     Stream,
 )
@@ -143,6 +144,7 @@ def _score(stream: Stream, influence: float) -> None:
             estimate = stream.estimate[target]
             overshoot.judge(stream.overshoot, stream.targets, target, estimate, truth)
             deviation, error = _own_deviation(stream, target), truth - stream.value[target]
+            stream.collapse.errors[target, 0] += influence * min(error * error, _HUGE)
             calibrate(stream.plain, target, error / deviation, influence)
             if stream.tracks_level:
                 error -= stream.offset[target]
@@ -210,6 +212,10 @@ def learn_row(stream: Stream, learner: Learner) -> int:
     influence = min(1.0, weight / stream.mean_weight)
     _score(stream, influence)
     events = _admit_row(stream)
+    collapse.extend(stream.recent_x, stream.x)
+    collapse.extend(stream.recent_y, stream.y)
+    if stream.rows % collapse.WINDOW == 0:
+        events |= WINDOW_COMPLETE
     if learner.update(learner, stream):
         events |= LEARNER_CALLS
     # Error in new territory is no reason to forget the old.
