@@ -1,179 +1,159 @@
-"""`fit` for RBF networks and kernels: design on a sample, then one pass over every row."""
+"""`fit` for RBF networks and kernels: design on a sample, then learn from every row."""
 
 from __future__ import annotations
 
-import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.basis import exact, solving
-from streamrbf.basis.building import Form, Frame, design, make_basis
-from streamrbf.basis.designer import Brief, Designer, distinct_rows, plain_metric
-from streamrbf.basis.rebuilding import Rebuilt, estimates, fill_missing
-from streamrbf.basis.solving import Penalty
-from streamrbf.basis.state import CONSTANT_TAIL, GAUSSIAN, LINEAR_TAIL, Basis, Expansion, Posterior
+from streamrbf.basis import blockwise, exact, solving, validation
+from streamrbf.basis.building import Form, Frame, Indices, design_and_nearest, make_basis, totals
+from streamrbf.basis.designer import Brief, Designer, Plan, distinct_rows, plain_metric
+from streamrbf.basis.rebuilding import Rebuilt, fill_missing
+from streamrbf.basis.state import GAUSSIAN, LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
 
 _DESIGN_ROWS = 12_000
-_JUDGES = 2000
+_ROUGH_CENTERS = 100
+_MOST_JUDGES, _FEWEST_JUDGES = 2000, 256  # rows whose errors calibrate the intervals
+_JUDGING_WORK = 2e9  # multiplications that an exact solve may spend on more than the fewest
+
+
+class _Fitted(NamedTuple):
+    posterior: Posterior
+    mass: float
+    errors: Array  # see `validation`
 
 
 def fit(model: Expansion, designer: Designer, data: Dataset) -> tuple[Rebuilt, Array]:
     """Fill in the model's sample and counts. Returns its new parts, and scaled held-out errors."""
     random, columns = np.random.default_rng(model.seed), np.flatnonzero(model.live)
     sample = data.at_hand.at_most(_DESIGN_ROWS, random)
-    has_gaps = not designer.form.field and bool(np.isnan(data.at_hand.y).any())
-    filled = fill_missing(_rough_basis(sample, columns, random), sample) if has_gaps else sample
-    serials = np.arange(1.0, sample.size + 1)
-    brief = Brief(filled, serials, columns, model.basis, model.draft, random, sample.size, 0, True)
-    n_targets = sample.y.shape[1]
-
-    plan = designer.exact_plan(brief, data)
-    is_exact = plan is not None
-    basis, ridge, draft, freedom = plan or designer.plan(brief)
-    penalty = designer.penalty(ridge, n_targets)
-    if is_exact:
-        rows = (
-            fill_missing(_rough_basis(sample, columns, random), data.at_hand)
-            if has_gaps
-            else data.at_hand
-        )
-        rows = _at_centers(basis, rows)
-        basis.row_weights = rows.w
-        posterior, errors = exact.fit(basis, penalty, rows, random)
-        model.mass = rows.w.sum()
+    brief = Brief(
+        _completed(sample, designer, columns, random),
+        np.arange(1.0, sample.size + 1),
+        columns,
+        model.basis,
+        model.draft,
+        random,
+        new_rows=sample.size,
+        round=0,
+        thorough=True,
+    )
+    if plan := designer.exact_plan(brief, data):
+        posterior, model.mass, errors = _fit_exactly(plan, designer, brief, sample, data.at_hand)
+        familiar = 0.5 * (sample.x + sample.x[::-1])[:_FEWEST_JUDGES]  # the rows are all centres
     else:
-        pilot = None
-        if not designer.form.field and n_targets > 1:
-            pilot = _solve_rows(basis, penalty, Dataset(fill_missing(basis, sample)), None)[0]
-        posterior, model.mass = _solve_rows(basis, penalty, data, pilot)
-        is_tuned = len(draft.points) > 0 or designer.parameters.get("centers") == "optimize"
-        judges = sample.take(brief.held_out) if is_tuned and brief.held_out.any() else sample
-        errors = _leave_one_out(basis, posterior, judges.at_most(_JUDGES, random), sample.w.mean())
-    posterior.freedom = max(freedom, 1.0)
+        plan = designer.plan(brief)
+        posterior, model.mass, errors = _fit_in_blocks(plan, designer, brief, sample, data)
+        familiar = sample.x[:_MOST_JUDGES]
 
-    counts = np.count_nonzero(~np.isnan(errors), axis=0)
-    model.noise = np.nansum(errors**2, axis=0) / np.maximum(counts, 1)
-    model.noise_rows = counts
-    _keep_sample(model, data, sample, serials, random)
-    model.farthest = basis.reach = max(basis.reach, _reach(basis, sample, is_exact))
+    basis, posterior.freedom = plan.basis, max(plan.freedom, 1.0)
+    nearest = design_and_nearest(basis, familiar, basis.n_weights)[1]
+    model.farthest = basis.reach = max(basis.reach, nearest.max())
+    model.noise_rows = np.count_nonzero(~np.isnan(errors), axis=0)
+    model.noise = np.nansum(errors**2, axis=0) / np.maximum(model.noise_rows, 1)
+    _keep_sample(model, data, sample, random)
     model.age, model.rebuilds, model.hurry = data.n_rows, 1, 0
     model.adaptive |= basis.count >= model.budget > 0
-    return Rebuilt(basis, posterior, draft), errors / np.sqrt(np.maximum(model.noise, 1e-300))
+    return Rebuilt(basis, posterior, plan.draft), errors / np.sqrt(np.maximum(model.noise, 1e-300))
 
 
-def _reach(basis: Basis, sample: Rows, is_exact: bool) -> float:
-    """How far a familiar row lies from its nearest centre. Midpoints stand in for unseen rows."""
-    x = sample.x[:256] if is_exact else sample.x[:_JUDGES]
-    x = np.vstack([x, 0.5 * (x + x[::-1])]) if is_exact else x
-    return float(solving.design_and_nearest(basis, x, basis.n_weights)[1].max())
-
-
-def _rough_basis(rows: Rows, columns: np.ndarray, random: np.random.Generator) -> Basis:
-    """Untuned Gaussians, good enough to guess missing targets by."""
+def _completed(
+    rows: Rows, designer: Designer, columns: Indices, random: np.random.Generator
+) -> Rows:
+    """Rows with each missing target guessed by untuned Gaussians. A field needs no guesses."""
+    if designer.form.field or not np.isnan(rows.y).any():
+        return rows
     frame = Frame.of(rows.x, rows.w, columns).varying()
-    points = rows.at_most(100, random).x[:, frame.columns]
-    return make_basis(Form(GAUSSIAN, LINEAR_TAIL), frame, plain_metric(frame), points, 1.0)
+    points = rows.at_most(_ROUGH_CENTERS, random).x[:, frame.columns]
+    rough = make_basis(Form(GAUSSIAN, LINEAR_TAIL), frame, plain_metric(frame), points, 1.0)
+    return fill_missing(rough, rows)
+
+
+def _method(designer: Designer) -> str | None:
+    """The name of the way in which an RBF network chooses its centres."""
+    centers = designer.parameters.get("centers")
+    return centers if isinstance(centers, str) else None
+
+
+def _judges(plan: Plan, designer: Designer, brief: Brief, sample: Rows, most: int) -> Rows:
+    """Rows whose targets had no say in the centres or the metric."""
+    had_say = len(plan.draft.points) or _method(designer) in ("ols", "optimize")
+    judges = sample.take(brief.held_out) if had_say and brief.held_out.any() else sample
+    return judges.at_most(most, brief.random)
+
+
+def _fit_in_blocks(
+    plan: Plan, designer: Designer, brief: Brief, sample: Rows, data: Dataset
+) -> _Fitted:
+    basis, n_targets = plan.basis, sample.y.shape[1]
+    penalty, pilot = designer.penalty(plan.ridge, n_targets), None
+    may_have_gaps = data.at_hand.size < data.n_rows or np.isnan(data.at_hand.y).any()
+    if may_have_gaps and n_targets > 1 and not basis.field:
+        pilot = _solve_sample(plan, designer, fill_missing(basis, sample))
+    summary = blockwise.summarise(basis, data, pilot)
+    posterior = blockwise.solve(basis, penalty, summary)
+    if not blockwise.is_trustworthy(basis, posterior, summary):
+        solving.warn_ill_conditioned()
+
+    judged = basis, posterior
+    if _method(designer) == "ols":
+        basis.selection_errors = blockwise.nested_errors(basis, penalty, summary)
+        if brief.held_out.any() and not brief.held_out.all():
+            # Every row helped to choose the centres, so judge a twin that some had no say in.
+            rows = brief.rows.take(~brief.held_out)
+            twin = designer.plan(brief._replace(rows=rows, serials=brief.serials[: rows.size]))
+            judged = twin.basis, _solve_sample(twin, designer, brief.rows)
+    judges = _judges(plan, designer, brief, sample, _MOST_JUDGES)
+    errors = validation.of_least_squares(*judged, judges, sample.w.mean())
+    return _Fitted(posterior, summary.mass, errors)
+
+
+def _solve_sample(plan: Plan, designer: Designer, rows: Rows) -> Posterior:
+    penalty = designer.penalty(plan.ridge, rows.y.shape[1])
+    return blockwise.solve(plan.basis, penalty, blockwise.summarise(plan.basis, Dataset(rows)))
+
+
+def _fit_exactly(plan: Plan, designer: Designer, brief: Brief, sample: Rows, rows: Rows) -> _Fitted:
+    basis, penalty = plan.basis, designer.penalty(plan.ridge, rows.y.shape[1])
+    merged = _at_centers(basis, _completed(rows, designer, brief.columns, brief.random))
+    affordable = max(_FEWEST_JUDGES, int(_JUDGING_WORK / basis.n_weights**2))
+    most = max(min(affordable, _MOST_JUDGES) // basis.n_components, 1)
+    judges = _judges(plan, designer, brief, sample, most)
+    centers = _center_numbers(basis, judges.x)
+    judged, places = np.unique(centers, return_inverse=True)
+    posterior, left_out = exact.fit(basis, penalty, merged, judged)
+    left_out = exact.LeftOut(left_out.errors[places], left_out.doubts[places])
+    errors = validation.of_exact_solve(judges, merged.take(centers), left_out, rows.w.mean())
+    return _Fitted(posterior, rows.w.sum(), errors)
+
+
+def _center_numbers(basis: Basis, x: Array) -> Indices:
+    """For rows that each lie at a centre, which one."""
+    return distinct_rows(np.vstack([basis.points, x[:, basis.features]]))[1][basis.count :]
 
 
 def _at_centers(basis: Basis, rows: Rows) -> Rows:
     """One row for each centre, in order: the weighted mean of the rows that lie there."""
-    points = np.vstack([basis.points, rows.x[:, basis.features]])
-    labels = distinct_rows(points)[1][basis.count :]
-    present = rows.w[:, None] * ~np.isnan(rows.y)
-    sums, totals = np.zeros((2, basis.count, rows.y.shape[1]))
-    np.add.at(sums, labels, present * np.nan_to_num(rows.y))
-    np.add.at(totals, labels, present)
+    centers, present = _center_numbers(basis, rows.x), rows.w[:, None] * ~np.isnan(rows.y)
+    sums, masses = totals(centers, present * np.nan_to_num(rows.y)), totals(centers, present)
     x = np.empty((basis.count, rows.x.shape[1]))
-    x[labels] = rows.x
-    y = np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0)
-    return Rows(x, y, np.bincount(labels, rows.w))
+    x[centers] = rows.x
+    y = np.divide(sums, masses, out=np.full_like(sums, np.nan), where=masses > 0)
+    return Rows(x, y, totals(centers, rows.w))
 
 
-def _summarise(
-    basis: Basis, offset: Array, pilot: Posterior | None, rows: Rows
-) -> tuple[Array, float]:
-    """The triangular factor of the rows' [design, targets], and their weight."""
-    basis = basis.borrow()
-    if pilot is not None and (missing := np.isnan(rows.y)).any():
-        rows = rows._replace(y=np.where(missing, estimates(basis, pilot, rows.x), rows.y))
-    matrix, y, _ = solving.weighted_system(basis, rows, offset)
-    return solving.triangle(np.hstack([matrix, y])), rows.w.sum()
-
-
-def _combine(a: tuple[Array, float], b: tuple[Array, float]) -> tuple[Array, float]:
-    return solving.triangle(np.vstack([a[0], b[0]])), a[1] + b[1]
-
-
-def _solve_rows(
-    basis: Basis, penalty: Penalty, data: Dataset, pilot: Posterior | None
-) -> tuple[Posterior, float]:
-    """Least squares on every row, a block at a time. `pilot` stands in for missing targets."""
-    offset = solving.target_offset(basis, data.at_hand)
-    factor, mass = data.reduce(functools.partial(_summarise, basis, offset, pilot), _combine)
-    posterior = solving.solve(basis, penalty, factor, offset)
-    size = basis.n_weights
-    if penalty.ridge == 0 and not basis.is_kernel:
-        posterior.weights = _pseudoinverse(basis, factor, offset, data.n_rows).T
-    rounding = (
-        np.finfo(float).eps
-        * np.abs(factor[:, :size])
-        @ np.abs(_less_offset(basis, posterior, offset))
-    )
-    if (
-        np.linalg.norm(rounding)
-        > 1e-6 * np.linalg.norm(factor[:, size:]) + 1e-14 * mass**0.5 * np.abs(offset).max()
-    ):
-        exact.warn_ill_conditioned()
-    return posterior, mass
-
-
-def _less_offset(basis: Basis, posterior: Posterior, offset: Array) -> Array:
-    return solving.add_offset(basis, solving.weights_of(basis, posterior), -offset)
-
-
-def _pseudoinverse(basis: Basis, factor: Array, offset: Array, n_rows: int) -> Array:
-    """The least-squares weights that are shortest when the tail is written in the data's units."""
-    size = basis.n_weights
-    left, singular, right = np.linalg.svd(factor[:, :size])
-    rank = np.count_nonzero(
-        singular > np.finfo(float).eps * max(n_rows, size) * singular.max(initial=0)
-    )
-    weights = right[:rank].T @ (left[:, :rank].T @ factor[:, size:] / singular[:rank, None])
-    weights, free = solving.add_offset(basis, weights, offset), right[rank:].T
-    to_raw = np.eye(size)
-    if basis.tail > CONSTANT_TAIL:
-        to_raw[0, 1 : basis.n_tail] = -basis.shift * basis.tail_scale
-        to_raw[1 : basis.n_tail] *= basis.tail_scale[:, None]
-    return weights - free @ np.linalg.lstsq(to_raw @ free, to_raw @ weights)[0]
-
-
-def _leave_one_out(basis: Basis, posterior: Posterior, rows: Rows, mean_weight: float) -> Array:
-    """Each row's error had it been left out, over the root of its variance in units of the noise."""
-    matrix, shape = design(basis, rows.x), (rows.size, -1)
-    root = solving.covariance_root(posterior, basis.n_weights, len(posterior.upper) - 1)
-    leverage = np.sum((matrix @ root) ** 2, axis=1).reshape(shape)
-    unexplained = np.maximum(1.0 - rows.w[:, None] * leverage, 1e-9)
-    doubt = leverage / unexplained
-    if basis.is_kernel:
-        doubt += (
-            solving.unexplained_prior(basis, posterior, rows.x, matrix).reshape(shape)
-            / posterior.ridge
-        )
-    residuals = rows.y - (matrix @ solving.weights_of(basis, posterior)).reshape(shape)
-    return residuals / unexplained / np.sqrt(1.0 + mean_weight * doubt)
-
-
-def _keep_sample(
-    model: Expansion, data: Dataset, rows: Rows, serials: Array, random: np.random.Generator
-) -> None:
-    if rows.size < min(data.at_hand.size, model.sample.limit):  # a kernel with a very large budget
-        rows = data.at_hand.at_most(model.sample.limit, random)
-        serials = np.arange(1.0, rows.size + 1)
-    kept = np.sort(random.permutation(rows.size)[: model.sample.limit])
-    sample = model.sample.resized(slots=min(len(kept) + 1, model.sample.limit))
-    sample.count, sample.offered, sample.serial = len(kept), data.n_rows, data.n_rows
-    sample.x[: len(kept)], sample.y[: len(kept)], sample.w[: len(kept)] = rows.take(kept)
-    sample.born[: len(kept)] = serials[kept]
+def _keep_sample(model: Expansion, data: Dataset, rows: Rows, random: np.random.Generator) -> None:
+    """Keep rows for later rebuilds, under the serial numbers that held them out of this design."""
+    limit = model.sample.limit
+    if rows.size < min(data.at_hand.size, limit):  # a kernel with a very large budget
+        rows = data.at_hand.at_most(limit, random)
+    kept = np.sort(random.permutation(rows.size)[:limit])
+    count = len(kept)
+    sample = model.sample.resized(slots=min(count + 1, limit))
+    sample.count, sample.offered, sample.serial = count, data.n_rows, data.n_rows
+    sample.x[:count], sample.y[:count], sample.w[:count] = rows.take(kept)
+    sample.born[:count] = kept + 1.0
     model.sample, model.last_x = sample, rows.x[-1]

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrbf.basis import state as kinds
 from streamrbf.basis.functions import fill_design
@@ -14,6 +15,7 @@ from streamrbf.basis.state import Basis
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
+Indices = NDArray[np.intp]
 Result = TypeVar("Result")
 
 # Work that yields between short slices, so that a stream can spread it over its next rows.
@@ -43,12 +45,12 @@ class Form(NamedTuple):
 class Frame(NamedTuple):
     """The features in use, with the shift and scale that standardise them."""
 
-    columns: np.ndarray
+    columns: Indices
     shift: Array
     scale: Array  # one over the deviation; 0 for a constant
 
     @staticmethod
-    def of(x: Array, weights: Array, columns: np.ndarray) -> Frame:
+    def of(x: Array, weights: Array, columns: Indices) -> Frame:
         x = x[:, columns]
         # Measured from a row, so that a constant column has no deviation from rounding.
         shift = x[0] + weights @ (x - x[0]) / weights.sum()
@@ -56,10 +58,35 @@ class Frame(NamedTuple):
         return Frame(columns, shift, (deviation > 1e-145) / np.maximum(deviation, 1e-145))
 
     def varying(self) -> Frame:
-        return Frame(*(values[self.scale > 0] for values in self))
+        varies = self.scale > 0
+        return Frame(self.columns[varies], self.shift[varies], self.scale[varies])
 
     def standardise(self, x: Array) -> Array:
         return (x[:, self.columns] - self.shift) * self.scale
+
+
+class Space(NamedTuple):
+    """Where distances are measured: the frame's features, under a (coordinates, inputs) metric."""
+
+    frame: Frame
+    metric: Array
+
+    @staticmethod
+    def of(basis: Basis) -> Space:
+        return Space(Frame(basis.features, basis.shift, basis.tail_scale), basis.metric)
+
+    def points(self, x: Array) -> Array:
+        return x[:, self.frame.columns]
+
+    def positions(self, points: Array) -> Array:
+        return (points - self.frame.shift) @ self.metric.T
+
+
+def totals(labels: Indices, values: Array) -> Array:
+    """The sum of the rows of `values` that have each label."""
+    sums = np.zeros((labels.max() + 1, *values.shape[1:]))
+    np.add.at(sums, labels, values)
+    return sums
 
 
 def make_basis(
@@ -75,7 +102,7 @@ def make_basis(
     )
     for name, value in form._asdict().items():
         setattr(basis, name, value)
-    basis.columns, basis.shift, basis.tail_scale = frame
+    basis.columns[:], basis.shift, basis.tail_scale = frame
     basis.metric, basis.points, basis.count = metric, points, len(points)
     basis.centers = metric @ (points - frame.shift).T
     basis.rates[:] = rates
@@ -84,7 +111,10 @@ def make_basis(
 
 
 def design_and_nearest(basis: Basis, x: Array, skipped: int = 0) -> tuple[Array, Array]:
-    """The (rows · components, weights) design matrix, and each row's measure to its nearest centre."""
+    """The design matrix less its first `skipped` columns, and each row's s² to its nearest centre.
+
+    The matrix has a row for each component of each row of `x`, and a column for each weight.
+    """
     matrix = np.empty((len(x) * basis.n_components, basis.n_weights - skipped))
     nearest = np.empty(len(x))
     fill_design(basis, np.ascontiguousarray(x), skipped, matrix, nearest)
@@ -93,6 +123,25 @@ def design_and_nearest(basis: Basis, x: Array, skipped: int = 0) -> tuple[Array,
 
 def design(basis: Basis, x: Array, skipped: int = 0) -> Array:
     return design_and_nearest(basis, x, skipped)[0]
+
+
+def tail_design(basis: Basis, x: Array) -> Array:
+    bare = basis.borrow()
+    bare.count = 0
+    return design(bare, x)
+
+
+def center_design(basis: Basis, skipped: int = 0) -> Array:
+    """The design matrix of the basis's own centres."""
+    return design(basis, as_rows(basis, basis.points[: basis.count]), skipped)
+
+
+def self_similarities(basis: Basis, positions: Array) -> Array:
+    """`functions.self_similarity` at each position."""
+    if basis.shape == kinds.POLYNOMIAL:
+        return (basis.offset + basis.new_rate * np.sum(positions**2, axis=1)) ** basis.degree
+    directions = 1 if basis.field == kinds.CURL_FREE else basis.n_components - 1
+    return np.full(len(positions), 2.0 * basis.new_rate * directions if basis.field else 1.0)
 
 
 def as_rows(basis: Basis, points: Array) -> Array:
@@ -117,8 +166,8 @@ def penalty_root(basis: Basis) -> Array | None:
     """
     if not basis.is_kernel:
         return None
-    matrix = design(basis, as_rows(basis, basis.points[: basis.count]), basis.n_tail)
+    matrix = center_design(basis, basis.n_tail)
     nuggets = basis.nuggets[: basis.count]
     nuggets[nuggets == 0] = NUGGET * matrix.diagonal().max(initial=0.0) + 1e-100
     matrix[np.diag_indices_from(matrix)] += np.repeat(nuggets, basis.n_components)
-    return np.linalg.cholesky(matrix, upper=True)
+    return np.asarray(np.linalg.cholesky(matrix, upper=True), float)

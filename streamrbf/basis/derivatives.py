@@ -46,7 +46,7 @@ def _center_gradients(basis: Basis, offsets: Array, rates: Array) -> Array:
 
 
 def _field_jacobian(basis: Basis, offsets: Array, rates: Array, weights: Array) -> Array:
-    """Differentiates Σ r·k·(outer·δ(δ·a) + diagonal·a), where r = 2/width² and k is the Gaussian."""
+    """Differentiates Σ r·k·(outer·δ(δ·a) + diagonal·a), for r = 2/width² and the Gaussian k."""
     size, r = offsets.shape[1], 2.0 * rates
     squares = np.sum(offsets**2, axis=1, keepdims=True)
     along = np.sum(offsets * weights, axis=1, keepdims=True)

@@ -141,11 +141,8 @@ def activate(basis: Basis, x: Array) -> None:
 def self_similarity(basis: Basis) -> float:
     """A kernel's k(x, x) at the row last activated; for a field, each diagonal entry."""
     if basis.field:
-        return (
-            2.0
-            * basis.new_rate
-            * (1.0 if basis.field == kinds.CURL_FREE else len(basis.position) - 1.0)
-        )
+        directions = 1 if basis.field == kinds.CURL_FREE else len(basis.position) - 1
+        return 2.0 * basis.new_rate * directions
     if basis.shape != kinds.POLYNOMIAL:
         return 1.0
     square = 0.0

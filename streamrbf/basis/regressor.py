@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.basis import solving
 from streamrbf.basis.engine import BasisEngine
-from streamrbf.basis.state import LINEAR_TAIL
+from streamrbf.basis.state import LINEAR_TAIL, POLYNOMIAL, Basis, Posterior
 from streamrbf.columns import Name
 from streamrbf.model import Model
 from streamrbf.numerics.state import Array
@@ -18,14 +18,20 @@ from streamrbf.numerics.state import Array
 class BasisTable:
     """m centres over d features and D targets, in the data's units.
 
-    The function is Σⱼ weights[j]·φ(|metric @ (x − centers[j])| / widths[j]) + intercepts + slopes @ x.
-    For a field, φ is the matrix-valued kernel. A constant coupling is already in the weights.
+    With δⱼ = metric @ (x − centers[j]), the function is
+
+        Σⱼ weights[j]·φ(|δⱼ| / widths[j]) + intercepts + slopes @ x
+
+    A kernel's φ is its k of δⱼ, and a field's is the matrix that multiplies weights[j]. The
+    polynomial and linear kernels take u = metric @ (x − origin) / width. A constant coupling is
+    already in the weights.
     """
 
     features: tuple[Name, ...]
     centers: Array  # (m, d)
     widths: Array  # (m,)
     metric: Array  # (k, d); the identity when the width or the centres were given
+    origin: Array  # (d,); it matters to the polynomial and linear kernels alone
     weights: Array  # (m, D)
     intercepts: Array  # (D,)
     slopes: Array  # (D, d)
@@ -42,31 +48,47 @@ class BasisModel(Model):
     def basis(self) -> BasisTable:
         """A copy of what was learned: centres, widths, metric, weights and tail."""
         with self._lock:
-            model, (n_features, n_targets) = self._engine.learner, self._engine.shape
-            basis, features, targets = model.basis, self._features.shown, self._targets.shown
-            solved = solving.weights_of(basis, model.posterior)
-            weights = np.zeros((basis.n_weights // basis.n_components, n_targets))
-            known = solved.shape[1] * basis.n_components
-            weights[:, :known] = solved.reshape(len(weights), known)
-            centers = np.tile(self._engine.stream.stand_ins(), (basis.count, 1))
-            centers[:, basis.features] = basis.points[: basis.count]
-            metric = np.zeros((len(basis.metric), n_features))
-            metric[:, basis.features] = basis.metric
-            if np.array_equal(metric, np.eye(n_features)):
+            engine, features, targets = self._engine, self._features.shown, self._targets.shown
+            basis, posterior = engine.learner.basis, engine.learner.posterior
+            n_features, n_targets = engine.shape
+
+            def widened(values: Array, fill: Array | float = 0.0) -> Array:
+                """Rows over the basis's inputs, as rows over every feature."""
+                wide = np.full((len(values), n_features), fill)
+                wide[:, basis.features] = values
+                return wide[:, features]
+
+            weights = _weights_by_target(basis, posterior, n_targets)[:, targets]
+            intercepts, slopes = _tail_in_data_units(basis, weights)
+            metric = widened(basis.metric)
+            if basis.field:  # its coordinates pair off with the targets
+                metric = metric[targets]
+            elif np.array_equal(basis.metric, np.eye(n_features)):
                 metric = metric[features]
-            intercepts = weights[0].copy() if basis.tail else np.zeros(n_targets)
-            slopes = np.zeros((n_targets, n_features))
-            if basis.tail == LINEAR_TAIL:
-                slopes[:, basis.features] = weights[1 : basis.n_tail].T * basis.tail_scale
-                intercepts -= slopes[:, basis.features] @ basis.shift
-            given = self._engine.designer.ridge
             return BasisTable(
                 features=self._input_names,
-                centers=centers[:, features],
+                centers=widened(basis.points[: basis.count], engine.stream.stand_ins()),
                 widths=basis.rates[: basis.count] ** -0.5,
-                metric=metric[:, features],
-                weights=weights[len(weights) - basis.count :, targets],
-                intercepts=intercepts[targets],
-                slopes=slopes[targets][:, features],
-                ridge=model.posterior.ridge if given is None else given,
+                metric=metric,
+                origin=widened(basis.shift[None])[0] * (basis.shape == POLYNOMIAL),
+                weights=weights[len(weights) - basis.count :],
+                intercepts=intercepts,
+                slopes=widened(slopes),
+                ridge=posterior.ridge if engine.designer.ridge is None else engine.designer.ridge,
             )
+
+
+def _weights_by_target(basis: Basis, posterior: Posterior, n_targets: int) -> Array:
+    """A row for each function of the tail, then for each centre. A target not yet learned has 0."""
+    known = len(posterior.weights) * basis.n_components
+    n_functions = basis.n_weights // basis.n_components
+    weights = solving.weights_of(basis, posterior).reshape(n_functions, known)
+    return np.pad(weights, ((0, 0), (0, n_targets - known)))
+
+
+def _tail_in_data_units(basis: Basis, weights: Array) -> tuple[Array, Array]:
+    """Intercepts, and (targets, inputs) slopes."""
+    slopes = np.zeros((weights.shape[1], len(basis.shift)))
+    if basis.tail == LINEAR_TAIL:
+        slopes = weights[1 : basis.n_tail].T * basis.tail_scale
+    return (weights[0] if basis.tail else 0.0) - slopes @ basis.shift, slopes

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import LinAlgWarning, lapack, solve_triangular
 
-from streamrbf.basis.building import Steps, design_and_nearest, equations, penalty_root
-from streamrbf.basis.state import CURL_FREE, LINEAR_TAIL, POLYNOMIAL, Basis, Posterior
+from streamrbf.basis.building import (
+    Space,
+    Steps,
+    design_and_nearest,
+    equations,
+    penalty_root,
+    self_similarities,
+)
+from streamrbf.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 FLAT_PRIOR = 1e-14  # the precision of a weight that is not penalised
+NO_STRENGTH = 1e-40  # stands for a coupling's eigenvalue of 0
+TRUSTED_ERROR = 1e-6  # a fit warns if rounding may reach this share of the targets' size
 _SLICE_WORK = 3e7  # multiplications in one slice of a rebuild: about a millisecond
 
 
@@ -30,14 +40,12 @@ class Penalty(NamedTuple):
             return np.zeros(0), np.zeros((0, 0))
         strengths, rotation = np.linalg.eigh(self.coupling)
         negligible = strengths <= 1e-13 * strengths.max()
-        return np.where(negligible, 1e-40, strengths), rotation
+        return np.where(negligible, NO_STRENGTH, strengths), rotation
 
     def root(self, basis: Basis, kernel_root: Array | None, strength: float = 1.0) -> Array:
         """The upper triangular R for which the penalty is |R·weights|²."""
         n_tail, scale = basis.n_tail, np.sqrt(max(self.ridge, FLAT_PRIOR) / strength)
-        root = np.diag(
-            np.r_[np.full(n_tail, FLAT_PRIOR**0.5), np.full(basis.n_weights - n_tail, scale)]
-        )
+        root = np.diag(np.where(np.arange(basis.n_weights) < n_tail, FLAT_PRIOR**0.5, scale))
         if basis.tail == LINEAR_TAIL:
             root[range(1, n_tail), range(1, n_tail)] = self.on_slopes**0.5
         if kernel_root is not None:
@@ -53,16 +61,26 @@ class Normal(NamedTuple):
     offset: Array
 
 
+def warn_ill_conditioned() -> None:
+    warnings.warn(
+        "the linear system is too ill-conditioned to trust: use a smaller width or a larger ridge",
+        LinAlgWarning,
+        stacklevel=2,
+    )
+
+
 def slices(n_rows: int, n_weights: int) -> list[slice]:
+    """Blocks of rows, each about one slice of work."""
     return threads.blocks(n_rows, max(64, int(_SLICE_WORK / (n_weights + 30) ** 2)))
 
 
 def target_offset(basis: Basis, rows: Rows) -> Array:
     """The targets' means if the tail can give them back, else zeros."""
     weights = rows.w[:, None] * ~np.isnan(rows.y)
-    first = np.nan_to_num(np.fmin.reduce(rows.y))
-    rest = np.nansum(weights * (rows.y - first), axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
-    return (first + rest) * bool(basis.tail)
+    # Measured from the lowest, so that a constant target has no deviation from rounding.
+    lowest = np.nan_to_num(np.fmin.reduce(rows.y))
+    rest = np.nansum(weights * (rows.y - lowest), axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    return (lowest + rest) * bool(basis.tail)
 
 
 def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Array, Array]:
@@ -133,6 +151,7 @@ def weights_of(basis: Basis, posterior: Posterior) -> Array:
 
 
 def add_offset(basis: Basis, weights: Array, offset: Array) -> Array:
+    """Raise each target's intercept, in place."""
     if basis.tail:
         weights[: basis.n_components] += offset.reshape(basis.n_components, -1)
     return weights
@@ -145,42 +164,49 @@ def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Ar
     [design, targets], which does not square the condition number.
     """
     strengths, rotation = penalty.latents()
-    size, kernel_root = basis.n_weights, penalty_root(basis)
-    roots, solutions = [], []
-    for factor, strength in enumerate(strengths if len(strengths) else [1.0]):
+    kernel_root, roots, solutions = penalty_root(basis), [], []
+    for strength in strengths if len(strengths) else [1.0]:
         prior = penalty.root(basis, kernel_root, strength)
         if isinstance(statistics, Normal):
-            information = statistics.gram + (prior.T @ prior if basis.is_kernel else prior**2)
-            information[np.diag_indices(size)] *= 1 + 1e-12  # more than rounding can take away
-            root = np.linalg.cholesky(information, upper=True)
-            reduced = solve_triangular(root, statistics.cross, trans="T", check_finite=False)
+            root, reduced = _penalised_normal(prior, statistics, is_diagonal=not basis.is_kernel)
         else:
-            padded = np.pad(prior, ((0, 0), (0, statistics.shape[1] - size)))
-            joint = triangle(np.vstack([padded, statistics]))
-            root, reduced = joint[:size, :size], joint[:size, size:]
-        solution = solve_triangular(root, reduced, check_finite=False)
+            root, reduced = penalised(prior, statistics)
         roots.append(root)
-        solutions.append(
-            solution @ np.outer(rotation[:, factor], rotation[:, factor])
-            if len(strengths)
-            else solution
-        )
-    return assemble(basis, penalty, add_offset(basis, sum(solutions), offset), roots, kernel_root)
+        solutions.append(solve_triangular(root, reduced, check_finite=False))
+    weights = solutions[0]
+    if len(strengths):  # each latent target takes the solution for its own strength
+        weights = np.einsum("lwt,tl->wl", solutions, rotation) @ rotation.T
+    return assemble(basis, penalty, add_offset(basis, weights, offset), roots, kernel_root)
+
+
+def penalised(prior: Array, factor: Array) -> tuple[Array, Array]:
+    """The triangular R and the z for which R·weights = z, from the factor of [design, targets]."""
+    size = len(prior)
+    joint = triangle(np.vstack([np.pad(prior, ((0, 0), (0, factor.shape[1] - size))), factor]))
+    return joint[:size, :size], joint[:size, size:]
+
+
+def _penalised_normal(prior: Array, normal: Normal, is_diagonal: bool) -> tuple[Array, Array]:
+    """As `penalised`, from the normal equations."""
+    information = normal.gram + (prior**2 if is_diagonal else prior.T @ prior)
+    information[np.diag_indices_from(prior)] *= 1 + 1e-12  # more than rounding can take away
+    root = np.asarray(np.linalg.cholesky(information, upper=True), float)
+    return root, solve_triangular(root, normal.cross, trans="T", check_finite=False)
+
+
+def extended(root: Array, rows: Array, n_triangular: int = 0) -> Array:
+    """The triangular factor of `root` over `rows`, of which the last `n_triangular` are so too."""
+    return np.triu(lapack.dtpqrt(n_triangular, min(len(root), 32), root, rows)[0])
 
 
 def triangle(matrix: Array) -> Array:
     """The R of a QR factorisation."""
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def unexplained_prior(basis: Basis, posterior: Posterior, x: Array, matrix: Array) -> Array:
     """A kernel's k(x, x) − kᵀK⁻¹k, for each row of the design `matrix` of `x`."""
-    size, count = basis.n_weights, basis.n_components
+    size, space = basis.n_weights, Space.of(basis)
+    own = np.repeat(self_similarities(basis, space.positions(space.points(x))), basis.n_components)
     projected = matrix + matrix @ posterior.prior_upper[0, :size, :size].T
-    own = np.ones(len(matrix))
-    if basis.field:
-        own *= 2.0 * basis.new_rate * (1 if basis.field == CURL_FREE else count - 1)
-    elif basis.shape == POLYNOMIAL:
-        squares = np.sum(((x[:, basis.features] - basis.shift) @ basis.metric.T) ** 2, axis=1)
-        own = (basis.offset + basis.new_rate * squares) ** basis.degree
     return np.maximum(own - projected**2 @ posterior.prior_diagonal[0, :size], 0.0)

@@ -18,9 +18,8 @@ def field_of(coupling: Any) -> int:
 
 def is_positive_semidefinite(matrix: Array) -> bool:
     size = np.abs(matrix).max()
-    is_symmetric = matrix.shape == matrix.T.shape and np.allclose(
-        matrix, matrix.T, atol=1e-12 * size
-    )
+    is_square = matrix.shape == matrix.T.shape
+    is_symmetric = is_square and np.abs(matrix - matrix.T).max() <= 1e-10 * size
     return bool(is_symmetric and size > 0 and np.linalg.eigvalsh(matrix)[0] >= -1e-10 * size)
 
 
@@ -30,7 +29,8 @@ def check(coupling: Any, omega: float | None, n_features: int, n_targets: int) -
         if len(coupling) != n_targets:
             raise ValueError(
                 f"the coupling matrix is {len(coupling)} × {len(coupling)}, but there are "
-                f"{n_targets} targets: it needs a row for each, and the first row learned needs them all"
+                f"{n_targets} targets: it needs a row for each, and the first row learned "
+                "must hold them all"
             )
     elif coupling in FIELDS and not 2 <= n_features == n_targets:
         raise ValueError(
@@ -50,7 +50,7 @@ def matrix(coupling: Any, omega: float | None, n_targets: int) -> Array | None:
         return np.array(coupling, float)
     if coupling == "shared":
         return np.ones((n_targets, n_targets))
+    if coupling != "mixed" or omega == 0:
+        return None
     omega = 0.5 / n_targets if omega is None else omega
-    if coupling == "mixed" and omega > 0:
-        return omega + (1.0 - omega * n_targets) * np.eye(n_targets)
-    return None
+    return omega + (1.0 - omega * n_targets) * np.eye(n_targets)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from streamrbf import parameters
 from streamrbf.basis.designer import DEFAULT_BUDGET
 from streamrbf.basis.regressor import BasisModel
-from streamrbf.columns import Name
+from streamrbf.columns import Columns, Name
 from streamrbf.kernel import couplings
 from streamrbf.kernel.designer import KernelEngine
 from streamrbf.protocols import MultiTarget, SingleTarget
@@ -20,10 +20,6 @@ _AXES = parameters.Kind(
     "a dict that pairs each feature with its own target",
     lambda axes: isinstance(axes, Mapping) and 2 <= len(axes) == len(set(axes.values())),
 )
-
-
-def _arguments(names: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in names.items() if name != "self"}
 
 
 class _Kernel(BasisModel):
@@ -89,7 +85,22 @@ class KernelRegressor(_Kernel, SingleTarget):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(**_arguments(locals()))
+        self._configure(
+            kernel=kernel,
+            width=width,
+            ridge=ridge,
+            tail=tail,
+            budget=budget,
+            degree=degree,
+            offset=offset,
+            period=period,
+            forgetting_factor=forgetting_factor,
+            track_level=track_level,
+            absent=absent,
+            categorical=categorical,
+            ignore=ignore,
+            seed=seed,
+        )
 
 
 class MultiKernelRegressor(_Kernel, MultiTarget):
@@ -132,7 +143,25 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(**_arguments(locals()))
+        self._configure(
+            coupling=coupling,
+            omega=omega,
+            axes=axes,
+            kernel=kernel,
+            width=width,
+            ridge=ridge,
+            tail=tail,
+            budget=budget,
+            degree=degree,
+            offset=offset,
+            period=period,
+            forgetting_factor=forgetting_factor,
+            track_level=track_level,
+            absent=absent,
+            categorical=categorical,
+            ignore=ignore,
+            seed=seed,
+        )
 
     def _check_together(self) -> None:
         if couplings.field_of(self.coupling):
@@ -144,14 +173,24 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
             raise ValueError("axes applies only to the couplings 'divergence_free' and 'curl_free'")
 
     def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
-        if self.axes is None:
-            ordered = super()._first_order(features, targets)
-            return ordered if isinstance(self.coupling, str) else (ordered[0], targets)
-        stray = [n for n in features if n not in self.axes] + [
-            n for n in targets if n not in self.axes.values()
-        ]
-        if stray:
-            raise ValueError(
-                f"axes does not pair {stray}: a field has only the columns in {self.axes}"
-            )
-        return list(self.axes), list(self.axes.values())
+        if self.axes is not None:
+            return list(self.axes), list(self.axes.values())
+        ordered = super()._first_order(features, targets)
+        return ordered if isinstance(self.coupling, str) else (ordered[0], targets)
+
+    def _plan_columns(
+        self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
+    ) -> tuple[Columns, Columns]:
+        """A field's axes are fixed by `axes`, or else by its first row."""
+        axes = self.axes
+        if couplings.field_of(self.coupling) and self._targets and not afresh:
+            axes = dict(zip(self._features.names, self._targets.names, strict=True))
+        if axes is not None:
+            stray = [name for name in features if name not in axes]
+            stray += [name for name in targets if name not in axes.values()]
+            if stray:
+                raise ValueError(
+                    f"this {self.coupling} field has the axes {dict(axes)}, which leave no place "
+                    f"for {stray}: drop those columns, or list the features in `ignore`"
+                )
+        return super()._plan_columns(features, targets, afresh)

@@ -27,17 +27,17 @@ def _routine(name: str, n_arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 
-def _call(name: str, *arguments: Any) -> None:
-    def pointer(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return value.ctypes.data
-        if isinstance(value, bytes):
-            return value
-        return ctypes.byref(
-            ctypes.c_int(value) if isinstance(value, int) else ctypes.c_double(value)
-        )
+def _pointer(value: np.ndarray | bytes | int | float) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.ctypes.data
+    if isinstance(value, bytes):
+        return value
+    return ctypes.byref(ctypes.c_int(value) if isinstance(value, int) else ctypes.c_double(value))
 
-    _routine(name, len(arguments))(*map(pointer, arguments))
+
+def _call(name: str, *arguments: np.ndarray | bytes | int | float) -> None:
+    """Call a Fortran routine, which takes every argument by reference."""
+    _routine(name, len(arguments))(*map(_pointer, arguments))
 
 
 def cholesky(matrix: Array) -> bool:
@@ -59,11 +59,13 @@ def cholesky(matrix: Array) -> bool:
 
 
 def _solve_tile(panel: Array, pivot: slice, tile: slice) -> None:
+    """Finish one tile of the rows of R that the pivot tile heads."""
     (size, n), width = panel.shape, tile.stop - tile.start
     _call("dtrsm", b"R", b"L", b"T", b"N", width, size, 1.0, panel[:, pivot], n, panel[:, tile], n)
 
 
 def _update_rows(matrix: Array, panel: Array, tile: slice) -> None:
+    """Take the finished rows' share out of a later band of rows, from the diagonal on."""
     (size, n), height = panel.shape, tile.stop - tile.start
     own, rest = panel[:, tile], slice(tile.stop, n)
     _call("dsyrk", b"L", b"N", height, size, -1.0, own, n, 1.0, matrix[tile, tile], n)

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from streamrbf import limits
-from streamrbf.basis import state as kinds
-from streamrbf.basis.building import Form, Frame, Steps, design, finish, make_basis
+from streamrbf.basis.building import Form, Frame, Space, Steps, finish, make_basis
 from streamrbf.basis.designer import (
     Brief,
     Design,
     Designer,
     Plan,
-    distinct_rows,
     metric_draft_size,
     plain_metric,
     supported_centers,
@@ -24,32 +22,42 @@ from streamrbf.basis.designer import (
 )
 from streamrbf.basis.drafting import draw
 from streamrbf.basis.engine import BasisEngine
-from streamrbf.basis.scoring import score
-from streamrbf.basis.state import Basis, Draft
-from streamrbf.numerics import clustering
+from streamrbf.basis.points import weighted_points
+from streamrbf.basis.scoring import Score, score
+from streamrbf.basis.state import SHAPES, Basis, Draft
 from streamrbf.numerics.state import Array
-from streamrbf.rbf import centers, widths
-from streamrbf.stream.dataset import Dataset
+from streamrbf.rbf import centers, interpolation, optimization, selection, widths
+from streamrbf.stream.dataset import Dataset, Rows
 
 TAILS = ("none", "constant", "linear")
-_SCALE_FREE = (kinds.CUBIC, kinds.THIN_PLATE, kinds.IDENTITY)
-_OLS_CANDIDATES = {True: 2000, False: 400}  # in a fit, and on a stream
-_WIDTH_SEARCH_POINTS = 300
+_FEWEST_TO_HOLD_OUT = 20
+
+# The effort in a fit, and in a rebuild or a trial.
+_THOROUGH = {"candidates": 2000, "rows": 4096, "descent_steps": 200, "k_means_slices": 6}
+_QUICK = {"candidates": 400, "rows": 1024, "descent_steps": 40, "k_means_slices": 1}
+
+
+def _effort(brief: Brief) -> dict[str, int]:
+    return _THOROUGH if brief.thorough else _QUICK
+
+
+def _training_rows(brief: Brief) -> Rows:
+    """Rows whose targets may place the centres, which leaves the others fit to judge them."""
+    rows = brief.rows
+    if np.count_nonzero(~brief.held_out) >= _FEWEST_TO_HOLD_OUT:
+        rows = rows.take(~brief.held_out)
+    return rows.at_most(_effort(brief)["rows"], brief.random)
 
 
 class RBFDesigner(Designer):
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         super().__init__(parameters)
-        self.form = Form(
-            kinds.SHAPES.index(parameters["transfer"]), TAILS.index(parameters["tail"])
-        )
-        self.method, self.width, self.n_centers = (
-            parameters[n] for n in ("centers", "width", "n_centers")
-        )
-        self.given = None
+        self.form = Form(SHAPES.index(parameters["transfer"]), TAILS.index(parameters["tail"]))
+        self.width, self.n_centers = parameters["width"], parameters["n_centers"]
+        self.tunes_width = isinstance(self.width, str) and self.width == "auto"
+        self.method, self.given = parameters["centers"], None
         if not isinstance(self.method, str):
             self.method, self.given = "given", np.array(self.method, float)
-        self.tunes_width = isinstance(self.width, str) and self.width == "auto"
 
     @property
     def is_textbook(self) -> bool:
@@ -63,183 +71,146 @@ class RBFDesigner(Designer):
     def fixed_basis(self, n_features: int) -> Basis | None:
         if self.given is None or self.tunes_width or self.ridge is None:
             return None
-        x = np.pad(self.given, ((0, 0), (0, n_features - self.given.shape[1])))
-        frame = Frame.of(x, np.ones(len(x)), np.arange(n_features))
-        return self._basis(*self._raw(frame), x, 1.0)
+        points = np.pad(self.given, ((0, 0), (0, n_features - self.given.shape[1])))
+        frame = Frame.of(points, np.ones(len(points)), np.arange(n_features))
+        return self._basis(self._space(frame), points)
 
-    def _raw(self, frame: Frame) -> tuple[Frame, Array]:
-        """Distances in the data's units. Features that given centres lack serve the tail alone."""
+    def _space(self, frame: Frame, draft: Draft | None = None) -> Space:
+        if not self.is_textbook:
+            metric = plain_metric(frame) if draft is None else draft.metric[:, frame.columns]
+            return Space(frame, metric)
+        # The data's units. Features that given centres lack serve the tail alone.
         size = len(frame.columns) if self.given is None else self.given.shape[1]
-        return frame._replace(scale=np.where(frame.scale > 0, frame.scale, 1.0)), np.eye(
-            size, len(frame.columns)
-        )
+        scale = np.where(frame.scale > 0, frame.scale, 1.0)
+        return Space(frame._replace(scale=scale), np.eye(size, len(frame.columns)))
 
-    def _basis(self, frame: Frame, metric: Array, points: Array, rate: float) -> Basis:
-        """The basis with the widths that the `width` parameter asks for; `rate` serves "auto"."""
-        rates: Array | float = rate
-        if not isinstance(self.width, str):
-            rates = np.asarray(self.width, float) ** -2.0
-        elif not self.tunes_width and len(points):
-            rule = widths.max_distance if self.width == "max_distance" else widths.neighbors
-            rates = rule(points @ metric.T) ** -2.0
-        return make_basis(self.form, frame, metric, points, rates)
+    def _basis(self, space: Space, points: Array, tuned_rate: float = 1.0) -> Basis:
+        rates = widths.rates(self.width, space.positions(points), tuned_rate)
+        return make_basis(self.form, *space, points, rates)
 
-    def _place(
-        self, brief: Brief, frame: Frame, metric: Array, rate: float
-    ) -> Steps[tuple[Array, list[float]]]:
-        """Centres in the data's units, and for "ols" the error after each."""
-        x, rows = brief.rows.x[:, frame.columns], brief.rows
-        if self.given is not None:
-            points = np.tile(frame.shift, (len(self.given), 1))
-            points[:, : self.given.shape[1]] = self.given
-            return points, []
-        first, labels = distinct_rows(x)
-        x, odds = x[first], np.bincount(labels, rows.w)
-        count = (
-            supported_centers(brief, self.n_centers) if self.method == "auto" else self.n_centers
-        )
+    # A design: tune the metric, width and ridge on first centres, then refine those.
+
+    def design(self, brief: Brief) -> Steps[Design]:
+        frame = Frame.of(brief.rows.x, brief.rows.w, brief.columns)
+        if self.is_textbook:
+            make = yield from self._bases(brief, frame, None)
+            found = yield from self.tune_plain(make, brief, self.tunes_width)
+        else:
+            frame, is_auto = frame.varying(), self.method == "auto"
+            size = supported_centers(brief, self.n_centers) if is_auto else metric_draft_size(brief)
+            bases = functools.partial(self._bases, brief, frame)
+            found = yield from self.tune_with_draft(brief, frame, size, is_auto, bases)
         if self.method == "ols":
-            x = x[
-                np.sort(draw(odds, max(_OLS_CANDIDATES[brief.thorough], 2 * count), brief.random))
-            ]
-            # A rule gives the width for as many centres as will be chosen, not for all candidates.
-            guide = self._basis(frame, metric, x[draw(np.ones(len(x)), count, brief.random)], rate)
-            candidates = make_basis(self.form, frame, metric, x, float(np.median(guide.rates)))
-            goal = self.parameters["error_goal"]
-            chosen, errors = yield from centers.orthogonal_least_squares(
-                candidates, rows, count, goal
-            )
-            return x[chosen], errors
-        if len(x) <= count:
-            return x, []
-        if self.method == "random" or (self.method == "auto" and self.tunes_width):
-            return x[draw(odds, count, brief.random)], []
-        positions = (x - frame.shift) @ metric.T
-        seeds = positions[clustering.spread_out(positions, count, odds, brief.random)]
-        for _ in range(6 if brief.thorough else 1):
-            yield
-            seeds = clustering.k_means(positions, seeds, odds, iterations=4)
-        # The metric may have no inverse, so the means are taken again in the data's units.
-        nearest = clustering.squared_distances(positions, seeds).argmin(axis=1)
-        shares = (nearest == np.unique(nearest)[:, None]) * odds
-        return frame.shift + shares @ (x - frame.shift) / shares.sum(axis=1, keepdims=True), []
+            return found._replace(score=(yield from self._selected(brief, found.score)))
+        if self.method == "optimize":
+            return found._replace(score=(yield from self._optimized(brief, found.score)))
+        return found
 
     def _bases(
         self, brief: Brief, frame: Frame, draft: Draft | None
     ) -> Steps[Callable[[float], Basis]]:
-        if self.is_textbook:
-            frame, metric = self._raw(frame)
-        else:
-            metric = plain_metric(frame) if draft is None else draft.metric[:, frame.columns]
+        """The basis as a function of the factor on 1/width²."""
+        space = self._space(frame, draft)
         if draft is not None and self.method == "auto":
-            points, rates = draft.points[:, frame.columns], np.exp(draft.log_rates)
-            return lambda rate: make_basis(self.form, frame, metric, points, rate * rates)
-        unit = typical_rate(brief.rows.x[:, frame.columns] @ metric.T) if draft is None else 1.0
-        start = brief.draft.plain_rate if draft is None else draft.rate
-        placed = (
-            None
-            if self.method == "ols" and brief.thorough
-            else (yield from self._place(brief, frame, metric, start * unit))
-        )
+            own_points, own_rates = space.points(draft.points), np.exp(draft.log_rates)
+            return lambda rate: make_basis(self.form, *space, own_points, rate * own_rates)
+        unit = typical_rate(space.positions(space.points(brief.rows.x))) if draft is None else 1.0
+        if self.method == "ols":
+            rows, goal = _training_rows(brief), self.parameters["error_goal"]
+            candidates = self._candidates(space, rows, _QUICK["candidates"], brief.random)
 
-        def make(rate: float) -> Basis:
-            points, errors = placed or finish(self._place(brief, frame, metric, rate * unit))
-            basis = self._basis(frame, metric, points, rate * unit)
-            basis.selection_errors[: len(errors)] = errors
-            return basis
+            def select(rate: float) -> Steps[Array]:
+                return selection.select(candidates(rate * unit), rows, self.n_centers, goal)
 
-        return make
-
-    def design(self, brief: Brief) -> Steps[Design]:
-        frame = Frame.of(brief.rows.x, brief.rows.w, brief.columns)
-        if not self.is_textbook:
-            frame, is_auto = frame.varying(), self.method == "auto"
-            count = (
-                supported_centers(brief, self.n_centers) if is_auto else metric_draft_size(brief)
-            )
-            bases = functools.partial(self._bases, brief, frame)
-            found = yield from self.tune_with_draft(brief, frame, count, is_auto, bases)
+            if brief.thorough:  # the best centres depend on the width
+                return lambda rate: self._basis(space, finish(select(rate)), rate * unit)
+            points = yield from select(brief.draft.plain_rate if draft is None else draft.rate)
         else:
-            make = yield from self._bases(brief, frame, None)
-            found = yield from self.tune_plain(make, brief, self.tunes_width)
-        if self.method != "optimize":
-            return found
-        rows = brief.rows.take(~brief.held_out) if brief.rows.size >= 20 else brief.rows
-        rows = rows.at_most(4096 if brief.thorough else 1024, brief.random)
+            points = yield from self._place(brief, space)
+        return lambda rate: self._basis(space, points, rate * unit)
+
+    def _place(self, brief: Brief, space: Space) -> Steps[Array]:
+        """Centres that do not depend on the targets."""
+        if self.given is not None:
+            points = np.tile(space.frame.shift, (len(self.given), 1))
+            points[:, : self.given.shape[1]] = self.given
+            return points
+        points, odds = weighted_points(space, brief.rows)
+        is_auto = self.method == "auto"
+        count = supported_centers(brief, self.n_centers) if is_auto else self.n_centers
+        if len(points) <= count:
+            return points
+        if self.method == "random" or (is_auto and self.tunes_width):
+            return points[draw(odds, count, brief.random)]
+        slices = _effort(brief)["k_means_slices"]
+        return (yield from centers.k_means(space, points, odds, count, slices, brief.random))
+
+    def _candidates(
+        self, space: Space, rows: Rows, most: int, random: np.random.Generator
+    ) -> Callable[[float], Basis]:
+        """A basis of rows for "ols" to choose from, all of one width, for each tuned rate."""
+        points, odds = weighted_points(space, rows)
+        drawn = draw(odds, max(most, 2 * self.n_centers), random)
+        # A rule gives the width for as many centres as will be chosen, not for all the candidates.
+        guide = space.positions(points[drawn[: self.n_centers]])
+
+        def at_rate(tuned_rate: float) -> Basis:
+            rate = float(np.median(widths.rates(self.width, guide, tuned_rate)))
+            return make_basis(self.form, *space, points[np.sort(drawn)], rate)
+
+        return at_rate
+
+    def _selected(self, brief: Brief, tuned: Score) -> Steps[Score]:
+        """Choose the centres again from all the rows, at the tuned metric, width and ridge."""
+        space, rate, rows = Space.of(tuned.basis), tuned.basis.new_rate, brief.rows
+        candidates = self._candidates(space, rows, _effort(brief)["candidates"], brief.random)
+        points = yield from selection.select(candidates(rate), rows, self.n_centers, 0.0)
+
+        def first(count: int) -> Basis:
+            return self._basis(space, points[:count], rate)
+
+        penalty, goal = self.penalty(tuned.ridge, rows.y.shape[1]), self.parameters["error_goal"]
+        basis = first((yield from selection.fewest(first, len(points), penalty, rows, goal)))
+        if not brief.thorough:  # a fit measures them on every row
+            basis.selection_errors = yield from selection.errors(basis, penalty, rows)
+        return (yield from score(basis, rows, brief.judges(True), tuned.ridge))
+
+    def _optimized(self, brief: Brief, tuned: Score) -> Steps[Score]:
+        rows, steps = _training_rows(brief), _effort(brief)["descent_steps"]
         moves_widths = isinstance(self.width, str)
-        steps = 200 if brief.thorough else 40
-        moved = yield from centers.optimize(
-            found.score.basis, rows, found.score.ridge, steps, moves_widths
+        basis = yield from optimization.optimize(
+            tuned.basis, rows, tuned.ridge, steps, moves_widths
         )
-        judges = brief.judges(all_may_judge=brief.rows.size < 20)
-        return found._replace(score=(yield from score(moved, brief.rows, judges, self.ridge)))
+        judges = brief.judges(all_may_judge=rows.size == brief.rows.size)
+        return (yield from score(basis, brief.rows, judges, self.ridge))
+
+    # Plans for a fit.
 
     def plan(self, brief: Brief) -> Plan:
-        if (basis := self.fixed_basis(brief.rows.x.shape[1])) is None or self.ridge is None:
+        basis = self.fixed_basis(brief.rows.x.shape[1])
+        if basis is None or self.ridge is None:
             return super().plan(brief)
         return Plan(basis, self.ridge, brief.draft, basis.n_weights)
 
     def exact_plan(self, brief: Brief, data: Dataset) -> Plan | None:
-        """Interpolation: no ridge, and the centres are the rows."""
-        if (
-            self.ridge != 0
-            or data.at_hand.size < data.n_rows
-            or self.method in ("auto", "ols", "optimize")
-        ):
+        """Interpolation: there is no ridge, and the centres are the rows."""
+        if self.ridge != 0 or data.at_hand.size < data.n_rows:
             return None
-        x = data.at_hand.x[:, brief.columns]
-        if len(distinct_rows(x[: limits.MAX_WEIGHTS + 1])[0]) > (
-            self.n_centers if self.given is None else len(self.given)
-        ):
-            return None
-        points, kept = x[distinct_rows(x)[0]], slice(None)
+        x, width, points = data.at_hand.x[:, brief.columns], self.width, None
         if self.given is not None:
-            if self.given.shape[1] != x.shape[1]:
-                return None
-            kept = distinct_rows(self.given)[0]
-            if (
-                not len(kept)
-                == len(points)
-                == len(distinct_rows(np.vstack([self.given, points]))[0])
-            ):
-                return None
-            points = self.given[kept]
-        elif len(points) > self.n_centers:
+            kept = interpolation.matching_centers(self.given, x)
+            if kept is not None:
+                points = self.given[kept]
+                width = np.asarray(width)[kept] if np.ndim(width) else width
+        elif self.method in ("random", "kmeans"):
+            points = interpolation.distinct_points(x, self.n_centers)
+        if points is None:
             return None
-        frame = Frame.of(x, np.ones(len(x)), np.arange(x.shape[1]))._replace(columns=brief.columns)
-        frame, metric = self._raw(frame) if self.is_textbook else (frame, plain_metric(frame))
-        if np.ndim(self.width):
-            return None
-        if self.width == "neighbors":
-            return None
-        rate = self._interpolating_rate(brief, frame, metric, points) if self.tunes_width else 1.0
-        return Plan(self._basis(frame, metric, points, rate), 0.0, brief.draft, len(points))
-
-    def _interpolating_rate(
-        self, brief: Brief, frame: Frame, metric: Array, points: Array
-    ) -> float:
-        """The best width by leave-one-out error (Rippa), among those that can be solved accurately.
-
-        It is found on the rows around one row, which are as dense as the whole.
-        """
-        positions = (brief.rows.x[:, frame.columns] - frame.shift) @ metric.T
-        first = distinct_rows(positions)[0]
-        if self.form.shape in _SCALE_FREE or len(first) < 2:
-            return 1.0 if self.is_textbook else typical_rate(positions)
-        near = first[np.argsort(np.sum(positions[first] ** 2, axis=1))[:_WIDTH_SEARCH_POINTS]]
-        rows, spacing = brief.rows.take(near), float(np.median(widths.neighbors(points @ metric.T)))
-        y = (rows.y - rows.y.mean(axis=0)) / (rows.y.std(axis=0) + 1e-300)
-        largest_condition = 1e8 if len(near) == len(points) else 1e6
-        best, lowest = 16.0 * spacing**-2, np.inf
-        for rate in spacing**-2 * 2.0 ** np.arange(4, -12, -1):
-            trial = make_basis(self.form, frame, metric, rows.x[:, frame.columns], rate)
-            values, vectors = np.linalg.eigh(design(trial, rows.x, trial.n_tail))
-            if np.abs(values).max() > largest_condition * np.abs(values).min():
-                break
-            inverse = vectors / values @ vectors.T
-            if (error := np.sum((inverse @ y / inverse.diagonal()[:, None]) ** 2)) < lowest:
-                best, lowest = rate, error
-        return float(best)
+        space, rate = self._space(Frame.of(brief.rows.x, brief.rows.w, brief.columns)), 1.0
+        if self.tunes_width:
+            rate = interpolation.best_rate(self.form, space, points, brief.rows)
+        rates = widths.rates(width, space.positions(points), rate)
+        return Plan(make_basis(self.form, *space, points, rates), 0.0, brief.draft, len(points))
 
 
 class RBFEngine(BasisEngine):

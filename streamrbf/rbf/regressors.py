@@ -33,6 +33,7 @@ class _RBF(BasisModel):
     }
 
     centers: Any
+    n_centers: int
     width: Any
 
     def __init__(
@@ -69,12 +70,12 @@ class _RBF(BasisModel):
         )
 
     def _check_together(self) -> None:
-        if np.ndim(self.width) and (
-            isinstance(self.centers, str) or len(self.width) != len(np.asarray(self.centers))
-        ):
+        is_given = not isinstance(self.centers, str)
+        count = len(np.asarray(self.centers)) if is_given else self.n_centers
+        if np.ndim(self.width) and len(self.width) != count:
             raise ValueError(
-                f"width holds {len(self.width)} numbers, one per centre, "
-                "so centers must be an array or frame of as many points"
+                f"width holds {len(self.width)} numbers, but needs one per centre, and "
+                + (f"centers holds {count} points" if is_given else f"n_centers is {count}")
             )
 
     def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
@@ -97,7 +98,11 @@ class _RBF(BasisModel):
 
     @property
     def selection_errors(self) -> list[float]:
-        """With `centers="ols"`, the training MSE after each centre was chosen; else empty."""
+        """With `centers="ols"`, the training MSE with the first centre, the first two, and so on.
+
+        The widths and the ridge are those of `basis`, so the last entry is this model's own error.
+        On a stream, the rows are the sample that the centres were last chosen from.
+        """
         with self._lock:
             basis = self._engine.learner.basis
             is_ols = isinstance(self.centers, str) and self.centers == "ols"
@@ -124,7 +129,7 @@ class RBFRegressor(_RBF, SingleTarget):
         The training MSE at which `"ols"` stops.
     width
         `"auto"`; or in the data's units `"max_distance"`, `"neighbors"`, a number, or one number
-        per given centre.
+        per centre, in the order of `basis`. `"optimize"` starts from a rule, and keeps a number.
     ridge
         `"auto"`, or λ ≥ 0, the penalty on the centres' squared weights.
     tail

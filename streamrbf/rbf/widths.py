@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,16 @@ def area_share_width(distance: float, share: float) -> float:
     parameters.check("distance", distance, (parameters.POSITIVE,))
     parameters.check("share", share, (parameters.number("between 0 and 1", lambda q: 0 < q < 1),))
     return distance / math.sqrt(-math.log1p(-(share**2)))
+
+
+def rates(width: Any, positions: Array, tuned_rate: float) -> Array | float:
+    """1/width² for centres at `positions`, as the parameter `width` asks."""
+    if not isinstance(width, str):
+        given = np.asarray(width, float)
+        return (given[: len(positions)] if given.ndim else given) ** -2.0
+    if width == "auto" or not len(positions):
+        return tuned_rate
+    return (max_distance if width == "max_distance" else neighbors)(positions) ** -2.0
 
 
 def max_distance(points: Array) -> float:

@@ -1,0 +1,61 @@
+"""When an RBF network's centres are its rows, and the width that interpolates them best."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamrbf.basis import state as kinds
+from streamrbf.basis.building import Form, Frame, Indices, Space, design, make_basis
+from streamrbf.basis.designer import distinct_rows, typical_rate
+from streamrbf.numerics.state import Array
+from streamrbf.rbf import widths
+from streamrbf.stream.dataset import Rows
+
+_SCALE_FREE = (kinds.CUBIC, kinds.THIN_PLATE, kinds.IDENTITY)
+_SEARCH_POINTS = 300
+_RATES = 2.0 ** np.arange(4, -12, -1)  # over the squared spacing, from narrow to wide
+# The condition number allowed of all the points, and of a part, which must leave some room.
+_WHOLE_CONDITION, _PART_CONDITION = 1e7, 1e5
+
+
+def distinct_points(x: Array, most: int) -> Array | None:
+    """The distinct rows of `x`, unless there are more than `most`."""
+    for rows in (x[: 2 * most + 1], x):  # the first few usually settle it
+        first = distinct_rows(rows)[0]
+        if len(first) > most:
+            return None
+    return x[first]
+
+
+def matching_centers(centers: Array, x: Array) -> Indices | None:
+    """The numbers of the distinct centres, if they and the rows are the same set of points."""
+    points = distinct_points(x, len(centers))
+    if points is None or points.shape[1] != centers.shape[1]:
+        return None
+    kept, in_both = distinct_rows(centers)[0], distinct_rows(np.vstack([centers, points]))[0]
+    return kept if len(kept) == len(points) == len(in_both) else None
+
+
+def best_rate(form: Form, space: Space, points: Array, rows: Rows) -> float:
+    """The 1/width² of least leave-one-out error (Rippa), among those that solve accurately.
+
+    It is found on the rows nearest the middle, which are as dense as the whole.
+    """
+    positions = space.positions(space.points(rows.x))
+    first = distinct_rows(positions)[0]
+    if form.shape in _SCALE_FREE or len(first) < 2:
+        return typical_rate(positions)
+    rows = rows.take(first[np.argsort(np.sum(positions[first] ** 2, axis=1))[:_SEARCH_POINTS]])
+    y = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1])).standardise(rows.y)
+    allowed = _WHOLE_CONDITION if rows.size == len(points) else _PART_CONDITION
+    rates = _RATES / np.median(widths.neighbors(space.positions(points))) ** 2
+    best, lowest = rates[0], np.inf
+    for rate in rates:
+        trial = make_basis(form, *space, space.points(rows.x), rate)
+        eigenvalues, vectors = np.linalg.eigh(design(trial, rows.x, trial.n_tail))
+        if np.abs(eigenvalues).max() > allowed * np.abs(eigenvalues).min():
+            break
+        inverse = vectors / eigenvalues @ vectors.T
+        if (error := np.sum((inverse @ y / inverse.diagonal()[:, None]) ** 2)) < lowest:
+            best, lowest = rate, error
+    return float(best)
