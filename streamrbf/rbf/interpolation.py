@@ -14,8 +14,8 @@ from streamrbf.stream.dataset import Rows
 _SCALE_FREE = (kinds.CUBIC, kinds.THIN_PLATE, kinds.IDENTITY)
 _SEARCH_POINTS = 300
 _RATES = 2.0 ** np.arange(4, -12, -1)  # over the squared spacing, from narrow to wide
-# The condition number allowed of all the points, and of a part, which must leave some room.
-_WHOLE_CONDITION, _PART_CONDITION = 1e7, 1e5
+_HEAVIEST = 1e6  # the sum of a row's terms, in the targets' deviations: each costs a rounding
+_MARGIN = 100.0  # on that, when only some of the points are tried
 
 
 def distinct_points(x: Array, most: int) -> Array | None:
@@ -47,15 +47,18 @@ def best_rate(form: Form, space: Space, points: Array, rows: Rows) -> float:
         return typical_rate(positions)
     rows = rows.take(first[np.argsort(np.sum(positions[first] ** 2, axis=1))[:_SEARCH_POINTS]])
     y = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1])).standardise(rows.y)
-    allowed = _WHOLE_CONDITION if rows.size == len(points) else _PART_CONDITION
+    margin = 1.0 if rows.size == len(points) else _MARGIN
     rates = _RATES / np.median(widths.neighbors(space.positions(points))) ** 2
     best, lowest = rates[0], np.inf
     for rate in rates:
         trial = make_basis(form, *space, space.points(rows.x), rate)
-        eigenvalues, vectors = np.linalg.eigh(design(trial, rows.x, trial.n_tail))
-        if np.abs(eigenvalues).max() > allowed * np.abs(eigenvalues).min():
-            break
+        matrix = design(trial, rows.x, trial.n_tail)
+        eigenvalues, vectors = np.linalg.eigh(matrix)
+        eigenvalues[eigenvalues == 0] = np.finfo(float).eps
         inverse = vectors / eigenvalues @ vectors.T
-        if (error := np.sum((inverse @ y / inverse.diagonal()[:, None]) ** 2)) < lowest:
+        weights = inverse @ y
+        if margin * np.max(matrix @ np.abs(weights)) > _HEAVIEST:
+            break
+        if (error := np.sum((weights / inverse.diagonal()[:, None]) ** 2)) < lowest:
             best, lowest = rate, error
     return float(best)

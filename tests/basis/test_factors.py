@@ -117,7 +117,8 @@ class TestTiled:
 @pytest.mark.parametrize("model_class", [MultiRBFRegressor, MultiKernelRegressor])
 def test_the_pass_over_the_rows_survives_pickling(model_class, monkeypatch):
     x = points(5000)
-    y = np.where(points(5000, 1) > 1.5, np.nan, pair(x))
+    y = pair(x)
+    y[::7, 0] = y[1::7, 1] = np.nan
     options = {"n_centers" if model_class is MultiRBFRegressor else "budget": 20, "width": 1.5}
     expected, reduce, calls = model_class(**options).fit(x, y).predict_many(X), Dataset.reduce, []
 

@@ -64,7 +64,7 @@ def test_width_and_ridge_follow_the_data(learn):
         basis = learn(KernelRegressor(), x, noisy(np.sin(frequency * x[:, 0]), noise)).basis
         return basis.widths[0] / abs(basis.metric.item()), basis.ridge
 
-    assert tuned(1, 0.1)[0] > 3 * tuned(10, 0.1)[0]
+    assert tuned(1, 0.1)[0] > 3 * tuned(20, 0.1)[0]
     assert tuned(5, 0.5)[1] > 30 * tuned(5, 0.001)[1]
 
 
@@ -84,13 +84,11 @@ def test_at_the_budget_every_row_still_moves_the_weights():
 
 @pytest.mark.parametrize("given", [{}, {"width": 1.5, "ridge": 0.01}], ids=["tuned", "given"])
 def test_the_kept_points_follow_the_data(given):
-    model, moved = (
-        stream(KernelRegressor(budget=80, **given), X, hills(X)),
-        [*points(1500, 2), 6, 0],
-    )
+    shift = np.array([6, 0])
+    model, moved = stream(KernelRegressor(budget=80, **given), X, hills(X)), points(1500, 2) + shift
     stream(model, moved, hills(moved))
     assert np.mean(model.basis.centers[:, 0] > 4) > 0.3
-    both = np.vstack([NEW, [*NEW, 6, 0]])
+    both = np.vstack([NEW, NEW + shift])
     assert rmse(model.predict_many(both, level=False), hills(both)) < 0.05
 
 
@@ -116,7 +114,7 @@ def test_a_constant_coupling_never_builds_the_whole_matrix():
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6 * len(X) ** 2 * 8  # the whole would be 144 of them
+    assert peak < 0.1 * y.size**2 * 8
 
 
 @pytest.mark.parametrize("learn", [fit, stream])

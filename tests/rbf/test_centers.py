@@ -133,7 +133,9 @@ class TestOptimize:
     def test_it_finds_the_bumps_that_made_the_data(self):
         centers, widths = np.array([[-1, -0.8], [0.9, 1.1]]), np.array([0.6, 1.2])
         y = naive.design(X, centers, widths, tail="none") @ [1, 2]
-        model = RBFRegressor(centers="optimize", n_centers=2, width="max_distance", ridge=0)
+        model = RBFRegressor(
+            centers="optimize", n_centers=2, width="max_distance", ridge=0, tail="none"
+        )
         found = model.fit(X, y).basis
         order = np.argsort(found.widths)
         assert_allclose(found.centers[order], centers, atol=0.01)

@@ -113,7 +113,7 @@ def test_a_column_of_the_centres_may_be_missing_from_the_first_row():
 
 
 def test_centres_with_the_wrong_columns_are_refused():
-    with pytest.raises(ValueError, match="3 columns.*2 features"):
+    with pytest.raises(ValueError, match=r"3 columns.*2 features"):
         RBFRegressor(centers=points(5, 0, 3)).fit(X, Y)
     with pytest.raises(ValueError, match=r"centers has the columns \['p', 'q'\]"):
         RBFRegressor(centers=pd.DataFrame(CENTERS, columns=["p", "q"])).fit(X, Y)

@@ -41,7 +41,8 @@ def test_every_transfer_learns_with_every_choice_of_centres(transfer, method):
 def test_given_centres_stay_while_the_rest_is_tuned(width):
     model = stream(RBFRegressor(centers=points(30, 2), width=width), X, Y)
     assert_array_equal(model.basis.centers, points(30, 2))
-    assert error(model) < 0.15 * Y.std()
+    batch = RBFRegressor(centers=points(30, 2), width=width).fit(X, Y)
+    assert error(model) < 1.5 * error(batch)
 
 
 def test_the_first_predictions_are_sensible():
