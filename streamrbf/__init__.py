@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamrbf.kernel.regressors import KernelRegressor, MultiKernelRegressor
+    from streamrbf.merging import merge
     from streamrbf.ngnet.regressors import MultiNGnetRegressor, NGnetRegressor
     from streamrbf.numerics.threads import get_threads, set_threads
     from streamrbf.rbf.regressors import MultiRBFRegressor, RBFRegressor
@@ -24,6 +25,7 @@ __all__ = [
     "get_threads",
     "half_height_width",
     "load",
+    "merge",
     "set_threads",
 ]
 
@@ -39,6 +41,7 @@ _CLASSES = {
 _HOMES = {
     **_CLASSES,
     "load": "storage",
+    "merge": "merging",
     "area_share_width": "rbf.widths",
     "half_height_width": "rbf.widths",
     "get_threads": "numerics.threads",

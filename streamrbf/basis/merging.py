@@ -1,0 +1,148 @@
+"""Merges RBF networks or kernels: a fit on their pooled samples, and what the other rows taught."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from streamrbf.basis import solving
+from streamrbf.basis.building import design, finish
+from streamrbf.basis.engine import BasisEngine
+from streamrbf.basis.rebuilding import _discount, _memory, fill_missing
+from streamrbf.basis.solving import Normal
+from streamrbf.basis.state import LINEAR_TAIL, Basis
+from streamrbf.basis.transfer import transfer
+from streamrbf.numerics.state import Array
+from streamrbf.stream.dataset import Dataset, Rows
+
+_POOLED_ROWS = 12_000
+_EVEN_SHARE = 0.2  # of the pooled rows is split evenly, so that a small shard's region is seen
+_PROBE_ROWS = 64
+
+
+class _Shard(NamedTuple):
+    engine: BasisEngine
+    sample: Rows
+    mass: float  # the weight of all the rows that it remembers
+
+    @staticmethod
+    def of(engine: BasisEngine) -> _Shard:
+        model, forgetting = engine.learner, engine.stream.forgetting
+        rows, mass = model.sample.rows(), model.mass
+        if forgetting < 1.0:
+            mass = min(mass, _memory(model, forgetting) * rows.w.mean())
+            rows = _discount(model, rows, forgetting)
+        return _Shard(engine, rows, max(mass, rows.w.sum()))
+
+    @property
+    def unsampled(self) -> float:
+        """The share of the mass that the sample does not hold."""
+        return 1.0 - self.sample.w.sum() / self.mass
+
+
+def follow_order(engine: BasisEngine, features: list[int], targets: list[int]) -> None:
+    """After the columns have been put in these orders, mend what refers to them by number."""
+    basis, posterior = engine.learner.basis, engine.learner.posterior
+    basis.columns = np.argsort(features)[basis.features]
+    if len(posterior.rotation):
+        posterior.rotation = posterior.rotation[targets]
+    elif not basis.field:  # a field's order is fixed by its parameters
+        posterior.weights = posterior.weights[targets]
+
+
+def merge(engine: BasisEngine, engines: Sequence[BasisEngine]) -> None:
+    """Teach a new engine, whose stream is already pooled, what the others know."""
+    shards = [_Shard.of(other) for other in engines]
+    if all(shard.unsampled < 1e-9 for shard in shards):  # no row has been let go
+        _fit(engine, Dataset(Rows.join([shard.sample for shard in shards])))
+        return
+    random = np.random.default_rng(engine.parameters["seed"])
+    mass = sum(shard.mass for shard in shards)
+    shares = [(1 - _EVEN_SHARE) * s.mass / mass + _EVEN_SHARE / len(shards) for s in shards]
+    size = max(_POOLED_ROWS, engine.learner.sample.limit)
+    pooled = Rows.join(
+        [
+            shard.sample.at_most(1 + int(share * min(size, engine.stream.rows)), random)
+            for shard, share in zip(shards, shares, strict=True)
+        ]
+    )
+    # This chooses the basis and the ridge. Its weights, which know only the sample, are replaced.
+    _fit(engine, Dataset(pooled, max(engine.stream.rows, pooled.size + 1)))
+
+    model, basis = engine.learner, engine.learner.basis
+    statistics: Normal | Array
+    if all(_is_exact_on(basis, shard) for shard in shards):
+        offset = solving.target_offset(basis, pooled)
+        statistics = np.vstack([_own_rows(shard.engine, basis, offset) for shard in shards])
+    else:
+        statistics = _transferred(shards, basis)
+        offset = statistics.offset
+    penalty = engine.designer.penalty(model.posterior.ridge, engine.shape[1])
+    posterior = solving.solve(basis, penalty, statistics, offset)
+    posterior.freedom = model.posterior.freedom
+    model.posterior, model.mass = posterior, mass
+
+
+def _fit(engine: BasisEngine, data: Dataset) -> None:
+    """A fit finds the noise anew, so the calibration must follow, given rows enough to judge by."""
+    scaled_errors = engine.fit_learner(data)
+    engine.stream.plain.start_from(scaled_errors)
+    engine.stream.levelled.start_from(scaled_errors)
+
+
+def _transferred(shards: Sequence[_Shard], basis: Basis) -> Normal:
+    """As in a rebuild: each sample speaks for itself, and a transfer for the rest of its rows."""
+    samples = [fill_missing(shard.engine.learner.basis, shard.sample) for shard in shards]
+    gram, cross, offset = finish(solving.normal_equations(basis, Rows.join(samples)))
+    for shard in shards:
+        old = shard.engine.learner
+        if shard.unsampled > 1e-9 and old.basis.n_weights:
+            steps = transfer(old.basis, old.posterior, shard.mass, basis, shard.sample.x, offset)
+            carried = finish(steps)
+            gram += shard.unsampled * carried.gram
+            cross += shard.unsampled * carried.cross
+    return Normal(gram, cross, offset)
+
+
+def _is_exact_on(basis: Basis, shard: _Shard) -> bool:
+    """Whether the shard's posterior is plain least squares on the same centres as `basis` has."""
+    engine, x = shard.engine, shard.sample.x[:_PROBE_ROWS]
+    old = engine.learner.basis
+    has_forgotten = engine.stream.forgetting < 1.0 or bool(engine.changes)
+    if has_forgotten or old.is_kernel or old.count != basis.count:
+        return False
+    return np.allclose(design(old, x, old.n_tail), design(basis, x, basis.n_tail), 1e-9, 1e-12)
+
+
+def _own_rows(engine: BasisEngine, basis: Basis, offset: Array) -> Array:
+    """Rows of [design, targets] on `basis` that have the normal equations of the rows learned.
+
+    The prior is taken out where the posterior is white, so the condition number is never squared.
+    """
+    old, posterior = engine.learner.basis, engine.learner.posterior
+    covariance_root = solving.covariance_root(posterior, old.n_weights)
+    root = solve_triangular(covariance_root, np.eye(old.n_weights))
+    prior = engine.designer.penalty(posterior.ridge, len(offset)).root(old, None) @ covariance_root
+    prior_shares, directions = np.linalg.eigh(prior.T @ prior)
+    strengths = np.sqrt(np.maximum(1.0 - prior_shares, 1e-14))[:, None]
+    observed = directions.T @ root
+    weights = solving.add_offset(old, solving.weights_of(old, posterior), -offset)
+    matrix = strengths * observed @ _change_of_tail(old, basis, engine.stream.features.mean)
+    return np.hstack([matrix, observed @ weights / strengths])
+
+
+def _change_of_tail(old: Basis, new: Basis, means: Array) -> Array:
+    """M such that design(new) = design(old) @ M. A feature that `old` lacks is at its mean."""
+    change = np.zeros((old.n_weights, new.n_weights))
+    change[old.n_tail :, new.n_tail :] = np.eye(old.count)
+    if new.tail:
+        origin = means.copy()
+        origin[old.features] = old.shift
+        change[0, : new.n_tail] = design(new, origin[None])[0, : new.n_tail]
+    if new.tail == LINEAR_TAIL:
+        is_same = old.features[:, None] == new.features
+        change[1 : old.n_tail, 1 : new.n_tail] = is_same * new.tail_scale / old.tail_scale[:, None]
+    return change
