@@ -145,7 +145,9 @@ def test_a_bad_value_names_its_partition_and_leaves_the_model_alone(client):
 
 def test_the_sample_is_bounded_and_uniform(monkeypatch):
     seen = []
-    monkeypatch.setattr(streamrbf.RBFRegressor, "_fit_dataset", lambda _, data, *a: seen.append(data))
+    monkeypatch.setattr(
+        streamrbf.RBFRegressor, "_fit_dataset", lambda _, data, *a: seen.append(data)
+    )
     rows = pd.DataFrame({"x": np.arange(20_000.0), "y": 0.0})
     distributed.fit(make("RBF"), split(rows, [10, 10, 2000, 19_000]), "y")
     x = seen[0].at_hand.x[:, 0]

@@ -11,9 +11,9 @@ from scipy.linalg import solve_triangular
 from streamrbf.basis import solving
 from streamrbf.basis.building import design, finish
 from streamrbf.basis.engine import BasisEngine
-from streamrbf.basis.rebuilding import _discount, _memory, fill_missing
+from streamrbf.basis.rebuilding import fill_missing, remembered
 from streamrbf.basis.solving import Normal
-from streamrbf.basis.state import LINEAR_TAIL, Basis
+from streamrbf.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.basis.transfer import transfer
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
@@ -30,11 +30,9 @@ class _Shard(NamedTuple):
 
     @staticmethod
     def of(engine: BasisEngine) -> _Shard:
-        model, forgetting = engine.learner, engine.stream.forgetting
-        rows, mass = model.sample.rows(), model.mass
-        if forgetting < 1.0:
-            mass = min(mass, _memory(model, forgetting) * rows.w.mean())
-            rows = _discount(model, rows, forgetting)
+        rows, mass = remembered(engine.learner, engine.stream.forgetting)
+        # The pooled rows will give better stand-ins for missing targets than one shard's can.
+        rows = rows._replace(y=np.where(np.isnan(engine.learner.sample.rows().y), np.nan, rows.y))
         return _Shard(engine, rows, max(mass, rows.w.sum()))
 
     @property
@@ -78,7 +76,7 @@ def merge(engine: BasisEngine, engines: Sequence[BasisEngine]) -> None:
         offset = solving.target_offset(basis, pooled)
         statistics = np.vstack([_own_rows(shard.engine, basis, offset) for shard in shards])
     else:
-        statistics = _transferred(shards, basis)
+        statistics = _transferred(shards, basis, model.posterior)
         offset = statistics.offset
     penalty = engine.designer.penalty(model.posterior.ridge, engine.shape[1])
     posterior = solving.solve(basis, penalty, statistics, offset)
@@ -93,17 +91,22 @@ def _fit(engine: BasisEngine, data: Dataset) -> None:
     engine.stream.levelled.start_from(scaled_errors)
 
 
-def _transferred(shards: Sequence[_Shard], basis: Basis) -> Normal:
+def _transferred(shards: Sequence[_Shard], basis: Basis, sampled: Posterior) -> Normal:
     """As in a rebuild: each sample speaks for itself, and a transfer for the rest of its rows."""
-    samples = [fill_missing(shard.engine.learner.basis, shard.sample) for shard in shards]
-    gram, cross, offset = finish(solving.normal_equations(basis, Rows.join(samples)))
+    rows = fill_missing(basis, Rows.join([shard.sample for shard in shards]))
+    gram, cross, offset = finish(solving.normal_equations(basis, rows))
+    weights = solving.add_offset(basis, solving.weights_of(basis, sampled), -offset)
     for shard in shards:
         old = shard.engine.learner
-        if shard.unsampled > 1e-9 and old.basis.n_weights:
-            steps = transfer(old.basis, old.posterior, shard.mass, basis, shard.sample.x, offset)
-            carried = finish(steps)
-            gram += shard.unsampled * carried.gram
-            cross += shard.unsampled * carried.cross
+        if shard.unsampled < 1e-9 or not old.basis.n_weights:
+            continue
+        steps = transfer(old.basis, old.posterior, shard.mass, basis, shard.sample.x, offset)
+        carried = finish(steps)
+        if not basis.field:  # for a target that it seldom saw, a shard knows mostly stand-ins
+            is_scarce = np.isnan(shard.sample.y).mean(axis=0) > 0.5
+            carried.cross[:, is_scarce] = carried.gram @ weights[:, is_scarce]
+        gram += shard.unsampled * carried.gram
+        cross += shard.unsampled * carried.cross
     return Normal(gram, cross, offset)
 
 

@@ -42,10 +42,13 @@ class _Draws(NamedTuple):
 def merge(engine: NGnetEngine, shards: Sequence[NGnetEngine]) -> None:
     """Teach a new engine, whose stream is already pooled, what the others know."""
     stream, random = engine.stream, np.random.default_rng(engine.parameters["seed"])
-    total = stream.rows * stream.mean_weight
+    total = sum(_weights(shard).sum() for shard in shards)
+    if not total:  # each has only just started over
+        return
+    n_rows = total / stream.mean_weight
     units = [draws for shard in shards for draws in _draw(shard, total, random)]
     rows_for_a_unit = growth.FIRST_REVIEW * (np.count_nonzero(stream.features.variance) + 1)
-    count = int(np.clip(stream.rows // rows_for_a_unit, 1, engine.learner.limit))
+    count = int(np.clip(n_rows // rows_for_a_unit, 1, engine.learner.limit))
 
     x = np.vstack([unit.x for unit in units])
     ends = np.cumsum([len(unit.x) for unit in units[:-1]], dtype=int)
@@ -58,19 +61,25 @@ def merge(engine: NGnetEngine, shards: Sequence[NGnetEngine]) -> None:
     # From here on, the network is as sure as the real rows allow, not the made-up ones.
     network, limit = engine.learner, engine.parameters["n_units"]
     for weights in network.moments.weight, network.received, network.age, network.next_review:
-        weights *= stream.rows / rows.size
+        weights *= n_rows / rows.size
     network.support[: network.count] = network.moments.weight[: network.count]
     network.limit = limit
     engine.install(stream, network.resized(units=min(network.count + 1, limit), iterations=0))
 
 
+def _weights(shard: NGnetEngine) -> Array:
+    """The weight of the rows behind each unit."""
+    return shard.learner.received[: shard.learner.count] * shard.stream.mean_weight
+
+
 def _draw(shard: NGnetEngine, total: float, random: np.random.Generator) -> Iterator[_Draws]:
     """Points for each unit, in proportion to its share of the `total` weight."""
     network, stream, n_features = shard.learner, shard.stream, shard.shape[0]
-    moments, received = network.moments, network.received[: network.count]
-    weights = received / received.sum() * stream.rows * stream.mean_weight
-    for unit, weight in enumerate(weights):
-        half = random.normal(size=(max(n_features + 1, int(_DRAWS / 2 * weight / total)), n_features))
+    moments = network.moments
+    for unit, weight in enumerate(_weights(shard)):
+        half = random.normal(
+            size=(max(n_features + 1, int(_DRAWS / 2 * weight / total)), n_features)
+        )
         points = np.vstack([half, -half])
         linear = np.linalg.qr(np.c_[np.ones(len(points)), points])[0]
         offsets = len(points) ** 0.5 * linear[:, 1:] @ _root(moments.cov_xx[unit])
