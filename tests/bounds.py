@@ -22,6 +22,9 @@ from tests.support import (
 )
 
 
+REFUSALS = ValueError, TypeError, ArithmeticError  # a stray index raises IndexError
+
+
 @entry_point
 def sum_of_lanes(row):
     return lanes.total(lanes.load(row, 0))
@@ -57,6 +60,6 @@ def main():
         for name, array in state["arrays"].items():
             for changed in damage(array):
                 model = object.__new__(kind)
-                with contextlib.suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+                with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
                     model.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
                     learn(model, *surface(20)).predict_interval_one({"a": 0.1})

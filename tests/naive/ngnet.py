@@ -26,9 +26,13 @@ def local(unit, x):
     return unit.linear_map @ np.append(x, 1)
 
 
+def gates(units, x):
+    heights = np.array([gaussian(x, unit.center, unit.covariance) for unit in units])
+    return heights / heights.sum()
+
+
 def predict(units, x):
-    gates = np.array([gaussian(x, unit.center, unit.covariance) for unit in units])
-    return gates @ [local(unit, x) for unit in units] / gates.sum()
+    return gates(units, x) @ [local(unit, x) for unit in units]
 
 
 def joint(units, x, y, y_scale):
@@ -101,10 +105,14 @@ def online_m_step(sums, anchor, x_scale, y_scale, relevance, mean_noise):
     return Unit(sums[:d, d] / weight, covariance + np.diag(floor * x_scale**2), W, variance)
 
 
-def online_update(units, sums, x, y, y_scale, discounts):
-    """⟨f⟩ᵢ ← λᵢ^pᵢ ⟨f⟩ᵢ + pᵢ f, for the units with at least a fiftieth of the posterior."""
-    posterior = e_step(units, x, y, y_scale)
-    shares = np.where(posterior >= 0.02, posterior, 0)
+def online_update(units, sums, x, y, y_scale, discounts, hunger):
+    """⟨f⟩ᵢ ← λᵢ^pᵢ ⟨f⟩ᵢ + pᵢ f, for the units whose share pᵢ is at least a twentieth.
+
+    The share is the posterior; a unit that has long gated rows without winning any takes its gate.
+    """
+    gate, posterior = gates(units, x), e_step(units, x, y, y_scale)
+    shares = np.where(hunger + gate - 4 * posterior > 3, np.maximum(gate, posterior), posterior)
+    shares = np.where(shares >= 0.05, shares, 0)
     kept = (discounts**shares)[:, None, None] * sums
     return kept + np.multiply.outer(shares, statistics(x, y))
 

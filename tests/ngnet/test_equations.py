@@ -101,7 +101,8 @@ def test_online_step(n_units, d, n_targets, forgetting_factor):
 
         rising = naive.rising_discounts(before.age[:count], d)
         discounts = rising if forgetting_factor == "auto" else forgetting_factor
-        sums = naive.online_update(units, sums_of(before), x, y, y_scale, discounts)
+        hunger = before.hunger[:count]
+        sums = naive.online_update(units, sums_of(before), x, y, y_scale, discounts, hunger)
         assert_allclose(sums_of(after)[:, used], sums[:, used], rtol=1e-9, atol=1e-8)
 
         for unit in np.flatnonzero(after.support != before.support):

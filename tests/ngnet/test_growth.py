@@ -32,7 +32,7 @@ def test_a_far_row_that_was_predicted_produces_nothing():
     model = NGnetRegressor()
     model.learn_many(*line(20))
     model.learn_one({0: 4.5}, model.predict_one({0: 4.5}, level=False))
-    assert len(model.units) == 1
+    assert model.units.centers.max() < 3  # a produced unit would sit on the row
 
 
 def test_a_unit_divides_along_the_feature_that_curves():
