@@ -61,7 +61,7 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
         np.minimum(misfit, 10 * misfit.mean()) + 0.3 * misfit.mean() + 1e-30, len(places), random
     )
     places = places[: len(chosen)]
-    log_rates[places] = np.quantile(log_rates[:kept], 0.7, method="lower") if kept else 0.0
+    log_rates[places] = np.median(log_rates[:kept]) if kept else 0.0
     points[places], net.weights[VALUE, :, places] = rows[chosen, :-1], 0.0
 
 

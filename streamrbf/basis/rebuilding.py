@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.basis import solving
+from streamrbf.basis import scoring, solving
 from streamrbf.basis.building import Steps, design
 from streamrbf.basis.designer import Brief, Designer
+from streamrbf.basis.scoring import Score
 from streamrbf.basis.solving import Normal
 from streamrbf.basis.state import Basis, Draft, Expansion, Posterior
 from streamrbf.basis.transfer import transfer
@@ -16,6 +17,7 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
+_CLEARLY_BETTER = 1.02
 _STALE_WEIGHT = 0.04
 
 
@@ -77,6 +79,15 @@ def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
     return Rows(rows.x, y, rows.w * (share + stale)[:, 0]), mass
 
 
+def _is_as_good(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[bool]:
+    """Whether the old basis may stay. Even with the transfer, changing it loses something."""
+    is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
+    if not is_alike or not brief.held_out.any():
+        return False
+    found = yield from scoring.score(old, brief.rows, brief.judges(False), designer.ridge)
+    return found.error < _CLEARLY_BETTER * new.error
+
+
 def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:
     """Work from a frozen copy of the model. The result depends on nothing else."""
     old, (rows, mass) = model.basis, remembered(model, forgetting)
@@ -96,6 +107,11 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
         thorough=False,
     )
     score, draft = yield from designer.design(brief)
+    # The snapshot must stay as it is, and both scoring and learning write to a basis.
+    if mass > 2.0 * rows.w.sum() and forgetting == 1.0 and not is_scarce.any():
+        kept = old.copy()
+        if (yield from _is_as_good(kept, score, brief, designer)):
+            return Rebuilt(kept, model.posterior.copy(), draft)
     basis, (gram, cross, offset) = score.basis, score.normal
 
     # The sample speaks for itself; the transfer speaks for the rest of the rows.

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.basis.building import Steps, design
-from streamrbf.basis.solving import Normal, add_offset, covariance_root, slices, weights_of
+from streamrbf.basis.building import Steps, design, penalty_root
+from streamrbf.basis.solving import Normal, Penalty, add_offset, covariance_root, slices, weights_of
 from streamrbf.basis.state import Basis, Posterior
 from streamrbf.numerics.state import Array
 
@@ -42,4 +42,13 @@ def transfer(
     observed = np.linalg.solve(gram, products[:, old.n_weights :])
     yield
     matrix, y = observed[:, : new.n_weights], observed[:, new.n_weights :]
-    return Normal(matrix.T @ matrix, matrix.T @ y, offset)
+    # Take the old prior out, or each rebuild would shrink the function once more.
+    strength = posterior.strengths[-1] if len(posterior.strengths) else 1.0
+    prior = Penalty(posterior.ridge).root(old, penalty_root(old), strength)
+    whitened_prior = prior @ root
+    shares, axes = np.linalg.eigh(whitened_prior.T @ whitened_prior)
+    yield
+    kept = np.sqrt(np.maximum(1.0 - shares, 0.0))[:, None] * axes.T
+    pull = matrix.T @ (whitened_prior.T @ (prior @ weights))
+    matrix, y = kept @ matrix, kept @ y
+    return Normal(matrix.T @ matrix, matrix.T @ y + pull, offset)

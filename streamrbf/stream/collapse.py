@@ -1,7 +1,8 @@
-"""Notices when the stream has shrunk to a speck of its former range, as after a change of units.
+"""Notices when the stream's scale has changed out of all proportion, as after a change of units.
 
-To scales learned before, every row is then the same row, and nothing can be learned. A sensor that
-is merely stuck looks alike, but leaves the errors as they were, and is no reason to start again.
+Either the stream is now a speck in its former range, so that every row looks the same, or all that
+was learned is a speck in the present one. A sensor that is merely stuck looks like the first, but
+leaves the errors as they were, and is no reason to start again.
 """
 
 from __future__ import annotations
@@ -24,12 +25,14 @@ class Extent(State):
 
     low: Array = array("columns", fill=_UNSEEN)
     high: Array = array("columns", fill=-_UNSEEN)
+    earlier_span: Array = array("columns")  # of all rows before the window
 
     def has_speck(self, scales: Scales) -> bool:
         span = self.high - self.low
         # A column that only ever rises, as a timestamp does, is always at the top of its range.
         is_inside = self.high < scales.high
-        return bool(np.any(is_inside & (span > 0) & (span < _SPECK * (scales.high - scales.low))))
+        has_shrunk = is_inside & (span > 0) & (span < _SPECK * self.earlier_span)
+        return bool(np.any(has_shrunk | ((self.earlier_span > 0) & (self.earlier_span < _SPECK * span))))
 
     def impose(self, scales: Scales) -> None:
         """Make `scales` describe this window alone."""
@@ -38,18 +41,19 @@ class Extent(State):
         scales.low[varied], scales.high[varied], scales.count[varied] = low, high, OPENING
         scales.mean[varied], scales.variance[varied] = (low + high) / 2, (high - low) ** 2 / 12
 
-    def clear(self) -> None:
+    def clear(self, scales: Scales) -> None:
+        self.earlier_span = scales.high - scales.low
         self.low[:], self.high[:] = _UNSEEN, -_UNSEEN
 
 
 class Collapse(State):
-    # Squared errors: of this window, and of the last two in which nothing had shrunk.
+    # Squared errors: of this window, and of the last two in which the scale held.
     errors: Array = array("targets", 3)
 
     def judge(self, has_speck_in_features: bool, has_speck_in_targets: bool) -> bool:
         """At the end of a window: whether the model should start again."""
         errors = self.errors
-        # The window in which the stream shrank has large errors, hence the better of two.
+        # The window in which the scale changed has large errors, hence the better of two.
         usual = errors[:, 1:].min(axis=1)
         is_worse = np.any((errors[:, 0] > 2.0 * usual) & (usual > 0))
         if not has_speck_in_features:

@@ -195,8 +195,9 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                 extent.impose(scales)
             self._note_change()
             self._start_again()
-        for extent, _ in groups:
-            extent.clear()
+        stream = self.stream
+        stream.recent_x.clear(stream.features)
+        stream.recent_y.clear(stream.targets)
 
     def _start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
