@@ -21,7 +21,6 @@ from tests.support import (
     trained,
 )
 
-
 REFUSALS = ValueError, TypeError, ArithmeticError  # a stray index raises IndexError
 
 

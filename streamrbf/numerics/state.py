@@ -66,7 +66,7 @@ def _allocate_arrays(state: State, fields: Iterable[_Array]) -> None:
     """Carve zeroed arrays out of one block of memory, each starting on a cache line."""
     sizes, plans, end = state._sizes, [], 0
     for field in fields:
-        shape = [sizes.get(axis, axis) for axis in field.axes]  # type: ignore[call-overload]
+        shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
         length = shape[-1]
         if field.padded:
             shape[-1] += -length % WIDTH

@@ -19,7 +19,14 @@ from streamrbf.stream import overshoot, step
 from streamrbf.stream.dataset import Dataset, Rows
 from streamrbf.stream.drift import HARDEST_FADE
 from streamrbf.stream.scales import LARGEST, OPENING, TEXTBOOK_TOLERANCE, Scales
-from streamrbf.stream.state import CHANGED, LEARNER_CALLS, OPENING_COMPLETE, WINDOW_COMPLETE, Learner, Stream
+from streamrbf.stream.state import (
+    CHANGED,
+    LEARNER_CALLS,
+    OPENING_COMPLETE,
+    WINDOW_COMPLETE,
+    Learner,
+    Stream,
+)
 
 FamilyLearner = TypeVar("FamilyLearner", bound=Learner)
 
