@@ -95,7 +95,10 @@ def soak(model, rows_for_each, recovery_rows=RECOVERY_ROWS, troubles=TROUBLES):
     errors, sizes, is_finite = [], [], True
     for trouble in troubles:
         sizes.append(0)
-        for make, total in (getattr(source, trouble), rows_for_each), (source.steady, recovery_rows):
+        for make, total in (
+            (getattr(source, trouble), rows_for_each),
+            (source.steady, recovery_rows),
+        ):
             for done in range(0, total, BLOCK_ROWS):
                 x, y = make(min(BLOCK_ROWS, total - done))
                 model.learn_many(x, y)
@@ -122,7 +125,12 @@ def main():
             outcome = soak(model, max(share - RECOVERY_ROWS, 1000))
             cells = [family, forgetting, *(f"{error:.3f}" for error in outcome.errors)]
             cells += [outcome.sizes[0] // 1000, max(outcome.sizes) // 1000]
-            print("|", " | ".join(map(str, cells)), "| yes |" if outcome.passed else "| NO |", flush=True)
+            print(
+                "|",
+                " | ".join(map(str, cells)),
+                "| yes |" if outcome.passed else "| NO |",
+                flush=True,
+            )
             all_passed &= outcome.passed
     return 0 if all_passed else 1
 

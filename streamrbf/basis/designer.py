@@ -26,6 +26,8 @@ _METRIC_CENTERS = 48
 _VISITS = 9  # rows of gradient descent for each new row of the stream
 _LENT_RATE = 0.3  # centres that were not trained do best when wider than the draft's
 _RATE_STEP = 2.5
+_WIDEST, _NARROWEST = 1e-4, 1e5
+_UNEXPLAINED = 0.75  # of the targets' variance
 _THOROUGH_TRIES = 8
 
 
@@ -120,10 +122,18 @@ class Designer(abc.ABC):
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
         best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
+        # Fine detail looks like noise at every width but the right one, so there is no slope to
+        # walk down. In more than a few dimensions no sample could show it anyway.
+        if tries and len(best.basis.metric) <= 3:
+            for leap in start * _RATE_STEP ** np.array([2.0, 4.0, 6.0, 8.0]):
+                if best.error > _UNEXPLAINED and leap < _NARROWEST:
+                    trial = yield from score(make(leap), brief.rows, judges, self.ridge)
+                    if trial.error < _UNEXPLAINED:
+                        best, rate = trial, leap
         step, may_turn = _RATE_STEP ** (1 if brief.round % 4 > 1 else -1), True
         for _ in range(tries):
             trial = yield from score(make(rate * step), brief.rows, judges, self.ridge)
-            if trial.error < best.error and 1e-4 < rate * step < 1e4:
+            if trial.error < best.error and _WIDEST < rate * step < _NARROWEST:
                 best, rate = trial, rate * step
             elif may_turn:
                 step = 1 / step
@@ -155,7 +165,8 @@ class Designer(abc.ABC):
         `bases` gives the family's basis as a function of the rate, with a draft or without.
         """
         n_held_out = np.count_nonzero(brief.held_out)
-        is_enough = brief.rows.size >= _FEWEST_DRAFT_ROWS and 0 < n_held_out < brief.rows.size
+        fewest = _FEWEST_DRAFT_ROWS * (3 if brief.thorough else 1)  # a fit's choice is final
+        is_enough = brief.rows.size >= fewest and 0 < n_held_out < brief.rows.size
         if not is_enough or not len(frame.columns):
             return (yield from self.tune_plain((yield from bases(None)), brief, brief.thorough))
         draft = yield from self._train(brief, frame, n_centers, own_widths)
@@ -170,9 +181,12 @@ class Designer(abc.ABC):
         judges, make = brief.judges(all_may_judge=False), (yield from bases(draft))
         best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
         if brief.thorough:
-            search = self.search_rate((yield from bases(None)), draft.plain_rate, brief, judges, tries)
+            search = self.search_rate(
+                (yield from bases(None)), draft.plain_rate, brief, judges, tries
+            )
             plain, draft.plain_rate = yield from search
-            best = min(plain, best, key=lambda found: found.error)
+            if plain.error < best.error * (1.0 + 4.0 / n_held_out):  # few judges favour the simpler
+                best = plain
         draft.noise_share = min(best.error, 1.0)
         return Design(best, draft)
 

@@ -187,7 +187,9 @@ def _remember(model: Expansion, stream: Stream, is_struggling: bool) -> None:
     if is_repeat:
         sampling.repeat(sample, stream.y, stream.weight)
     else:
-        is_strange = model.adaptive == 1 and (is_struggling or model.basis.nearest > model.basis.reach)
+        is_strange = model.adaptive == 1 and (
+            is_struggling or model.basis.nearest > model.basis.reach
+        )
         slot = sampling.choose_slot(
             sample, model.seed, stream.x, stream.features.variance, is_strange
         )

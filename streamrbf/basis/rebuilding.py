@@ -17,7 +17,7 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
-_CLEARLY_BETTER = 1.02
+_CLEARLY_BETTER = 1.005
 _STALE_WEIGHT = 0.04
 
 

@@ -32,7 +32,9 @@ class Extent(State):
         # A column that only ever rises, as a timestamp does, is always at the top of its range.
         is_inside = self.high < scales.high
         has_shrunk = is_inside & (span > 0) & (span < _SPECK * self.earlier_span)
-        return bool(np.any(has_shrunk | ((self.earlier_span > 0) & (self.earlier_span < _SPECK * span))))
+        return bool(
+            np.any(has_shrunk | ((self.earlier_span > 0) & (self.earlier_span < _SPECK * span)))
+        )
 
     def impose(self, scales: Scales) -> None:
         """Make `scales` describe this window alone."""

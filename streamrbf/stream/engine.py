@@ -226,6 +226,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                     any_wild |= has_wild
                     continue
                 if has_wild and scales is stream.targets:
+                    stream.recall = self.new_stream(*self.shape).recall
                     for errors in (stream.level, stream.plain, stream.levelled, stream.overshoot):
                         errors.reset("targets", column)
                 place(column, scales.mean[column])

@@ -32,7 +32,7 @@ class Level(State):
     largest_square: Array = array("features")  # of a step between rows
     last_value: Array = array("targets")
     usual_step: Array = array("targets")
-    usual_square: Array = array("targets")
+    usual_square: Array = array("targets", 2)
     history: Array = array("targets", _STEP_BACK)
     products: Array = array("targets", _N_INPUTS, _N_INPUTS)
     correlations: Array = array("targets", _N_INPUTS)
@@ -79,16 +79,25 @@ def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> No
 
 
 @inlined
-def _regress(level: Level, owner: int, inputs: Array, residual: float, rate: float) -> None:
+def _relative(usual: Array, which: int, square: float, influence: float) -> float:
+    """One over the recent mean square. So weighted, a spike or a wild spell is soon forgotten."""
+    usual[which] += 0.05 * influence * (square - usual[which])
+    return 1.0 / (usual[which] + 1e-290)
+
+
+@inlined
+def _regress(
+    level: Level, owner: int, inputs: Array, residual: float, rate: float, scale: float
+) -> None:
     """Update the normal equations, and take one Gauss-Seidel sweep towards their solution."""
     products, correlations = level.products[owner], level.correlations[owner]
     weights = level.weights[owner]
     shrinkage = _PRIOR_ROWS / min(level.rows, _MEMORY) ** 1.25
     for i in range(_N_INPUTS):
-        correlations[i] += rate * (inputs[i] * residual - correlations[i])
+        correlations[i] += rate * (scale * inputs[i] * residual - correlations[i])
         unexplained = correlations[i]
         for j in range(_N_INPUTS):
-            products[i, j] += rate * (inputs[i] * inputs[j] - products[i, j])
+            products[i, j] += rate * (scale * inputs[i] * inputs[j] - products[i, j])
             if j != i:
                 unexplained -= products[i, j] * weights[j]
         curvature = products[i, i] + shrinkage * max(products[i, i], products[_LAST, _LAST])
@@ -101,8 +110,10 @@ def _blend(level: Level, target: int, residual: float, influence: float) -> None
     """Learn how far to move on towards the last target, for streams on which little beats it."""
     blend, to_last = level.blend[target], level.to_last[target]
     rate = influence * max(min(4.0 / level.rows, 1.0), 1.0 / _BLEND_MEMORY)
-    blend[_PRODUCT] += rate * (to_last * (residual - level.regressed[target]) - blend[_PRODUCT])
-    blend[_SQUARE] += rate * (to_last * to_last - blend[_SQUARE])
+    error = residual - level.regressed[target]
+    scale = _relative(level.usual_square[target], 1, to_last * to_last + error * error, influence)
+    blend[_PRODUCT] += rate * (scale * to_last * error - blend[_PRODUCT])
+    blend[_SQUARE] += rate * (scale * to_last * to_last - blend[_SQUARE])
     # Small shares are mostly chance, and are dropped.
     blend[_SHARE] = clip(1.3 * blend[_PRODUCT] / (blend[_SQUARE] + 1e-290) - 0.25, 0.0, 1.0)
 
@@ -127,11 +138,8 @@ def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> 
         else:
             inputs = level.inputs[target]
             size = residual * residual + inputs[_LAST] ** 2
-            level.usual_square[target] += quick * (size - level.usual_square[target])
-            # A spike counts as no more than a large ordinary row.
-            limit = 10.0 * level.usual_square[target]
-            robust = rate if size <= limit else rate * limit / size
-            _regress(level, 0 if level.tied else target, inputs, residual, robust)
+            scale = _relative(level.usual_square[target], 0, size, influence)
+            _regress(level, 0 if level.tied else target, inputs, residual, rate, scale)
             _blend(level, target, residual, influence)
         history[_BEFORE_LAST] = history[_LAST]
         history[_LAST] += influence * (residual - history[_LAST])
