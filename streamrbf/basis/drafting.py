@@ -30,7 +30,7 @@ def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
 def _seed_metric(draft: Draft, frame: Frame) -> Array:
     """The draft's metric on standardised inputs, with a direction for each input that is new."""
     size = min(len(frame.columns), _MOST_COORDINATES)
-    metric = np.zeros((max(size, len(draft.metric)), len(frame.columns)))
+    metric: Array = np.zeros((max(size, len(draft.metric)), len(frame.columns)))
     metric[: len(draft.metric)] = draft.metric[:, frame.columns] / frame.scale
     fresh = np.flatnonzero(~metric.any(axis=0))
     places = (len(draft.metric) + np.arange(len(fresh))) % len(metric)
@@ -39,12 +39,12 @@ def _seed_metric(draft: Draft, frame: Frame) -> Array:
         # A direction that has shrunk to nothing has no gradient to bring it back.
         square = metric.T @ metric
         square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
-        metric = np.linalg.cholesky(square, upper=True)
+        metric[:] = np.linalg.cholesky(square, upper=True)
     return metric
 
 
 def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> None:
-    """Put the unused places, and the least useful of the first `kept` centres, at badly fitted rows."""
+    """Put the new centres, and the least useful of the first `kept`, at badly fitted rows."""
     probes = draw(weights, max(_PROBE_ROWS, len(net.in_use)), random)
     rows, metric = net.rows[probes], net.metric[VALUE, :, :-1]
     points, log_rates = net.points[VALUE].T, net.log_rates[VALUE, 0]

@@ -78,7 +78,7 @@ class BasisEngine(Engine[Regression]):
         model.adaptive = model.hurry = basis is None
         if basis is None:  # anything will do until the first row has been seen
             columns = np.arange(n_features if self.designer.form.field else 0)
-            frame = Frame(columns, 0.0 * columns, 0.0 * columns)
+            frame = Frame(columns, np.zeros(len(columns)), np.zeros(len(columns)))
             basis = make_basis(
                 self.designer.form, frame, np.eye(len(columns)), np.zeros((0, len(columns))), 1.0
             )
@@ -201,7 +201,7 @@ class BasisEngine(Engine[Regression]):
         weights = np.pad(weights, ((0, 0), (0, n_targets - len(old.weights))))
         solving.add_offset(model.basis, weights, value * np.eye(n_targets)[target])
         # Until the rebuild, every latent target makes do with the least constrained factor.
-        root = np.linalg.inv(
+        root: Any = np.linalg.inv(
             solving.covariance_root(old, model.basis.n_weights, len(old.upper) - 1)
         )
         penalty = self.designer.penalty(old.ridge, n_targets)

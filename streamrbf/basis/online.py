@@ -55,7 +55,7 @@ def _project(basis: Basis, posterior: Posterior, component: int) -> None:
 
 @compiled
 def _unexplained(basis: Basis, posterior: Posterior, component: int, size: int) -> float:
-    """k(x, x) − kᵀK⁻¹k: the prior variance at the row that the first `size` weights cannot express."""
+    """k(x, x) − kᵀK⁻¹k: the prior variance that the first `size` weights cannot express."""
     upper, diagonal = posterior.prior_upper[0], posterior.prior_diagonal[0]
     row = basis.activations[component]
     explained = rls.project(upper, diagonal, row, size, posterior.prior_projected)

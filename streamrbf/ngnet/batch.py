@@ -102,9 +102,9 @@ def _seed_units(
     reach = max(np.mean(offsets**2 @ template.relevance) / max(template.varying, 1), 1e-4)
 
     network = template.resized(units=len(centers))
-    network.count, network.log_height, network.slopes = len(centers), 0.0, 0.0
+    network.count, network.log_height[:], network.slopes[:] = len(centers), 0.0, 0.0
     network.center, network.whitener = stream.features.mean + centers, np.diag(metric / reach**0.5)
-    network.intercept, network.noise = stream.targets.mean, 1.0
+    network.intercept[:], network.noise[:] = stream.targets.mean, 1.0
     network.anchor = template.anchor[0]
     network.restore()
     return network, size
@@ -133,7 +133,7 @@ def fit(
     n_init: int,
 ) -> tuple[Network, Array]:
     """The best network, and its errors over its own deviations on rows held out from it."""
-    template.varying = np.count_nonzero(stream.features.inverse_deviations())
+    template.varying = int(np.count_nonzero(stream.features.inverse_deviations()))
     rows_for_a_unit = int(growth.FIRST_REVIEW * (template.varying + 1))
     count = min(template.limit, max(1, data.n_rows // rows_for_a_unit), math.isqrt(data.n_rows))
     sample = data.at_hand.at_most(max(4096, 4 * rows_for_a_unit * count), random)
@@ -149,7 +149,7 @@ def fit(
 
     starts = [_start(template, stream, sample, count, random) for _ in range(n_init)]
     priors, is_sampled = starts[0][1], sample.size < data.n_rows
-    network, objectives = starts[0][0], []
+    network, objectives = starts[0][0], list[float]()
     if n_init > 1 or not is_sampled:
         runs = [(run(n, stream, Dataset(sample), priors, max_iter, tol), n) for n, _ in starts]
         objectives, network = max(runs, key=lambda result: result[0][-1])
@@ -159,7 +159,7 @@ def fit(
     network = network.resized(
         units=min(network.limit, network.count + 1), iterations=len(objectives)
     )
-    network.objectives, network.born = objectives, stream.rows
+    network.objectives[:], network.born[:] = objectives, stream.rows
     network.next_review, network.focus[:, 0] = 1.4 * network.age + rows_for_a_unit, 1.0
     refit = 0 if data.n_rows > 10 * rows_for_a_unit * count else _FOLD_ITERATIONS
     return network, _held_out_errors(network, stream, sample, priors, refit, random)

@@ -128,12 +128,13 @@ class NGnetRegressor(_NGnet, SingleTarget):
     Parameters
     ----------
     n_units
-        The most units that a stream may grow; the number that `fit` uses when the rows support it.
+        The most units that a stream may grow; the number that `fit` uses when the rows support it:
+        no more than √rows, and one for every 5·(features + 1) rows.
     forgetting_factor
         `"auto"` detects change and forgets then. A number λ in (0, 1] discounts a unit by λ for
         each row that it receives; 1 never forgets.
     track_level
-        Whether to add a correction from the last few residuals. Turn it off when labels arrive late.
+        Whether to add a correction from recent residuals. Turn it off when labels arrive late.
     absent
         What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
         seen as 1, else missing.
@@ -148,7 +149,8 @@ class NGnetRegressor(_NGnet, SingleTarget):
     --------
     >>> from river import datasets, evaluate, metrics
     >>> from streamrbf import NGnetRegressor
-    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), NGnetRegressor(), metrics.MAE())
+    >>> model = NGnetRegressor()
+    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), model, metrics.MAE())
     >>> mae.get() < 0.6
     True
     """

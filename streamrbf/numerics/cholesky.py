@@ -1,4 +1,4 @@
-"""Cholesky factors of small matrices, in place, where a call to LAPACK would cost more than the work."""
+"""Cholesky factors of matrices so small that a call to LAPACK would cost more than the work."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """`Lanes`: eight floats that compiled code handles as one value, in vector registers.
 
 Hot loops are written in `Lanes`, so that they are vectorised by construction and not at the
-optimiser's discretion. `+ - * /` work on them, and a plain number stands for eight copies of itself.
+optimiser's discretion. `+ - * /` work on them, and a plain number fills every lane.
 """
 
 from __future__ import annotations

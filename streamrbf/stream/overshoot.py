@@ -1,7 +1,7 @@
 """How far to believe a prediction outside the range of the targets seen so far.
 
 Clipping to that range saves a model from its own extrapolation, but fails on a trend. So the
-overshoot is scaled by a trust between 0 and 1, which is the share of past overshoots that came true.
+overshoot is scaled by a trust between 0 and 1: the share of past overshoots that came true.
 """
 
 from __future__ import annotations
