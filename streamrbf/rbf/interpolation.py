@@ -55,10 +55,9 @@ def best_rate(form: Form, space: Space, points: Array, rows: Rows) -> float:
         matrix = design(trial, rows.x, trial.n_tail)
         eigenvalues, vectors = np.linalg.eigh(matrix)
         eigenvalues[eigenvalues == 0] = np.finfo(float).eps
-        inverse = vectors / eigenvalues @ vectors.T
-        weights = inverse @ y
-        if margin * np.max(matrix @ np.abs(weights)) > _HEAVIEST:
-            break
-        if (error := np.sum((weights / inverse.diagonal()[:, None]) ** 2)) < lowest:
+        weights = vectors @ (vectors.T @ y / eigenvalues[:, None])
+        errors = weights / (vectors**2 @ (1.0 / eigenvalues))[:, None]
+        is_accurate = margin * np.max(matrix @ np.abs(weights)) <= _HEAVIEST
+        if is_accurate and (error := np.sum(errors**2)) < lowest:
             best, lowest = rate, error
     return float(best)
