@@ -34,8 +34,9 @@ def draw():
         print(title)
 
         ax = figure.add_subplot(1, 2, place, projection="3d", title=title, xlabel="x", ylabel="y")
+        ax.computed_zorder = False  # the prediction stays on top
         ax.plot_surface(x, y, surface(x, y), color="wheat", alpha=0.7, label="truth")
-        ax.plot_wireframe(x, y, predicted, color="navy", linewidth=0.4, label="prediction")
+        ax.plot_wireframe(x, y, predicted, color="navy", linewidth=0.3, label="prediction")
     ax.legend()
     return figure
 

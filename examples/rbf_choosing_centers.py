@@ -1,5 +1,7 @@
 """Four ways to choose ten centres, each drawn over the function that it learns.
 
+The error is the mean of five seeds, and the picture is the first.
+
 Usage: python examples/rbf_choosing_centers.py [PICTURE]
 """
 
@@ -27,12 +29,13 @@ def draw():
 
     paint(axes[0], hills(grid), "truth")
     for ax, method in zip(axes[1:], ["random", "kmeans", "ols", "optimize"], strict=True):
-        model = RBFRegressor(centers=method, n_centers=10).fit(X, hills(X))
-        predicted = model.predict_many(grid)
-        title = f"{method}: RMSE {np.sqrt(np.mean((predicted - hills(grid)) ** 2)):.3f}"
+        models = [RBFRegressor(centers=method, n_centers=10, seed=seed) for seed in range(5)]
+        predicted = np.array([model.fit(X, hills(X)).predict_many(grid) for model in models])
+        errors = np.sqrt(np.mean((predicted - hills(grid)) ** 2, axis=1))
+        title = f"{method}: RMSE {errors.mean():.3f}"
         print(title)
-        paint(ax, predicted, title)
-        ax.scatter(*model.basis.centers.T, color="black", edgecolor="white")
+        paint(ax, predicted[0], title)
+        ax.scatter(*models[0].basis.centers.T, color="black", edgecolor="white")
     return figure
 
 
