@@ -31,6 +31,7 @@ from streamrbf.stream.dataset import Dataset, Rows
 
 TAILS = ("none", "constant", "linear")
 _FEWEST_TO_HOLD_OUT = 20
+_NEARBY_RATES = (1.0, 0.7, 1.4)
 
 # The effort in a fit, and in a rebuild or a trial.
 _THOROUGH = {"candidates": 2000, "rows": 4096, "descent_steps": 200, "k_means_slices": 6}
@@ -161,8 +162,19 @@ class RBFDesigner(Designer):
         return at_rate
 
     def _selected(self, brief: Brief, tuned: Score) -> Steps[Score]:
-        """Choose the centres again from all the rows, at the tuned metric, width and ridge."""
-        space, rate, rows = Space.of(tuned.basis), tuned.basis.new_rate, brief.rows
+        """Choose the centres again from all the rows, at the tuned metric, width and ridge.
+
+        A greedy choice changes by leaps with the width, so a small fit tries some nearby too.
+        """
+        is_small = brief.thorough and brief.rows.size <= _THOROUGH["candidates"]
+        may_vary = is_small and self.tunes_width and not self.parameters["error_goal"]
+        scores = []
+        for factor in _NEARBY_RATES if may_vary else (1.0,):
+            scores.append((yield from self._select(brief, tuned, factor * tuned.basis.new_rate)))
+        return min(scores, key=lambda found: found.error)
+
+    def _select(self, brief: Brief, tuned: Score, rate: float) -> Steps[Score]:
+        space, rows = Space.of(tuned.basis), brief.rows
         candidates = self._candidates(space, rows, _effort(brief)["candidates"], brief.random)
         points = yield from selection.select(candidates(rate), rows, self.n_centers, 0.0)
 
