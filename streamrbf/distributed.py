@@ -18,7 +18,7 @@ from streamrbf.numerics import threads
 from streamrbf.stream.dataset import Dataset, Rows, Summary
 
 try:
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
     import dask
     import dask.dataframe
 except ImportError as error:
@@ -36,7 +36,7 @@ _BLOCK_ROWS = 4096
 _BRANCHES = 8  # of each node in the tree of sums
 
 
-def fit(model: AnyModel, frame: Any, target: Name | list[Name], **options: Any) -> AnyModel:
+def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -> AnyModel:
     """`model.fit` on a Dask DataFrame: forget everything, learn its rows, and return `model`.
 
     It runs on the active `distributed.Client`, or without one on Dask's default scheduler. The

@@ -213,7 +213,7 @@ def _pool_scales(pooled: Scales, parts: Sequence[Scales]) -> None:
         np.array([getattr(part, name) for part in parts])
         for name in ("count", "mean", "variance", "low", "high", "settled")
     )
-    pooled.count, pooled.live = counts.sum(axis=0), 1
+    pooled.count, pooled.live[:] = counts.sum(axis=0), 1
     shares, is_known = counts / np.maximum(pooled.count, 1e-300), pooled.count > 0
     pooled.low = np.where(is_known, lows.min(axis=0, where=counts > 0, initial=np.inf), 0.0)
     pooled.high = np.where(is_known, highs.max(axis=0, where=counts > 0, initial=-np.inf), 0.0)

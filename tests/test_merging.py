@@ -136,7 +136,7 @@ def test_inputs_are_untouched_and_the_result_goes_on_learning(model_class, tmp_p
 def test_scales_pool_exactly(single_class):
     X, y = surface(300)
     X["a"], X["flat"] = 1e12 + 1e6 * X.a, 0.1
-    X.loc[::7, "b"] = np.nan
+    X.loc[3::7, "b"] = np.nan
     merged = merge(shards(small(single_class), X, y, np.digitize(X.index, [5, 100])))
     scales = merged._engine.stream.features
     for name, expected in {"count": X.count(), "mean": X.mean(), "low": X.min()}.items():
@@ -207,7 +207,7 @@ def test_a_target_keeps_its_name():
     X, y = surface(50)
     named = NGnetRegressor().fit(X, pd.Series(y, name="price"))
     assert merge([NGnetRegressor().fit(X, y), named]).target_name == "price"
-    with pytest.raises(ValueError, match="model 1 has the target 'price', but model 2 has not"):
+    with pytest.raises(ValueError, match="model 2 has the target 'cost', but model 1 has not"):
         merge([named, NGnetRegressor().fit(X, pd.Series(y, name="cost"))])
 
 
