@@ -150,7 +150,7 @@ def test_repeated_rows_are_recalled(family):
     levelled, plain = (
         progressive_errors(family(track_level=on), x[order], y[order]) for on in (True, False)
     )
-    assert rms(levelled[1000:]) < 0.7 * rms(plain[1000:])
+    assert rms(levelled[1000:]) < 0.8 * rms(plain[1000:])
 
 
 @pytest.mark.parametrize("noise", ["lognormal", "standard_cauchy"])

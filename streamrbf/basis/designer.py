@@ -28,6 +28,7 @@ _LENT_RATE = 0.3  # centres that were not trained do best when wider than the dr
 _RATE_STEP = 2.5
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
+_NOISY = 0.55
 _THOROUGH_TRIES = 8
 
 
@@ -174,8 +175,11 @@ class Designer(abc.ABC):
         if not len(brief.draft.points):
             draft.rate = 1.0 if is_drafts_own else _LENT_RATE
 
-        # Each try costs a score. Young streams afford few, and trained widths need none.
+        # Each try costs a score. Young streams afford few, and trained widths need none
+        # unless they have been chasing noise.
         tries = 0 if is_drafts_own else brief.round % 2
+        if is_drafts_own and (draft.noise_share > _NOISY or len(frame.columns) <= 3):
+            tries = 2
         if brief.thorough or brief.new_rows > 2 * brief.rows.size:
             tries = _THOROUGH_TRIES if brief.thorough else 3
         judges, make = brief.judges(all_may_judge=False), (yield from bases(draft))

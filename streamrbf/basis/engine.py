@@ -18,6 +18,7 @@ from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Draft, Poste
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
+from streamrbf.stream import step
 from streamrbf.stream.dataset import Dataset
 from streamrbf.stream.engine import Engine
 from streamrbf.stream.state import Stream
@@ -103,7 +104,7 @@ class BasisEngine(Engine[Regression]):
                 _adopt(model, *exact.with_factors(model, self.designer))
             self.stream.estimated = 0
         if n_new_rows:
-            _compile_rebuilds(model)
+            _compile_rebuilds(model, self.stream)
             self._resume_rebuild()
             # Rows past the limit of an exact solve must be refused one by one.
             self.is_ready = len(self.stream.y) > 0 and model.budget < exact.UNBOUNDED
@@ -160,8 +161,9 @@ class BasisEngine(Engine[Regression]):
             rebuilt = stop.value
         model = self.learner
         model.draft = rebuilt.draft.resized(**self._columns())
-        _adopt(model, rebuilt.basis, rebuilt.posterior)
-        online.catch_up(model, self.stream.forgetting)
+        with self.keeping_level():
+            _adopt(model, rebuilt.basis, rebuilt.posterior)
+            online.catch_up(model, self.stream.forgetting)
         model.rebuilds += 1
         model.farthest, model.least_noise = model.basis.reach, model.noise
         self._end_rebuild()
@@ -326,10 +328,11 @@ def _ready(rebuilt: Rebuilt) -> Steps[Rebuilt]:
     return rebuilt
 
 
-def _compile_rebuilds(model: Regression) -> None:
+def _compile_rebuilds(model: Regression, stream: Stream) -> None:
     """Compile now what rebuilds will need, so that nothing compiles in mid-stream."""
-    if not descent.descend.signatures:  # type: ignore[attr-defined]
+    if not online.catch_up.signatures:  # type: ignore[attr-defined]
         matrix = np.empty((0, 0))
+        prepare(step.predict_row, stream, model, True, True)
         prepare(online.catch_up, model, 1.0)
         prepare(functions.fill_design, model.basis, matrix, 0, matrix, np.empty(0))
         prepare(

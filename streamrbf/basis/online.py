@@ -224,7 +224,8 @@ def update(model: Expansion, stream: Stream) -> bool:
             influence = min(stream.weight / stream.mean_weight, 1.0)
             model.noise_rows[target] += 1.0
             rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
-            if rate == _NOISE_RATE and model.noise[target]:  # a change must stand out for a while
+            if model.noise_rows[target] > 20.0 and model.noise[target]:
+                # Else a spike would linger in the variance, and a change would not stand out.
                 square = min(square, 16.0 * model.noise[target])
             model.noise[target] += rate * (square - model.noise[target])
             model.least_noise[target] = min(model.least_noise[target], model.noise[target])

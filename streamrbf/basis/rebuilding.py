@@ -115,7 +115,7 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
     basis, (gram, cross, offset) = score.basis, score.normal
 
     # The sample speaks for itself; the transfer speaks for the rest of the rows.
-    if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights and model.rebuilds:
+    if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights:
         x = rows.at_most(_TRANSFER_ROWS, random).x
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if not basis.field and is_scarce.any():

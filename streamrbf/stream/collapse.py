@@ -25,16 +25,16 @@ class Extent(State):
 
     low: Array = array("columns", fill=_UNSEEN)
     high: Array = array("columns", fill=-_UNSEEN)
-    earlier_span: Array = array("columns")  # of all rows before the window
+    # The span of all rows before this window, and before the last: a leap may come at its very end.
+    earlier_spans: Array = array("columns", 2)
 
     def has_speck(self, scales: Scales) -> bool:
-        span = self.high - self.low
+        span, (before, long_before) = self.high - self.low, self.earlier_spans.T
         # A column that only ever rises, as a timestamp does, is always at the top of its range.
         is_inside = self.high < scales.high
-        has_shrunk = is_inside & (span > 0) & (span < _SPECK * self.earlier_span)
-        return bool(
-            np.any(has_shrunk | ((self.earlier_span > 0) & (self.earlier_span < _SPECK * span)))
-        )
+        has_shrunk = is_inside & (span > 0) & (span < _SPECK * before)
+        has_leapt = (long_before > 0) & (long_before < _SPECK * span)
+        return bool(np.any(has_shrunk | has_leapt))
 
     def impose(self, scales: Scales) -> None:
         """Make `scales` describe this window alone."""
@@ -44,7 +44,7 @@ class Extent(State):
         scales.mean[varied], scales.variance[varied] = (low + high) / 2, (high - low) ** 2 / 12
 
     def clear(self, scales: Scales) -> None:
-        self.earlier_span = scales.high - scales.low
+        self.earlier_spans = np.column_stack([scales.high - scales.low, self.earlier_spans[:, 0]])
         self.low[:], self.high[:] = _UNSEEN, -_UNSEEN
 
 
@@ -56,8 +56,8 @@ class Collapse(State):
         """At the end of a window: whether the model should start again."""
         errors = self.errors
         # The window in which the scale changed has large errors, hence the better of two.
-        usual = errors[:, 1:].min(axis=1)
-        is_worse = np.any((errors[:, 0] > 2.0 * usual) & (usual > 0))
+        usual = errors[:, 1:].min(axis=1, where=errors[:, 1:] > 0, initial=_UNSEEN)
+        is_worse = np.any(errors[:, 0] > 2.0 * usual)
         if not has_speck_in_features:
             errors[:, 1:] = errors[:, :2].copy()
         errors[:, 0] = 0.0

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 import operator
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -176,6 +177,18 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
             self._settle_columns()
         if events & WINDOW_COMPLETE and not self.is_textbook:
             self._check_for_collapse()
+
+    @contextlib.contextmanager
+    def keeping_level(self) -> Iterator[None]:
+        """Around a jump in the learned function, which the level must then not add again."""
+        before = self._values_at_last_row()
+        yield
+        self.stream.level.rebase(self._values_at_last_row() - before)
+
+    def _values_at_last_row(self) -> Array:
+        self.predict_row(False, False)
+        self.stream.estimated = 0
+        return self.stream.value.copy()
 
     def _note_change(self) -> None:
         self.changes = [*self.changes[1 - _CHANGES_KEPT :], self.stream.rows]

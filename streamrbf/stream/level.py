@@ -44,6 +44,11 @@ class Level(State):
     offset: Array = scratch("targets")
     jump: float = real(kept=False)
 
+    def rebase(self, rise: Array) -> None:
+        """Restate the recent residuals for a function that is now higher by `rise`."""
+        self.last_value += rise
+        self.history -= rise[:, None]
+
 
 @compiled
 def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> None:
