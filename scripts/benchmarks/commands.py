@@ -1,0 +1,125 @@
+"""The benchmark's commands and their options."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks import growth, report, sources, stalls, startup, streams, threads, vectors
+from benchmarks.models import PEERS
+from streamrbf.cli.command import Command
+from streamrbf.cli.extras import import_extra
+from streamrbf.cli.options import NEW_FILE, check_destination, spelling_options
+from streamrbf.cli.tables.table import Spelling
+
+
+def _size(flag: str, default: int, least: int, description: str) -> Any:
+    return click.option(flag, type=click.IntRange(min=least), default=default, help=description)
+
+
+def _repeats(default: int) -> Any:
+    return _size("--repeats", default, 1, "Keep the best of this many runs.")
+
+
+def _peer_list(context: click.Context, option: click.Parameter, names: str) -> list[str]:
+    choice = click.Choice(list(PEERS))
+    return [choice.convert(name.strip(), option, context) for name in names.split(",")]
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """Measure streamrbf beside its peers, and print Markdown tables. Use an idle machine."""
+
+
+main.command_class = Command
+
+
+@main.result_callback()
+def _name_machine(result: None) -> None:
+    report.machine()
+
+
+@main.command("streams")
+@click.argument(
+    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--target", metavar="COL", help="The column to predict; by default, the last.")
+@click.option(
+    "--peers",
+    default=", ".join(PEERS),
+    callback=_peer_list,
+    metavar="NAMES",
+    help="The peers to run, between commas. The linear model always runs.",
+)
+@_size("--rows", 5000, streams.UNSCORED_ROWS + 2, "The most rows to take from each stream.")
+@click.option("--picture", type=NEW_FILE, help="Draw error against time per row here.")
+@spelling_options
+def _streams(
+    folder: Path | None,
+    target: str | None,
+    peers: list[str],
+    rows: int,
+    picture: Path | None,
+    spelling: Spelling,
+) -> None:
+    """Error, time per row and coverage.
+
+    On River's bundled and synthetic streams, or on each .csv and .csv.gz file in FOLDER.
+    """
+    if picture:
+        check_destination(picture, [])
+        import_extra("benchmarks.picture", "plot", "--picture")  # fails before the long run
+    if folder:
+        streams.run(sources.folder_streams(folder, target, spelling, rows), peers, picture)
+    elif target:
+        raise click.UsageError("--target needs a FOLDER of files.")
+    else:
+        streams.run(sources.river_streams(rows), peers, picture)
+
+
+@main.command("stalls")
+@_size("--rows", 100_000, 10, "The stream's length.")
+def _stalls(rows: int) -> None:
+    """The usual and the longest calls of learn_one."""
+    stalls.run(rows)
+
+
+@main.command("batch")
+@_size("--rows", 50_000, 100, "Rows for EM, and rows to predict.")
+@_size("--centers", 4000, 10, "Rows of the exact fits.")
+@_repeats(2)
+def _batch(rows: int, centers: int, repeats: int) -> None:
+    """EM and exact fits, beside scikit-learn and SciPy."""
+    import_extra("benchmarks.batch", "dev", "This comparison").run(rows, centers, repeats)
+
+
+@main.command("startup")
+@_repeats(5)
+@click.option("--cold", is_flag=True, help="Also time each family's first compilation.")
+def _startup(repeats: int, cold: bool) -> None:
+    """A new process's time to its first prediction."""
+    startup.run(repeats, cold)
+
+
+@main.command("threads")
+@_size(
+    "--rows", 100_000, 10, f"Rows to fit; {threads.QUERIES_PER_ROW} times as many are predicted."
+)
+@_repeats(2)
+def _threads(rows: int, repeats: int) -> None:
+    """fit and predict_many on one thread and on two."""
+    threads.run(rows, repeats)
+
+
+@main.command("growth")
+@_size("--rows", 5000, 10, f"Base rows; {growth.QUERIES_PER_ROW} times as many are predicted.")
+def _growth(rows: int) -> None:
+    """Time and memory at ten times each size."""
+    growth.run(rows)
+
+
+@main.command("vectors")
+@_size("--calls", 50_000, 1, "Calls of each loop in one timing.")
+def _vectors(calls: int) -> None:
+    """Vector instructions and speed of the hot loops."""
+    vectors.run(calls)
