@@ -23,7 +23,8 @@ try:
     import dask.dataframe
 except ImportError as error:
     raise ImportError(
-        "streamrbf.distributed needs Dask: pip install 'streamrbf[dask]'", name=error.name
+        "streamrbf.distributed needs the dask extra: pip install '.[dask]' in a clone",
+        name=error.name,
     ) from error
 
 __all__ = ["fit"]

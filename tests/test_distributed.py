@@ -209,5 +209,5 @@ def test_bad_arguments_are_refused():
 def test_a_missing_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask", None)
     monkeypatch.delitem(sys.modules, "streamrbf.distributed")
-    with pytest.raises(ImportError, match=r"streamrbf\[dask\]"):
+    with pytest.raises(ImportError, match="dask extra"):
         importlib.import_module("streamrbf.distributed")

@@ -20,9 +20,6 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 API = (ROOT / "docs/api.md").read_text("utf-8")
 
-# Pages that are linked to but still to come. Empty this once they are there.
-UNWRITTEN = {"accuracy.md", "mathematics.md", "parallel.md", "soak.md", "speed.md"}
-
 FENCED = re.compile(
     r"(?P<skipped><!-- not run -->\s*)?^```(?P<language>\w*)\n(?P<code>.*?)^```$", re.M | re.S
 )
@@ -51,10 +48,7 @@ def broken_links(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        if not target.exists():
-            if target.name not in UNWRITTEN:
-                broken.append(link)
-        elif anchor and target.suffix == ".md" and anchor not in anchors(target):
+        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
             broken.append(link)
     return broken
 

@@ -123,4 +123,4 @@ def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(
 
 @pytest.mark.bounds
 def test_compiled_code_stays_in_bounds():
-    run_python("from tests.bounds import main; main()", NUMBA_BOUNDSCHECK="1")
+    run_python("from tests.bounds import main; main()", NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0")

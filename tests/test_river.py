@@ -1,8 +1,6 @@
 """River's contract, and River's tools around a model."""
 
 import copy
-import doctest
-import importlib
 import pickle
 
 import numpy as np
@@ -36,11 +34,6 @@ def test_river_check(kind, check):
 
 def test_no_check_is_skipped(model_class):
     assert not model_class()._unit_test_skips()
-
-
-@pytest.mark.parametrize("module", sorted({kind.__module__ for kind in CLASSES}))
-def test_docstring_examples(module):
-    assert doctest.testmod(importlib.import_module(module)).failed == 0
 
 
 def test_progressive_error_on_trump_approval(single_class):

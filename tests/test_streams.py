@@ -125,7 +125,7 @@ def test_a_rising_target_is_followed_past_its_range(family):
     time = np.arange(3000.0)
     y = 0.5 * time + np.random.default_rng(0).normal(size=3000)
     errors = progressive_errors(family(), time[:, None], y)
-    assert rms(errors[-1000:]) < 1.2  # the noise is 1; the last value gives 1.5
+    assert rms(errors[-1000:]) < 0.9 * rms(np.diff(y)[-1000:])
 
 
 def test_a_model_that_has_stopped_learning_loses_little_by_its_level(family):

@@ -102,10 +102,8 @@ def _startup(repeats: int, cold: bool) -> None:
 
 
 @main.command("threads")
-@_size(
-    "--rows", 100_000, 10, f"Rows to fit; {threads.QUERIES_PER_ROW} times as many are predicted."
-)
-@_repeats(2)
+@_size("--rows", 1_000_000, 10, "Rows to fit and to predict.")
+@_repeats(1)
 def _threads(rows: int, repeats: int) -> None:
     """fit and predict_many on one thread and on two."""
     threads.run(rows, repeats)

@@ -13,6 +13,7 @@ from streamrbf.basis.building import Form, Frame, Steps, finish
 from streamrbf.basis.scoring import SLOPE_SHARE, Score, score
 from streamrbf.basis.solving import Penalty
 from streamrbf.basis.state import GAUSSIAN, LINEAR_TAIL, Basis, Draft
+from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
 
@@ -23,13 +24,13 @@ _HELD_OUT = 0.25
 _MOST_JUDGES = 512
 _FEWEST_DRAFT_ROWS = 40
 _METRIC_CENTERS = 48
-_VISITS = 9  # rows of gradient descent for each new row of the stream
+_VISITS = 8  # rows of gradient descent for each new row of the stream
 _LENT_RATE = 0.3  # centres that were not trained do best when wider than the draft's
 _RATE_STEP = 2.5
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
 _NOISY = 0.55
-_THOROUGH_TRIES = 8
+_WORTHWHILE = 0.998
 
 
 class Brief(NamedTuple):
@@ -122,6 +123,8 @@ class Designer(abc.ABC):
         self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows, tries: int
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
+        if tries and brief.thorough:
+            return self._scan_rates(make, start, brief, judges)
         best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
         # Fine detail looks like noise at every width but the right one, so there is no slope to
         # walk down. In more than a few dimensions no sample could show it anyway.
@@ -134,7 +137,7 @@ class Designer(abc.ABC):
         step, may_turn = _RATE_STEP ** (1 if brief.round % 4 > 1 else -1), True
         for _ in range(tries):
             trial = yield from score(make(rate * step), brief.rows, judges, self.ridge)
-            if trial.error < best.error and _WIDEST < rate * step < _NARROWEST:
+            if trial.error < _WORTHWHILE * best.error and _WIDEST < rate * step < _NARROWEST:
                 best, rate = trial, rate * step
             elif may_turn:
                 step = 1 / step
@@ -143,12 +146,38 @@ class Designer(abc.ABC):
             may_turn = False
         return best, rate
 
+    def _scan_rates(
+        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows
+    ) -> tuple[Score, float]:
+        """Score a range of rates side by side, and go on while the best lies at an end of it."""
+
+        def judge(power: int) -> Score:
+            basis = make(start * _RATE_STEP**power)
+            return finish(score(basis, brief.rows, judges, self.ridge))
+
+        scores: dict[int, Score] = {}
+        powers = [-2, -1, 0, 1, 2, 3]
+        while powers:
+            scores.update(zip(powers, threads.in_order(judge, powers), strict=True))
+            least = min(found.error for found in scores.values())
+            # Of equals the narrowest is taken: its weights cancel least.
+            best = max(
+                power for power, found in scores.items() if _WORTHWHILE * found.error <= least
+            )
+            if least > _UNEXPLAINED:
+                best = min(scores, key=lambda power: scores[power].error)
+            side = -1 if best == min(scores) else 1
+            goes_on = best in (min(scores), max(scores)) or least > _UNEXPLAINED
+            end = min(scores) if side < 0 else max(scores)
+            powers = [end + side, end + 2 * side] if goes_on and abs(end) < 9 else []
+        return scores[best], start * _RATE_STEP**best
+
     def tune_plain(
         self, make: Callable[[float], Basis], brief: Brief, tunes_width: bool = True
     ) -> Steps[Design]:
         """Tune without a draft."""
         draft, judges = brief.draft.copy(), brief.judges(all_may_judge=True)
-        tries = (_THOROUGH_TRIES if brief.thorough else 3) * (tunes_width and brief.rows.size >= 8)
+        tries = 3 * (tunes_width and brief.rows.size >= 8)
         search = self.search_rate(make, draft.plain_rate, brief, judges, tries)
         best, draft.plain_rate = yield from search
         return Design(best, draft)
@@ -181,7 +210,7 @@ class Designer(abc.ABC):
         if is_drafts_own and (draft.noise_share > _NOISY or len(frame.columns) <= 3):
             tries = 2
         if brief.thorough or brief.new_rows > 2 * brief.rows.size:
-            tries = _THOROUGH_TRIES if brief.thorough else 3
+            tries = 3
         judges, make = brief.judges(all_may_judge=False), (yield from bases(draft))
         best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
         if brief.thorough:
@@ -199,7 +228,7 @@ class Designer(abc.ABC):
         new_rows = brief.new_rows if len(draft.points) else brief.rows.size // 2
         visits = _VISITS * max(min(new_rows, brief.rows.size), 100)
         if brief.thorough:
-            visits = max(2 * visits, 10_000)
+            visits = max(2 * visits, 12_000)
         has_slopes = self.form.tail == LINEAR_TAIL
         # A fit grows its draft in stages, as a stream does.
         for share in (0.25, 0.5, 1.0, 1.0) if brief.thorough else (1.0,):

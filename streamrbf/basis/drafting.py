@@ -18,7 +18,7 @@ _RENEWED_SHARE = 0.1
 _ROUNDING = 0.005  # of the metric's mean square is added in every direction
 _MOST_COORDINATES = 32
 _SLICE_WORK = 1.5e6  # centre coordinates visited in one slice: about a millisecond
-_PROBE_ROWS = 768
+_PROBE_ROWS = 400
 
 
 def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.basis import batch, derivatives, descent, exact, functions, online, solving
-from streamrbf.basis.building import Frame, Steps, finish, make_basis
+from streamrbf.basis.building import Frame, Steps, finish, make_basis, penalty_root
 from streamrbf.basis.designer import Designer
 from streamrbf.basis.online import Regression
 from streamrbf.basis.rebuilding import Rebuilt, rebuild
 from streamrbf.basis.sampling import SAMPLE_ROWS
+from streamrbf.basis.solving import Penalty
 from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Draft, Posterior
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import prepare
@@ -64,7 +65,7 @@ class BasisEngine(Engine[Regression]):
             features=n_features,
             targets=n_targets,
             slots=_FIRST_SLOTS if n_targets else 0,
-            backlog_slots=0,
+            backlog_slots=BACKLOG_ROWS,
             components=1,
             draft_coordinates=0,
             draft_centers=0,
@@ -83,13 +84,23 @@ class BasisEngine(Engine[Regression]):
             basis = make_basis(
                 self.designer.form, frame, np.eye(len(columns)), np.zeros((0, len(columns))), 1.0
             )
-        penalty = self.designer.penalty(
-            1.0 if self.designer.ridge is None else self.designer.ridge, n_targets
-        )
-        nothing = np.zeros((0, basis.n_weights + n_targets // basis.n_components))
-        with threads.serial_blas:
-            _adopt(model, basis, solving.solve(basis, penalty, nothing, np.zeros(n_targets)))
+        # The factors wait for `make_ready`, so that a fit does not pay for them.
+        weights = np.zeros((basis.n_weights, n_targets // basis.n_components))
+        model.basis = basis
+        model.posterior = solving.assemble(basis, self._first_penalty(n_targets), weights, [], None)
         return model
+
+    def _first_penalty(self, n_targets: int) -> Penalty:
+        ridge = self.designer.ridge
+        return self.designer.penalty(1.0 if ridge is None else ridge, n_targets)
+
+    def _prior(self) -> Posterior:
+        """The posterior before any row."""
+        basis, blank = self.learner.basis, self.learner.posterior
+        penalty = self._first_penalty(len(blank.weights) * basis.n_components)
+        kernel_root, strengths = penalty_root(basis), blank.strengths.tolist() or [1.0]
+        roots = [penalty.root(basis, kernel_root, strength) for strength in strengths]
+        return solving.assemble(basis, penalty, blank.weights.T, roots, kernel_root)
 
     def check_room(self, n_features: int, n_targets: int, n_new_rows: int) -> None:
         if n_targets:
@@ -101,7 +112,10 @@ class BasisEngine(Engine[Regression]):
             self.check_room(*self.shape, n_new_rows)
         if not len(model.posterior.upper):
             with threads.serial_blas:
-                _adopt(model, *exact.with_factors(model, self.designer))
+                if model.mass:
+                    _adopt(model, *exact.with_factors(model, self.designer))
+                else:
+                    _adopt(model, model.basis, self._prior())
             self.stream.estimated = 0
         if n_new_rows:
             _compile_rebuilds(model, self.stream)
@@ -138,7 +152,6 @@ class BasisEngine(Engine[Regression]):
         if model.strangers > 0.05 * model.since:
             self._renew_sample()
         self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
-        model.backlog = model.backlog.resized(slots=BACKLOG_ROWS)
         model.rebuilding, model.since, model.strangers = 1, 0.0, 0.0
         model.hurry = max(model.hurry - 1, 0)
 
@@ -171,7 +184,6 @@ class BasisEngine(Engine[Regression]):
     def _end_rebuild(self) -> None:
         model = self.learner
         model.rebuilding = model.backlog.count = model.backlog.latest = 0
-        model.backlog = model.backlog.resized(slots=0)
         self._snapshot = self._steps = None
 
     def _abandon_rebuild(self) -> None:
@@ -209,7 +221,7 @@ class BasisEngine(Engine[Regression]):
         penalty = self.designer.penalty(old.ridge, n_targets)
         roots = [root] * (1 if penalty.coupling is None else n_targets)
         model.posterior = solving.assemble(
-            model.basis, penalty, weights, roots, solving.penalty_root(model.basis)
+            model.basis, penalty, weights, roots, penalty_root(model.basis)
         )
         model.posterior.freedom, model.hurry = old.freedom, 2
         self._renew_sample()

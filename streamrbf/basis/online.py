@@ -233,7 +233,9 @@ def update(model: Expansion, stream: Stream) -> bool:
     if stream.detects_change:
         _combine(basis, posterior, posterior.momentum, stream.trend)
     is_known = stream.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
-    is_covered = basis.nearest <= (basis.reach if model.adaptive else model.farthest)
+    # A basis that has a centre at every row of its sample has no reach to go by.
+    reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
+    is_covered = basis.nearest <= reach
     # Rows that the basis cannot express spoil the fit at those that it can.
     model.uncovered += 0.02 * ((0.0 if is_covered else 1.0) - model.uncovered)
     stream.is_familiar = is_known and is_covered and model.uncovered < 0.2

@@ -94,7 +94,7 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
     n_targets = rows.y.shape[1]
     is_scarce = np.isnan(model.sample.rows().y[:, :n_targets]).mean(axis=0) > 0.5
     random = np.random.default_rng([model.seed, model.rebuilds])
-    draft = model.draft.resized(targets=n_targets)
+    draft = model.draft if n_targets == len(model.noise) else model.draft.resized(targets=n_targets)
     brief = Brief(
         rows,
         model.sample.born[: rows.size],

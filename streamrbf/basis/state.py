@@ -215,6 +215,7 @@ class Expansion(Learner):
             and latents * basis.n_components <= len(self.noise)
             and (not basis.field or (latents, coupled) == (1, 0))
             and (basis.is_kernel or not self.budget)
+            and len(self.backlog.w) == BACKLOG_ROWS
         )
         if not consistent:
             raise ValueError("the basis and its weights do not match")

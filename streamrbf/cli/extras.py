@@ -9,6 +9,6 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ValueError(
-            f"{purpose} needs the {extra} extra: pip install 'streamrbf[{extra}]'. "
+            f"{purpose} needs the {extra} extra: pip install '.[{extra}]' in a clone of streamrbf. "
             f"Could not import {error.name or module}."
         ) from error

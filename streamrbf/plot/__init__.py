@@ -1,4 +1,4 @@
-"""Pictures of a model over its data. Needs Matplotlib: `pip install 'streamrbf[plot]'`.
+"""Pictures of a model over its data. Needs Matplotlib: the `plot` extra.
 
 Each function takes a trained model, features `X` and, where it needs them, targets `y`, as `fit`
 takes them. It draws on `ax`, or on a new pyplot figure, and returns the axes. Predictions leave

@@ -112,8 +112,8 @@ class _RBF(BasisModel):
 class RBFRegressor(_RBF, SingleTarget):
     """A radial basis function network with least-squares weights.
 
-    The most accurate of the three families. By default it finds its own centres, metric, widths
-    and ridge from the stream. A row costs O(centres² + centres·features).
+    By default it finds its own centres, metric, widths and ridge from the stream.
+    A row costs O(centres² + centres·features).
 
     Parameters
     ----------

@@ -35,6 +35,7 @@ _GAUSSIAN_SHARES = np.diff([2 * NormalDist().cdf(edge) - 1 for edge in _EDGES])
 class Calibration(State):
     factor: Array = array("targets", fill=1.0)
     rows: Array = array("targets")
+    excess_misses: Array = array("targets")  # the recent share of misses, less the intended
     histogram: Array = array("targets", _N_BINS)
 
     def quantiles(self, coverage: float) -> Array:
@@ -63,10 +64,17 @@ def calibrate(calibration: Calibration, target: int, scaled_error: float, influe
     score = abs(scaled_error) / calibration.factor[target]
     rows = calibration.rows[target] + influence
     rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
+    # After a jump in the errors' scale the slowest rate would take too long to catch up.
+    excess = calibration.excess_misses[target]
+    rate *= 1.0 + min((excess / 0.04) ** 2, 3.0)
     odds = _COVERAGE / (1.0 - _COVERAGE)
     growth = 1.0 + rate * (1.0 - _COVERAGE)
     # An exact hit says nothing of scale: a run of them must not drive the factor to nothing.
     if score > 1e-6:
+        missed = 1.0 if score > _QUANTILE else 0.0
+        calibration.excess_misses[target] += (
+            0.005 * influence * (missed - (1.0 - _COVERAGE) - excess)
+        )
         factor = calibration.factor[target] * (growth**odds if score > _QUANTILE else 1.0 / growth)
         calibration.factor[target] = clip(factor, 1e-6, 1e6)
     histogram = calibration.histogram[target]

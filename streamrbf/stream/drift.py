@@ -15,8 +15,8 @@ from streamrbf.numerics.state import Array, State, array
 from streamrbf.numerics.vector import clip
 
 _LAG_ALLOWANCE, _LAG_ALARM = 0.1, 50.0
-_SURPRISE_CAP, _SURPRISE_ALLOWANCE, _SURPRISE_ALARM = 6.0, 2.0, 50.0
-_ONSET_ROWS = 24.0  # the variance soon rises to meet the errors, so their size is judged early
+_SURPRISE_CAP, _SURPRISE_ALLOWANCE, _SURPRISE_ALARM = 6.0, 2.0, 25.0
+_PEAK_ROWS = 20.0  # the variance soon rises to meet the errors, so their peak is what counts
 ABRUPT_EXCESS = 5.0
 HIDDEN_EXCESS = 30.0  # errors that the level explains run in streaks, so these must be larger
 GENTLE_FADE, HARDEST_FADE = 0.3, 1e-4
@@ -26,24 +26,23 @@ class Drift(State):
     lag: Array = array("targets")
     trend_square: Array = array("targets")
     surprise: Array = array("targets")
-    surprise_rows: Array = array("targets")  # rows since the surprise last stood at zero,
-    start: Array = array("targets")  # the row at which it last did
-    onset: Array = array("targets")  # and the mean square of the first of them
+    start: Array = array("targets")  # the row at which the surprise last left zero
+    recent: Array = array("targets")  # the running mean of the squared errors,
+    peak: Array = array("targets")  # and its highest since then
 
 
 @inlined
 def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bool:
     """Take one error and trend, both in calibrated deviations. Return whether the lag is clear."""
     square = min(error * error, 1e6)
+    if drift.surprise[target] == 0.0:
+        drift.start[target] = row
     drift.surprise[target] += min(square, _SURPRISE_CAP) - _SURPRISE_ALLOWANCE
-    drift.surprise_rows[target] += 1.0
-    if drift.surprise_rows[target] <= _ONSET_ROWS:
-        drift.onset[target] += min(square, 100.0) / _ONSET_ROWS
+    drift.recent[target] += (min(square, 80.0) - drift.recent[target]) / _PEAK_ROWS
+    drift.peak[target] = max(drift.peak[target], drift.recent[target])
     if drift.surprise[target] <= 0.0:
         _calm(drift, target)
-    elif drift.surprise_rows[target] == 1.0:
-        drift.start[target] = row
-    drift.surprise[target] = min(drift.surprise[target], 4.0 * _SURPRISE_ALARM)
+    drift.surprise[target] = min(drift.surprise[target], 8.0 * _SURPRISE_ALARM)
 
     drift.trend_square[target] += 0.02 * (min(trend * trend, 1e6) - drift.trend_square[target])
     direction = clip(trend / math.sqrt(drift.trend_square[target] + 1e-12), -2.5, 2.5)
@@ -55,22 +54,22 @@ def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bo
 
 @inlined
 def is_abrupt(drift: Drift, target: int, excess: float) -> bool:
-    return drift.onset[target] > excess and drift.surprise[target] > _SURPRISE_ALARM
+    return drift.peak[target] > excess and drift.surprise[target] > _SURPRISE_ALARM
 
 
 @inlined
 def abrupt_fade(drift: Drift, target: int) -> float:
     """The further the errors exceed their variance, the less the past is worth."""
-    return max(GENTLE_FADE / drift.onset[target] ** 3, HARDEST_FADE)
+    return max(GENTLE_FADE / drift.peak[target] ** 3, HARDEST_FADE)
 
 
 @inlined
 def start_over(drift: Drift) -> None:
     for target in range(len(drift.lag)):
-        drift.lag[target] = 0.0
+        drift.lag[target] = drift.recent[target] = 0.0
         _calm(drift, target)
 
 
 @inlined
 def _calm(drift: Drift, target: int) -> None:
-    drift.surprise[target] = drift.surprise_rows[target] = drift.onset[target] = 0.0
+    drift.surprise[target] = drift.peak[target] = 0.0

@@ -133,7 +133,13 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
 
     def _bind(self, function: Any, *examples: bool) -> Any:
         code = prepare(function, self.stream, self.learner, *examples)
-        return functools.partial(code, int(self.stream), int(self.learner))
+        stream, learner = int(self.stream), int(self.learner)
+        # Not a `partial`: River measures memory by following references, and stops at functions.
+        if examples:
+            return lambda with_level, with_deviation: code(
+                stream, learner, with_level, with_deviation
+            )
+        return lambda: code(stream, learner)
 
     def reconfigure(self, parameters: Mapping[str, Any]) -> None:
         self.parameters = dict(parameters)
@@ -225,6 +231,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
         for name in ("rows", "mean_weight", "features", "targets", "indicator"):
             setattr(fresh, name, getattr(self.stream, name))
         self.start(fresh)
+        self.make_ready(n_new_rows=0)
 
     def _settle_columns(self) -> None:
         stream = self.stream

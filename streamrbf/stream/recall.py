@@ -16,7 +16,7 @@ from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 from streamrbf.stream.scales import Scales, inverse_deviation
 
 _MEMORY = 2000.0
-_TRIAL_ROWS = 400.0
+_TRIAL_ROWS = 800.0
 _LEAST_BENEFIT = 0.01  # the share of squared error that it must explain to stay awake
 _DOZING_PERIOD = 8
 _SHRINKAGE = 0.5  # of the usual total weight

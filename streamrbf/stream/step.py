@@ -185,8 +185,9 @@ def _has_changed(stream: Stream, influence: float) -> bool:
                 _note_abrupt(stream, stream.visible, target)
     if stream.fade == 1.0:
         return False
-    drift.start_over(stream.visible)
+    stream.visible.lag[:] = 0.0
     if stream.fresh_rows:
+        drift.start_over(stream.visible)
         drift.start_over(stream.hidden)
     return True
 

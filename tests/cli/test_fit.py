@@ -133,7 +133,7 @@ def test_a_missing_extra_is_named(run, lines, monkeypatch):
     monkeypatch.delitem(sys.modules, "streamrbf.cli.cluster", raising=False)
     monkeypatch.setitem(sys.modules, "dask.dataframe", None)
     result = run("fit flats.csv --target price --model ngnet --workers 1 --out m", status=1)
-    assert "pip install 'streamrbf[dask]'" in result.stderr
+    assert "pip install '.[dask]'" in result.stderr
 
 
 def test_fit_on_local_workers(run, lines):
