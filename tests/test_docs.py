@@ -48,7 +48,8 @@ def broken_links(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
+        has_anchor = anchor and target.suffix == ".md"
+        if not target.exists() or (has_anchor and anchor not in anchors(target)):
             broken.append(link)
     return broken
 

@@ -151,12 +151,12 @@ class Designer(abc.ABC):
     ) -> tuple[Score, float]:
         """Score a range of rates side by side, and go on while the best lies at an end of it."""
 
-        def judge(power: int) -> Score:
+        def judge(power: float) -> Score:
             basis = make(start * _RATE_STEP**power)
             return finish(score(basis, brief.rows, judges, self.ridge))
 
-        scores: dict[int, Score] = {}
-        powers = [-2, -1, 0, 1, 2, 3]
+        scores: dict[float, Score] = {}
+        powers = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0]
         while powers:
             scores.update(zip(powers, threads.in_order(judge, powers), strict=True))
             least = min(found.error for found in scores.values())
@@ -170,6 +170,10 @@ class Designer(abc.ABC):
             goes_on = best in (min(scores), max(scores)) or least > _UNEXPLAINED
             end = min(scores) if side < 0 else max(scores)
             powers = [end + side, end + 2 * side] if goes_on and abs(end) < 9 else []
+        halves = [best - 0.5, best + 0.5]
+        for half, found in zip(halves, threads.in_order(judge, halves), strict=True):
+            if found.error < _WORTHWHILE * scores[best].error:
+                scores[half], best = found, half
         return scores[best], start * _RATE_STEP**best
 
     def tune_plain(

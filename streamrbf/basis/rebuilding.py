@@ -17,7 +17,8 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
-_CLEARLY_BETTER = 1.005
+_LEAST_GAIN = 0.003
+_SAMPLE_NOISE = 0.03  # the error that fitting a sample adds, as a share of the whole
 _STALE_WEIGHT = 0.04
 
 
@@ -79,13 +80,25 @@ def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
     return Rows(rows.x, y, rows.w * (share + stale)[:, 0]), mass
 
 
-def _is_as_good(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[bool]:
-    """Whether the old basis may stay. Even with the transfer, changing it loses something."""
+def _gain(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[float]:
+    """The share of the old basis's error that the new one saves; 1 if they cannot be compared."""
     is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
     if not is_alike or not brief.held_out.any():
-        return False
+        return 1.0
     found = yield from scoring.score(old, brief.rows, brief.judges(False), designer.ridge)
-    return found.error < _CLEARLY_BETTER * new.error
+    return 1.0 - new.error / found.error if found.error else 0.0
+
+
+def _echo(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Array]:
+    """The right side of the normal equations, had the rows held the old model's estimates."""
+    cross = np.zeros((new.n_weights, 1 if new.field else len(offset)))
+    for block in solving.slices(rows.size, new.n_weights * new.n_components):
+        part = rows.take(block)
+        y = np.where(np.isnan(part.y), np.nan, estimates(model.basis, model.posterior, part.x))
+        matrix, y, _ = solving.weighted_system(new, part._replace(y=y), offset)
+        cross += matrix.T @ y
+        yield
+    return cross
 
 
 def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:
@@ -107,15 +120,22 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
         thorough=False,
     )
     score, draft = yield from designer.design(brief)
-    # The snapshot must stay as it is, and both scoring and learning write to a basis.
-    if mass > 2.0 * rows.w.sum() and forgetting == 1.0 and not is_scarce.any():
-        kept = old.copy()
-        if (yield from _is_as_good(kept, score, brief, designer)):
-            return Rebuilt(kept, model.posterior.copy(), draft)
     basis, (gram, cross, offset) = score.basis, score.normal
+    spoken_for = rows.w.sum()
+
+    # Late in a stream the sample's noise can outweigh what a new basis gains.
+    if mass > 2.0 * spoken_for and forgetting == 1.0 and not is_scarce.any():
+        kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
+        gain = yield from _gain(kept, score, brief, designer)
+        if gain < _LEAST_GAIN:
+            return Rebuilt(kept, model.posterior.copy(), draft)
+        # The smaller the gain, the closer the new function is held to the old.
+        echoes = min(_SAMPLE_NOISE / gain, 0.5 * (mass / spoken_for - 1.0))
+        cross = cross + echoes * (yield from _echo(model, basis, rows, offset))
+        gram, spoken_for = (1.0 + echoes) * gram, (1.0 + echoes) * spoken_for
 
     # The sample speaks for itself; the transfer speaks for the rest of the rows.
-    if (unsampled := 1.0 - rows.w.sum() / mass) > 0.01 and old.n_weights:
+    if (unsampled := 1.0 - spoken_for / mass) > 0.01 and old.n_weights:
         x = rows.at_most(_TRANSFER_ROWS, random).x
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if not basis.field and is_scarce.any():

@@ -41,7 +41,11 @@ def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[
     normal = yield from normal_equations(basis, rows)
     whitener, centers = _whitener(basis), slice(basis.n_tail, None)
     if basis.is_kernel:
-        gram = whitener.T @ normal.gram @ whitener
+        if rows.size <= 3 * basis.count:  # as cheap, and rounding errors are not blown up
+            whitened = weighted_system(basis, rows, normal.offset)[0] @ whitener
+            gram = whitened.T @ whitened
+        else:
+            gram = whitener.T @ normal.gram @ whitener
         size = gram.diagonal()[centers].sum() / rows.w.sum()
     else:
         gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())

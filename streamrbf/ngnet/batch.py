@@ -160,7 +160,8 @@ def fit(
         units=min(network.limit, network.count + 1), iterations=len(objectives)
     )
     network.objectives[:], network.born[:] = objectives, stream.rows
-    network.next_review, network.focus[:, 0] = 1.4 * network.age + rows_for_a_unit, 1.0
+    network.next_review = np.maximum(growth.REVIEW_GROWTH * network.age, rows_for_a_unit)
+    network.focus[:, 0] = 1.0
     refit = 0 if data.n_rows > 10 * rows_for_a_unit * count else _FOLD_ITERATIONS
     return network, _held_out_errors(network, stream, sample, priors, refit, random)
 

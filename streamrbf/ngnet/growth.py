@@ -15,7 +15,7 @@ from streamrbf.stream.state import Stream
 # Ages are counted in rows for each parameter of a local model.
 FIRST_REVIEW = 5.0
 _OVERDUE = 15.0  # a unit this old divides, if there is room, even with no curvature to show
-_REVIEW_GROWTH = 1.4
+REVIEW_GROWTH = 1.4
 _JOIN_MARGIN = 4.0  # a division must gain this many times what the join that makes room loses
 _POWER_ITERATIONS = 8
 _HALF_MEAN = math.sqrt(2 / math.pi)  # the mean of one half of a standard Gaussian
@@ -209,7 +209,7 @@ def _divide(units: Units, stream: Stream, unit: int, twin: int, direction: Array
 def review(units: Units, stream: Stream, unit: int) -> None:
     """Divide a unit along the direction in which its residual curves most, if that is worth it."""
     d, age = len(stream.x), units.age[unit]
-    units.next_review[unit] = _REVIEW_GROWTH * age
+    units.next_review[unit] = REVIEW_GROWTH * age
     direction, variance = units.direction, 0.0
     gain = 0.5 * (_most_curved(units, unit, d) / age) ** 2
     chance = units.noise[unit] * (units.varying + 1) / age  # the gain that noise alone would show

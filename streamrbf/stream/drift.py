@@ -15,10 +15,11 @@ from streamrbf.numerics.state import Array, State, array
 from streamrbf.numerics.vector import clip
 
 _LAG_ALLOWANCE, _LAG_ALARM = 0.1, 50.0
-_SURPRISE_CAP, _SURPRISE_ALLOWANCE, _SURPRISE_ALARM = 6.0, 2.0, 25.0
+_SURPRISE_CAP, _SURPRISE_ALLOWANCE, _MOST_SURPRISE = 6.0, 2.0, 200.0
 _PEAK_ROWS = 20.0  # the variance soon rises to meet the errors, so their peak is what counts
-ABRUPT_EXCESS = 5.0
-HIDDEN_EXCESS = 30.0  # errors that the level explains run in streaks, so these must be larger
+# The peak and the surprise that make a change abrupt. Errors that the level explains come in
+# streaks, so for them both are higher.
+ABRUPT, HIDDEN_ABRUPT = (5.0, 25.0), (30.0, 90.0)
 GENTLE_FADE, HARDEST_FADE = 0.3, 1e-4
 
 
@@ -42,7 +43,7 @@ def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bo
     drift.peak[target] = max(drift.peak[target], drift.recent[target])
     if drift.surprise[target] <= 0.0:
         _calm(drift, target)
-    drift.surprise[target] = min(drift.surprise[target], 8.0 * _SURPRISE_ALARM)
+    drift.surprise[target] = min(drift.surprise[target], _MOST_SURPRISE)
 
     drift.trend_square[target] += 0.02 * (min(trend * trend, 1e6) - drift.trend_square[target])
     direction = clip(trend / math.sqrt(drift.trend_square[target] + 1e-12), -2.5, 2.5)
@@ -53,8 +54,8 @@ def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bo
 
 
 @inlined
-def is_abrupt(drift: Drift, target: int, excess: float) -> bool:
-    return drift.peak[target] > excess and drift.surprise[target] > _SURPRISE_ALARM
+def is_abrupt(drift: Drift, target: int, peak: float, surprise: float) -> bool:
+    return drift.peak[target] > peak and drift.surprise[target] > surprise
 
 
 @inlined

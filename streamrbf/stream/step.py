@@ -174,14 +174,16 @@ def _has_changed(stream: Stream, influence: float) -> bool:
             continue
         scale = influence / _own_deviation(stream, target)
         unit = scale / stream.plain.factor[target]
-        is_lagging = drift.watch(stream.hidden, target, stream.rows, unit * error, unit * trend)
-        if is_lagging and drift.is_abrupt(stream.hidden, target, drift.HIDDEN_EXCESS):
-            _note_abrupt(stream, stream.hidden, target)
         if stream.tracks_level:
+            # Here the level itself shows which way the function lags.
+            offset = unit * stream.offset[target]
+            is_lagging = drift.watch(stream.hidden, target, stream.rows, unit * error, offset)
+            if is_lagging and drift.is_abrupt(stream.hidden, target, *drift.HIDDEN_ABRUPT):
+                _note_abrupt(stream, stream.hidden, target)
             error, unit = error - stream.offset[target], scale / stream.levelled.factor[target]
         if drift.watch(stream.visible, target, stream.rows, unit * error, unit * trend):
             stream.fade = min(stream.fade, drift.GENTLE_FADE)
-            if drift.is_abrupt(stream.visible, target, drift.ABRUPT_EXCESS):
+            if drift.is_abrupt(stream.visible, target, *drift.ABRUPT):
                 _note_abrupt(stream, stream.visible, target)
     if stream.fade == 1.0:
         return False

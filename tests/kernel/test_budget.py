@@ -60,12 +60,15 @@ def test_every_kernel_learns_past_its_budget(kernel, learn):
 def test_width_and_ridge_follow_the_data(learn):
     x = points(250, 0, 1)
 
-    def tuned(frequency, noise):
-        basis = learn(KernelRegressor(), x, noisy(np.sin(frequency * x[:, 0]), noise)).basis
+    def tuned(frequency, noise, width="auto"):
+        basis = learn(
+            KernelRegressor(width=width), x, noisy(np.sin(frequency * x[:, 0]), noise)
+        ).basis
         return basis.widths[0] / abs(basis.metric.item()), basis.ridge
 
     assert tuned(1, 0.1)[0] > 3 * tuned(20, 0.1)[0]
-    assert tuned(5, 0.5)[1] > 30 * tuned(5, 0.001)[1]
+    # At a given width: a wider kernel with a smaller ridge smooths just as much.
+    assert tuned(5, 0.5, width=0.5)[1] > 30 * tuned(5, 0.001, width=0.5)[1]
 
 
 def test_a_homogeneous_polynomial_keeps_its_origin():
