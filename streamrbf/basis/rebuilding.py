@@ -17,7 +17,8 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
-_LEAST_GAIN = 0.003
+_LEAST_KERNEL_RIDGE = 1e-10  # below this, adding centres row by row breaks down
+_LEAST_GAIN = 0.01
 _SAMPLE_NOISE = 0.03  # the error that fitting a sample adds, as a share of the whole
 _STALE_WEIGHT = 0.04
 
@@ -146,7 +147,8 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
             )
         gram, cross = gram + unsampled * carried.gram, cross + unsampled * carried.cross
     yield
-    penalty = designer.penalty(score.ridge, n_targets)
+    ridge = max(score.ridge, _LEAST_KERNEL_RIDGE) if basis.is_kernel else score.ridge
+    penalty = designer.penalty(ridge, n_targets)
     posterior = solving.solve(basis, penalty, Normal(gram, cross, offset), offset)
     posterior.freedom = max(score.freedom, 1.0)
     return Rebuilt(basis, posterior, draft)

@@ -139,7 +139,8 @@ def track(level: Level, x: Array, values: Array, y: Array, influence: float) -> 
         history = level.history[target]
         residual = y[target] - values[target]
         if math.isnan(residual):
-            residual = level.offset[target]
+            # Standing the level in for it would feed back, and could grow without bound.
+            residual = 0.9 * history[_LAST]
         else:
             inputs = level.inputs[target]
             size = residual * residual + inputs[_LAST] ** 2

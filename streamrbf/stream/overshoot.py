@@ -38,7 +38,7 @@ def restrain(overshoot: Overshoot, scales: Scales, target: int, value: float) ->
 @inlined
 def judge(overshoot: Overshoot, scales: Scales, target: int, value: float, truth: float) -> None:
     inside, beyond = _split(scales, target, value)
-    if beyond != 0.0:
+    if abs(beyond) > 0.0:  # and not NaN
         evidence = min(overshoot.evidence[target] + 1.0, 20.0)
         came_true = clip((truth - inside) / beyond, 0.0, 1.0)
         overshoot.trust[target] += (came_true - overshoot.trust[target]) / evidence
