@@ -59,6 +59,8 @@ def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[
 
     floor = 1e-14 * eigenvalues.max(initial=1e-100)
     ridges = _RIDGES * (size or 1.0) * rows.w.max() if ridge is None else np.array([ridge])
+    if basis.field and ridge is None:  # with less, its weights cancel and digits are lost
+        ridges = ridges[_RIDGES >= 1e-6]
     inverses = 1.0 / (eigenvalues[:, None] + np.maximum(ridges, floor))
     solutions = (vectors.T @ normal.cross)[:, None, :] * inverses[:, :, None]
     y, weights = equations(basis, rows)
