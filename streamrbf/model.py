@@ -315,9 +315,10 @@ class Model(base.Estimator):
     ) -> Self:
         engine = self._new_engine()
         engine.check_room(len(features), len(targets), data.n_rows)
+        only_ones = np.all((data.at_hand.x == 1) | np.isnan(data.at_hand.x), axis=0)
         indicators = [
-            self._is_indicator(name, bool(np.all((values == 1) | np.isnan(values))))
-            for name, values in zip(features.names, data.at_hand.x.T, strict=True)
+            self._is_indicator(name, is_only_one)
+            for name, is_only_one in zip(features.names, only_ones.tolist(), strict=True)
         ]
         engine.fit(data, indicators, **options)
         with self._lock:

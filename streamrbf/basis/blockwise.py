@@ -12,6 +12,7 @@ from streamrbf.basis import solving
 from streamrbf.basis.rebuilding import estimates
 from streamrbf.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.basis.state import LINEAR_TAIL, Basis, Posterior
+from streamrbf.numerics.fortran import triangle
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
 
@@ -27,7 +28,7 @@ class Summary(NamedTuple):
     n_rows: int
 
     def plus(self, other: Summary) -> Summary:
-        factor = solving.triangle(np.vstack([self.factor, other.factor]))
+        factor = triangle(np.vstack([self.factor, other.factor]))
         return Summary(factor, self.offset, self.mass + other.mass, self.n_rows + other.n_rows)
 
 
@@ -36,7 +37,7 @@ def summarise_block(basis: Basis, offset: Array, pilot: Posterior | None, rows: 
     if pilot is not None and (missing := np.isnan(rows.y)).any():
         rows = rows._replace(y=np.where(missing, estimates(basis, pilot, rows.x), rows.y))
     matrix, y, _ = solving.weighted_system(basis, rows, offset)
-    return Summary(solving.triangle(np.hstack([matrix, y])), offset, rows.w.sum(), rows.size)
+    return Summary(triangle(np.hstack([matrix, y])), offset, rows.w.sum(), rows.size)
 
 
 def summarise(basis: Basis, data: Dataset, pilot: Posterior | None = None) -> Summary:

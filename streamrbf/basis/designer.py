@@ -33,6 +33,10 @@ _NOISY = 0.55
 _WORTHWHILE = 0.998
 
 
+# A family's basis as a function of the factor on 1/width², under a draft's metric or a plain one.
+Bases = Callable[[Draft | None], Steps[Callable[[float], Basis]]]
+
+
 class Brief(NamedTuple):
     """What a design starts from."""
 
@@ -119,12 +123,10 @@ class Designer(abc.ABC):
             penalty if self.ridge is not None else penalty._replace(on_slopes=SLOPE_SHARE * ridge)
         )
 
-    def search_rate(
+    def _walk_rates(
         self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows, tries: int
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
-        if tries and brief.thorough:
-            return self._scan_rates(make, start, brief, judges)
         best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
         # Fine detail looks like noise at every width but the right one, so there is no slope to
         # walk down. In more than a few dimensions no sample could show it anyway.
@@ -182,8 +184,11 @@ class Designer(abc.ABC):
         """Tune without a draft."""
         draft, judges = brief.draft.copy(), brief.judges(all_may_judge=True)
         tries = 3 * (tunes_width and brief.rows.size >= 8)
-        search = self.search_rate(make, draft.plain_rate, brief, judges, tries)
-        best, draft.plain_rate = yield from search
+        if tries and brief.thorough:
+            best, draft.plain_rate = self._scan_rates(make, draft.plain_rate, brief, judges)
+        else:
+            walk = self._walk_rates(make, draft.plain_rate, brief, judges, tries)
+            best, draft.plain_rate = yield from walk
         return Design(best, draft)
 
     def tune_with_draft(
@@ -192,40 +197,47 @@ class Designer(abc.ABC):
         frame: Frame,
         n_centers: int,
         own_widths: bool,
-        bases: Callable[[Draft | None], Steps[Callable[[float], Basis]]],
+        bases: Bases,
     ) -> Steps[Design]:
-        """Train the draft, and make a basis from it. A fit also tries plain standardisation.
-
-        `bases` gives the family's basis as a function of the rate, with a draft or without.
-        """
+        """Train the draft, and make a basis from it. A fit also tries plain standardisation."""
         n_held_out = np.count_nonzero(brief.held_out)
         fewest = _FEWEST_DRAFT_ROWS * (3 if brief.thorough else 1)  # a fit's choice is final
         is_enough = brief.rows.size >= fewest and 0 < n_held_out < brief.rows.size
         if not is_enough or not len(frame.columns):
             return (yield from self.tune_plain((yield from bases(None)), brief, brief.thorough))
-        draft = yield from self._train(brief, frame, n_centers, own_widths)
-        is_drafts_own = own_widths and self.form.shape == GAUSSIAN
-        if not len(brief.draft.points):
-            draft.rate = 1.0 if is_drafts_own else _LENT_RATE
-
-        # Each try costs a score. Young streams afford few, and trained widths need none
-        # unless they have been chasing noise.
-        tries = 0 if is_drafts_own else brief.round % 2
-        if is_drafts_own and (draft.noise_share > _NOISY or len(frame.columns) <= 3):
-            tries = 2
-        if brief.thorough or brief.new_rows > 2 * brief.rows.size:
-            tries = 3
-        judges, make = brief.judges(all_may_judge=False), (yield from bases(draft))
-        best, draft.rate = yield from self.search_rate(make, draft.rate, brief, judges, tries)
+        training = self._train(brief, frame, n_centers, own_widths)
+        judges = brief.judges(all_may_judge=False)
         if brief.thorough:
-            search = self.search_rate(
-                (yield from bases(None)), draft.plain_rate, brief, judges, tries
-            )
-            plain, draft.plain_rate = yield from search
-            if plain.error < best.error * (1.0 + 4.0 / n_held_out):  # few judges favour the simpler
-                best = plain
+            best, draft = self._better_of_draft_and_plain(brief, judges, training, bases)
+        else:
+            draft = yield from training
+            tries = self._tries(brief, frame, draft, own_widths)
+            make = yield from bases(draft)
+            best, draft.rate = yield from self._walk_rates(make, draft.rate, brief, judges, tries)
         draft.noise_share = min(best.error, 1.0)
         return Design(best, draft)
+
+    def _tries(self, brief: Brief, frame: Frame, draft: Draft, own_widths: bool) -> int:
+        """How many other rates a rebuild may score. Young streams afford few."""
+        if brief.new_rows > 2 * brief.rows.size:
+            return 3
+        if own_widths and self.form.shape == GAUSSIAN:
+            # Trained widths need no search, unless they have been chasing noise.
+            return 2 * (draft.noise_share > _NOISY or len(frame.columns) <= 3)
+        return brief.round % 2
+
+    def _better_of_draft_and_plain(
+        self, brief: Brief, judges: Rows, training: Steps[Draft], bases: Bases
+    ) -> Design:
+        # Training cannot be shared out, so the plain rates are scored beside it.
+        make, start = finish(bases(None)), brief.draft.plain_rate
+        draft, (plain, plain_rate) = threads.side_by_side(
+            lambda: finish(training), lambda: self._scan_rates(make, start, brief, judges)
+        )
+        best, draft.rate = self._scan_rates(finish(bases(draft)), draft.rate, brief, judges)
+        draft.plain_rate = plain_rate
+        allowance = 1.0 + 4.0 / judges.size  # few judges favour the simpler
+        return Design(plain if plain.error < allowance * best.error else best, draft)
 
     def _train(self, brief: Brief, frame: Frame, n_centers: int, own_widths: bool) -> Steps[Draft]:
         draft, rows = brief.draft, brief.rows.take(~brief.held_out)
@@ -240,6 +252,8 @@ class Designer(abc.ABC):
             draft = yield from drafting.train(
                 draft, frame, rows, count, visits, own_widths, has_slopes, brief.random
             )
+        if not len(brief.draft.points):
+            draft.rate = 1.0 if own_widths and self.form.shape == GAUSSIAN else _LENT_RATE
         return draft
 
 

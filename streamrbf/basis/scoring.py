@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 
 from streamrbf.basis.building import Steps, equations, penalty_root
 from streamrbf.basis.solving import Normal, normal_equations, slices, weighted_system
@@ -51,9 +51,7 @@ def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[
         gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
         size = max(1.0, gram.diagonal()[centers].max(initial=0.0) / rows.w.sum())
     yield
-    eigenvalues, vectors = (
-        eigh(gram, driver="evd", check_finite=False) if len(gram) else (gram.diagonal(), gram)
-    )
+    eigenvalues, vectors = np.linalg.eigh(gram)
     vectors, eigenvalues = whitener @ vectors, np.maximum(eigenvalues, 0.0)
     yield
 

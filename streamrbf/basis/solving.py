@@ -18,6 +18,7 @@ from streamrbf.basis.building import (
 )
 from streamrbf.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.numerics import threads
+from streamrbf.numerics.fortran import triangle
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
@@ -194,14 +195,9 @@ def _penalised_normal(prior: Array, normal: Normal, is_diagonal: bool) -> tuple[
     return root, solve_triangular(root, normal.cross, trans="T", check_finite=False)
 
 
-def extended(root: Array, rows: Array, n_triangular: int = 0) -> Array:
-    """The triangular factor of `root` over `rows`, of which the last `n_triangular` are so too."""
-    return np.triu(lapack.dtpqrt(n_triangular, min(len(root), 32), root, rows)[0])
-
-
-def triangle(matrix: Array) -> Array:
-    """The R of a QR factorisation."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+def extended(root: Array, rows: Array) -> Array:
+    """The triangular factor of the triangular `root` over `rows`."""
+    return np.triu(lapack.dtpqrt(0, min(len(root), 32), root, rows)[0])
 
 
 def unexplained_prior(basis: Basis, posterior: Posterior, x: Array, matrix: Array) -> Array:

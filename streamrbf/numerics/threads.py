@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import os
 import threading
 from collections import deque
@@ -22,6 +23,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _chosen_count: int | None = None
+_this_thread = threading.local()
 
 
 def set_threads(count: int | None) -> None:
@@ -42,13 +44,17 @@ def blocks(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
+def _join_pool() -> None:
+    _this_thread.is_in_pool = True
+
+
 def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
     """Yield `work(piece)` for each piece, working only a few pieces ahead to bound memory."""
     count = min(get_threads(), len(pieces))
-    if count <= 1:
+    if count <= 1 or hasattr(_this_thread, "is_in_pool"):  # pools within pools would be too many
         yield from map(work, pieces)
         return
-    with ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(count, initializer=_join_pool) as pool:
         ahead: deque[Future[Result]] = deque()
         for piece in pieces:
             ahead.append(pool.submit(work, piece))
@@ -60,6 +66,11 @@ def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterat
 
 def for_each(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
     deque(in_order(work, pieces), maxlen=0)
+
+
+def side_by_side(first: Callable[[], Piece], second: Callable[[], Result]) -> tuple[Piece, Result]:
+    results: list[Any] = list(in_order(operator.call, [first, second]))
+    return results[0], results[1]
 
 
 @functools.cache

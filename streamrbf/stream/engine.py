@@ -270,11 +270,17 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
         x, y, w = data.at_hand
         self.widen(indicators, y.shape[1])
         stream = self.stream
-        for scales, columns in (stream.features, x.T), (stream.targets, y.T):
-            for column, values in enumerate(columns):
-                if scales is stream.features and indicators[column]:
-                    values = np.nan_to_num(values)
-                scales.describe(column, values, w)
+
+        def describe(cell: int) -> None:
+            if cell >= len(indicators):
+                target = cell - len(indicators)
+                stream.targets.describe(target, y[:, target].copy(), w)
+            else:
+                values = np.nan_to_num(x[:, cell]) if indicators[cell] else x[:, cell].copy()
+                stream.features.describe(cell, values, w)
+
+        threads.for_each(describe, range(sum(self.shape)))
+        for scales in stream.features, stream.targets:
             scales.count *= data.n_rows / len(w)
         if not stream.targets.count.any():
             raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")

@@ -72,7 +72,7 @@ def plausible_range(values: Array, tolerance: float) -> tuple[float, float]:
     if not len(values):
         return 0.0, 0.0
     low, high = _grow_from_middle(values, tolerance)
-    if len(distinct := np.unique(values)) > 3 and low == high:
+    if low == high and len(distinct := np.unique(values)) > 3:
         # A column that is mostly one value takes its scale from the others.
         others = _grow_from_middle(distinct, tolerance)
         return min(low, others[0]), max(high, others[1])
