@@ -231,11 +231,11 @@ class Designer(abc.ABC):
     ) -> Design:
         # Training cannot be shared out, so the plain rates are scored beside it.
         make, start = finish(bases(None)), brief.draft.plain_rate
-        draft, (plain, plain_rate) = threads.side_by_side(
+        draft, scanned = threads.side_by_side(
             lambda: finish(training), lambda: self._scan_rates(make, start, brief, judges)
         )
         best, draft.rate = self._scan_rates(finish(bases(draft)), draft.rate, brief, judges)
-        draft.plain_rate = plain_rate
+        plain, draft.plain_rate = scanned
         allowance = 1.0 + 4.0 / judges.size  # few judges favour the simpler
         return Design(plain if plain.error < allowance * best.error else best, draft)
 
