@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import streamrbf
@@ -100,6 +100,7 @@ units = st.tuples(st.integers(-9, 12).map(lambda power: 10.0**power), st.integer
 
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
 @given(st.integers(0, 1000), units, units, units)
+@example(seed=959, a_unit=(1e-9, 905), b_unit=(100.0, -48), y_unit=(1e-5, 106))
 def test_a_change_of_units(single_class, route, seed, a_unit, b_unit, y_unit):
     X, y = surface(N_ROWS, seed)
     converted = pd.DataFrame(

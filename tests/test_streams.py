@@ -108,6 +108,14 @@ def test_forgetting_does_not_wind_up_on_one_repeated_row(family):
     assert error(model) < 2 * before
 
 
+@pytest.mark.parametrize("forgetting", ["auto", 1.0])
+def test_a_timestamp_that_joins_and_explains_nothing_does_little_harm(family, forgetting):
+    model = teach(family(forgetting_factor=forgetting), places(20_000, 0))
+    teach(model, np.c_[places(100_000, 1), 1.8e9 + np.arange(100_000)])
+    x = np.c_[places(2000, 99), np.full(2000, 1.8e9 + 100_000)]
+    assert rms(model.predict_many(x, level=False) - wave(x)) < 0.08
+
+
 def test_the_level_costs_nothing_on_shuffled_rows(family):
     x = places(3000, 0)
     y = wave(x) + np.random.default_rng(1).normal(0, 0.3, len(x))

@@ -14,6 +14,7 @@ from streamrbf.basis.online import NUGGET
 from streamrbf.basis.state import Basis
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
+from streamrbf.stream.scales import inverse_roots
 
 Indices = NDArray[np.intp]
 Result = TypeVar("Result")
@@ -54,8 +55,7 @@ class Frame(NamedTuple):
         x = x[:, columns]
         # Measured from a row, so that a constant column has no deviation from rounding.
         shift = x[0] + weights @ (x - x[0]) / weights.sum()
-        deviation = np.sqrt(weights @ (x - shift) ** 2 / weights.sum())
-        return Frame(columns, shift, (deviation > 1e-145) / np.maximum(deviation, 1e-145))
+        return Frame(columns, shift, inverse_roots(weights @ (x - shift) ** 2 / weights.sum()))
 
     def varying(self) -> Frame:
         varies = self.scale > 0

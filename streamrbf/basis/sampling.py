@@ -10,6 +10,7 @@ from streamrbf.basis.state import Sample
 from streamrbf.numerics import vector
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array
+from streamrbf.stream.scales import NO_VARIANCE
 
 SAMPLE_ROWS = 4096
 _CANDIDATES = 6  # a new row evicts the nearest of this many, so a stuck stream evicts itself
@@ -64,7 +65,7 @@ def choose_slot(sample: Sample, seed: int, x: Array, variances: Array, is_strang
     for candidate in range(1, _CANDIDATES + 1):
         slot, distance = int(uniform(seed, draw + candidate) * sample.count), 0.0
         for j in range(len(x)):
-            distance += (x[j] - sample.x[slot, j]) ** 2 / (variances[j] + 1e-290)
+            distance += (x[j] - sample.x[slot, j]) ** 2 / (variances[j] + NO_VARIANCE)
         distance *= sample.w[slot] * (sample.freshness[slot] + 0.5)  # faded rows go first
         if distance < lowest:
             chosen, lowest = slot, distance

@@ -63,15 +63,13 @@ class Basis(State):
     row_weights: Array = array("centers")  # of the rows at the centres, in an exact fit
     selection_errors: Array = array("centers")  # after each centre that "ols" chose
     new_rate: float = real(1.0)
-    reach: float = (
-        real()
-    )  # no row of the sample had a larger squared distance to its nearest centre
+    reach: float = real()  # the largest `nearest` among the rows of the sample
 
     shifted: Array = scratch("inputs", padded=True)
     position: Array = scratch("coordinates")
     values: Array = scratch("centers", padded=True)
     activations: Array = scratch("components", "room", padded=True)
-    nearest: float = real(kept=False)
+    nearest: float = real(kept=False)  # s² to the nearest centre
 
     # Never read: it records the length of an axis that no other kept array has.
     per_component: Array = array("components")

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamrbf import limits, parameters
 from streamrbf.ngnet import batch, gates, growth
+from streamrbf.ngnet.maximise import NO_RELEVANCE
 from streamrbf.ngnet.online import Network
 from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.lanes import WIDTH
@@ -56,6 +57,7 @@ class NGnetEngine(Engine[Network]):
     def place_feature(self, feature: int, value: float) -> None:
         network = self.learner
         network.moments.mean_x[:, feature] = network.center[:, feature] = value
+        network.relevance[feature] = NO_RELEVANCE
         network.restore()
 
     def place_target(self, target: int, value: float) -> None:
@@ -91,7 +93,7 @@ class NGnetEngine(Engine[Network]):
         return float(found.log_likelihood / found.weight)
 
     def covariances(self) -> Array:
-        """Each gate's Σ, with zeros for the features that have never varied."""
+        """Each gate's Σ, with zeros for the features that the gates leave out."""
         whitener = self.learner.whitener[: self.learner.count]
         unused = np.eye(whitener.shape[1]) * (whitener == 0)
         root = np.linalg.inv(whitener + unused) - unused

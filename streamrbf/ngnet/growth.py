@@ -81,7 +81,7 @@ def _disagreement(units: Units, stream: Stream, unit: int, other: int) -> float:
 def _nearest(units: Units, stream: Stream, unit: int, spared: int) -> int:
     scale = units.vectors[0]
     for j in range(len(stream.x)):
-        scale[j] = inverse_deviation(stream.features, j) ** 2 * units.relevance[j]
+        scale[j] = inverse_deviation(stream.features, j) ** 2 * units.relevance[j] * units.gated[j]
     nearest, shortest = -1, math.inf
     for other in range(units.count):
         distance = 0.0

@@ -9,7 +9,7 @@ from streamrbf.ngnet.state import Units
 from streamrbf.numerics import cholesky
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array
-from streamrbf.stream.scales import inverse_deviation
+from streamrbf.stream.scales import inverse_deviation, is_moving_on
 from streamrbf.stream.state import Stream
 
 LOWEST_NOISE = 1e-10
@@ -17,6 +17,9 @@ NOISE_PRIOR_ROWS = 3.0
 _GATE_FLOOR = 0.025  # of the unit's mean variance
 _GATE_PRIOR_ROWS = 0.1  # for each feature
 _LEAST_RELEVANCE = 0.1
+NO_RELEVANCE = _LEAST_RELEVANCE / (1.0 + _LEAST_RELEVANCE)  # of a feature whose slopes are all 0
+_IDLE_RELEVANCE = 0.11
+_IDLE_SIZE = 10.0  # holds the slopes along such a feature at 0, since they are always extrapolated
 
 
 @compiled
@@ -81,16 +84,18 @@ def gate_floor(size: float, weight: float, n_varying: int, relevance: float) -> 
 @compiled
 def maximise(units: Units, stream: Stream, unit: int) -> None:
     """The online M step, whose priors follow the unit's own size."""
-    scale, diagonal = units.vectors[0], units.vectors[1]
+    scale, diagonal, gate_scale = units.vectors[0], units.vectors[1], units.vectors[2]
     weight, size = units.moments.weight[unit], 0.0
     for j in range(len(stream.x)):
         scale[j] = inverse_deviation(stream.features, j) * stream.features.live[j]
-        size += units.moments.cov_xx[unit, j, j] * scale[j] ** 2
+        gate_scale[j] = scale[j] * units.gated[j]
+        size += units.moments.cov_xx[unit, j, j] * gate_scale[j] ** 2
     size = max(size / max(units.varying, 1), 1e-12)
     for j in range(len(stream.x)):
         diagonal[j] = gate_floor(size, weight, units.varying, units.relevance[j])
-    solve_gate(units, unit, scale, diagonal)
-    diagonal[:] = size * (1e-9 + 1.0 / weight)
+    solve_gate(units, unit, gate_scale, diagonal)
+    for j in range(len(stream.x)):
+        diagonal[j] = (size if units.gated[j] else _IDLE_SIZE) * (1e-9 + 1.0 / weight)
     cost = solve_map(units, stream, unit, scale, diagonal)
     freedom = max(weight - units.varying, 0.5 * weight)
     noise = (weight * cost + NOISE_PRIOR_ROWS * units.mean_noise) / (freedom + NOISE_PRIOR_ROWS)
@@ -117,3 +122,20 @@ def survey(units: Units, stream: Stream) -> None:
         mean += relevance[j] / max(units.varying, 1)
     for j in range(len(relevance)):
         relevance[j] = (relevance[j] / mean + _LEAST_RELEVANCE) / (1.0 + _LEAST_RELEVANCE)
+
+
+@inlined
+def choose_gated(units: Units, stream: Stream) -> bool:
+    """Leave out of the gates what moves on and explains nothing. Return whether all are stale.
+
+    Else a timestamp would carry the stream away from every unit, and all would be learned again.
+    """
+    are_stale = False
+    for j in range(len(stream.x)):
+        moves_on, count = is_moving_on(stream.features, j), int(stream.features.count[j])
+        bar = _IDLE_RELEVANCE if units.gated[j] else 2.0 * _IDLE_RELEVANCE
+        gated = not (moves_on and units.relevance[j] < bar)
+        has_doubled = count & (count - 1) == 0  # and with it the range of a clock
+        are_stale |= gated != units.gated[j] or (moves_on and has_doubled)
+        units.gated[j] = gated
+    return are_stale

@@ -16,6 +16,7 @@ from streamrbf.ngnet import batch, growth
 from streamrbf.ngnet.engine import NGnetEngine
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Dataset, Rows
+from streamrbf.stream.scales import inverse_roots
 
 _DRAWS = 12_000
 _ROUNDS = 3
@@ -91,7 +92,7 @@ def _draw(shard: NGnetEngine, total: float, random: np.random.Generator) -> Iter
 def _root(covariance: Array) -> Array:
     """R with RᵀR = `covariance`, which may be singular and hold features of any scale."""
     deviations = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
-    scale = (deviations > 1e-145) / np.maximum(deviations, 1e-145)
+    scale = inverse_roots(covariance.diagonal())
     variances, directions = np.linalg.eigh(scale[:, None] * covariance * scale)
     return (directions * np.sqrt(np.maximum(variances, 0.0))).T * deviations
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from streamrbf.ngnet import gates, growth
-from streamrbf.ngnet.maximise import maximise, survey
+from streamrbf.ngnet.maximise import choose_gated, maximise, survey
 from streamrbf.ngnet.moments import accumulate
 from streamrbf.ngnet.state import Units
 from streamrbf.numerics import lanes, vector
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
-from streamrbf.stream.scales import inverse_deviation
+from streamrbf.stream.scales import NO_VARIANCE, inverse_deviation
 from streamrbf.stream.state import Stream
 
 LEAST_SHARE = 0.05  # a unit with less of a row's posterior is not updated
@@ -73,9 +73,10 @@ def update(units: Units, stream: Stream) -> bool:
     """Learn the row. Return whether the units need more room."""
     varying = 0
     for j in range(len(stream.x)):
-        varying += stream.features.live[j] * stream.features.variance[j] > 1e-290
+        varying += stream.features.live[j] * stream.features.variance[j] > NO_VARIANCE
     # Gates can be compared only if they cover the same features.
     all_stale, units.varying = varying != units.varying, varying
+    all_stale |= choose_gated(units, stream)
     _follow_errors(units, stream)
 
     nearest = 0

@@ -40,6 +40,7 @@ class Units(Learner):
     # The priors of the M step.
     anchor: Array = array("units", "targets", "features")  # the parent's slopes
     relevance: Array = array("features", fill=1.0)  # mean squared slope, relative to the average
+    gated: Array = array("features", fill=1.0)  # 0 for one that the gates leave out
     mean_noise: float = real(1.0)
 
     # What decides when units are solved, divided and deleted.

@@ -13,6 +13,7 @@ import math
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 from streamrbf.numerics.vector import clip
+from streamrbf.stream.scales import NO_VARIANCE
 
 _LAST, _BEFORE_LAST, _FAST_MEAN, _SLOW_MEAN, _STEP_BACK = range(5)
 _N_INPUTS = 5
@@ -55,7 +56,7 @@ def find_offsets(level: Level, x: Array, x_variance: Array, values: Array) -> No
     """Fill `level.offset` for a row at which the learned function has `values`."""
     jump, leaps = 0.0, 0.0
     for feature in range(len(x)):
-        if x_variance[feature] > 1e-290:
+        if x_variance[feature] > NO_VARIANCE:
             square = (x[feature] - level.last_x[feature]) ** 2
             jump += min(square / x_variance[feature], 1.0)
             if square > _LEAP * level.largest_square[feature] > 0.0:

@@ -8,9 +8,11 @@ import numpy as np
 
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, real
+from streamrbf.numerics.vector import clip
 
 OPENING = 16  # a column's first values are judged together, since any of them may be the wild one
 LARGEST = 1e75  # beyond this a value is always wild: its fourth power would overflow
+NO_VARIANCE = 1e-290  # a column with less counts as constant
 
 # The fence stands this many spans outside a column's range.
 TOLERANCE = 10.0
@@ -19,6 +21,7 @@ TEXTBOOK_TOLERANCE = 1e6  # when the user has fixed the formula, only the absurd
 _DOUBT_GROWTH = 4.0  # each wild value moves the fence out by this factor
 _RECURRING = 1e4  # up to here the fence stays out for long, so rare large values are believed
 _FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its size
+_SHORTEST_STREAK, _LONGEST_STREAK = 14.0, 1000.0
 
 
 class Scales(State):
@@ -31,6 +34,7 @@ class Scales(State):
     low: Array = array("columns")
     high: Array = array("columns")
     slack: Array = array("columns", fill=1.0)  # how far wild values have pushed the fence
+    streak: Array = array("columns")  # successive values above the mean; negative for below it
     settled: Array = array("columns")  # 1 once the opening values have been judged
     live: Array = array("columns")  # 1 if the learner sees it; a late column must settle first
     opening: Array = array("columns", OPENING)
@@ -53,13 +57,18 @@ class Scales(State):
 
     def inverse_deviations(self) -> Array:
         """`inverse_deviation` of every column."""
-        return (self.variance > 1e-290) / np.sqrt(np.maximum(self.variance, 1e-290))
+        return inverse_roots(self.variance)
 
     def believed(self, values: Array) -> Array:
         """Rows of values, with NaN for those outside the fence."""
         reach = self.tolerance * _span(self.low, self.high)
         inside = (self.low - reach <= values) & (values <= self.high + reach)
         return np.where(inside, values, np.nan)
+
+
+def inverse_roots(variances: Array) -> Array:
+    """The scales that standardise columns; 0 for one that does not vary."""
+    return (variances > NO_VARIANCE) / np.sqrt(np.maximum(variances, NO_VARIANCE))
 
 
 def _span(low: Array, high: Array) -> Array:
@@ -120,7 +129,9 @@ def admit(scales: Scales, column: int, value: float) -> bool:
     step, share = value - scales.mean[column], 1.0 / count
     scales.mean[column] += share * step
     scales.variance[column] = (1.0 - share) * (scales.variance[column] + share * step * step)
-    first = count == 1.0
+    first, streak = count == 1.0, scales.streak[column]
+    side = 0.0 if first else math.copysign(1.0, step)
+    scales.streak[column] = side + (streak if streak * step > 0.0 else 0.0)
     scales.low[column] = value if first else min(scales.low[column], value)
     scales.high[column] = value if first else max(scales.high[column], value)
     slack = scales.slack[column]
@@ -133,7 +144,14 @@ def admit(scales: Scales, column: int, value: float) -> bool:
 
 
 @inlined
+def is_moving_on(scales: Scales, column: int) -> bool:
+    """Whether a column has long been on one side of its mean, as a clock always is."""
+    needed = clip(0.5 * scales.count[column], _SHORTEST_STREAK, _LONGEST_STREAK)
+    return abs(scales.streak[column]) >= needed
+
+
+@inlined
 def inverse_deviation(scales: Scales, column: int) -> float:
     """One over the standard deviation; 0 for a column that has never varied."""
     variance = scales.variance[column]
-    return 1.0 / math.sqrt(variance) if variance > 1e-290 else 0.0
+    return 1.0 / math.sqrt(variance) if variance > NO_VARIANCE else 0.0

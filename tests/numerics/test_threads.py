@@ -37,6 +37,19 @@ def test_pieces_run_side_by_side_and_come_back_in_order(set_threads):
     assert list(threads.in_order(work, range(30))) == list(range(30))
 
 
+def test_two_jobs_run_side_by_side_and_start_no_pools_of_their_own(set_threads):
+    set_threads(2)
+    meeting = threading.Barrier(2, timeout=60)
+
+    def job(name):
+        meeting.wait()
+        helpers = set(threads.in_order(lambda _: threading.get_ident(), range(8)))
+        return name, helpers == {threading.get_ident()}
+
+    found = threads.side_by_side(lambda: job("first"), lambda: job("second"))
+    assert found == (("first", True), ("second", True))
+
+
 @pytest.mark.parametrize("count", [0, 1.5, "all", True])
 def test_a_bad_count_is_refused(count, set_threads):
     set_threads(np.int64(3))
