@@ -21,6 +21,7 @@ from tests.support import first, learn, predict, rmse, snapshot, surface, traine
 PLAIN = {"forgetting_factor": 1.0, "track_level": False}
 CENTERS = surface(15, seed=5)[0]
 X_TEST, Y_TEST = surface(1000, seed=9)
+CLEAN_TEST = surface(1000, seed=9, noise=0.0)[1]
 PAST_THE_SAMPLE = 4500  # rows; a basis model keeps 4,096
 
 
@@ -123,17 +124,14 @@ def test_inputs_are_untouched_and_the_result_goes_on_learning(model_class, tmp_p
     x = {"a": 0.2, "b": 0.1}
     assert merged.predict_one(x) == merged.predict_one(x, level=False)
 
-    error = rmse(merged, X_TEST, Y_TEST)
+    error = rmse(merged, X_TEST, CLEAN_TEST)
     merged.save(tmp_path / "merged")
     loaded = streamrbf.load(tmp_path / "merged")
     for model in merged, loaded:
         learn(model, *surface(1500, seed=3))
     assert np.array_equal(predict(merged, X_TEST), predict(loaded, X_TEST))
     assert list(map(snapshot, parts)) == before
-    later = rmse(merged, X_TEST, Y_TEST)
-    if "RBF" in model_class.__name__ and error <= later < 1.01 * error:
-        pytest.xfail("known shortfall: near the noise floor, more rows do not improve a merged RBF")
-    assert later < error
+    assert rmse(merged, X_TEST, CLEAN_TEST) < error
 
 
 def test_scales_pool_exactly(single_class):

@@ -164,6 +164,8 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         )
 
     def _check_together(self) -> None:
+        if self.omega is not None and not (isinstance(self.coupling, str) and self.coupling == "mixed"):
+            raise ValueError("omega applies only to coupling='mixed'")
         if couplings.field_of(self.coupling):
             if self.kernel != "gaussian":
                 raise ValueError(

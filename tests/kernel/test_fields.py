@@ -32,17 +32,16 @@ ROW, WIND = {"east": 0.5, "north": 1.0}, {"u": 1.0, "a": 2.0}
 @pytest.mark.parametrize(("n_axes", "n_rows"), [(2, 50), (3, 150)])
 @pytest.mark.parametrize("coupling", FIELDS)
 def test_a_default_field_has_its_property_and_beats_independent(coupling, n_axes, n_rows, learn):
-    field, x, new = FIELDS[coupling], points(n_rows, 0, n_axes), points(300, 1, n_axes)
-    y = noisy(field(x), 0.1)
-    model = learn(MultiKernelRegressor(coupling=coupling), x, y)
-    independent = learn(MultiKernelRegressor(), x, y)
-    ours, theirs = (rmse(each.predict_many(new), field(new)) for each in (model, independent))
-    assert ours < theirs
-    for point in 1.5 * new[:10]:
-        slopes = jacobian(model, point)
-        assert_allclose(flaw(coupling, slopes), 0, atol=1e-11)
-    if ours >= 0.9 * theirs and coupling == "divergence_free":
-        pytest.xfail("known shortfall: it beats independent targets by less than 10%")
+    field, new, errors = FIELDS[coupling], points(300, 1, n_axes), []
+    for seed in range(8):  # on so few rows, one draw is mostly luck
+        x = points(n_rows, 2 * seed, n_axes)
+        y = noisy(field(x), 0.1, seed)
+        model = learn(MultiKernelRegressor(coupling=coupling), x, y)
+        independent = learn(MultiKernelRegressor(), x, y)
+        errors.append([rmse(each.predict_many(new), field(new)) for each in (model, independent)])
+        for point in 1.5 * new[:10]:
+            assert_allclose(flaw(coupling, jacobian(model, point)), 0, atol=1e-11)
+    ours, theirs = np.mean(errors, axis=0)
     assert ours < 0.9 * theirs
 
 

@@ -54,13 +54,14 @@ def test_the_first_predictions_are_sensible():
 
 
 def test_it_keeps_improving_after_its_sample_is_full():
-    x, model, errors = points(40_000), RBFRegressor(n_centers=40), []
-    y = noisy(hills(x), 1.0)
-    for part in np.split(np.arange(len(x)), [400, 4000]):
-        errors.append(error(stream(model, x[part], y[part])))
-    assert errors[0] > 1.5 * errors[1] > 1.5 * errors[2]
-    if errors[1] <= 1.5 * errors[2]:
-        pytest.xfail("known shortfall: ten times the rows should cut the error by a third")
+    def errors(seed):
+        x, model = points(40_000, 2 * seed), RBFRegressor(n_centers=40)
+        y, parts = noisy(hills(x), 1.0, seed), np.split(np.arange(len(x)), [400, 4000])
+        return [error(stream(model, x[part], y[part])) for part in parts]
+
+    few, more, most = np.mean([errors(seed) for seed in range(5)], axis=0)
+    assert few > 1.5 * more
+    assert more > 1.5 * most
 
 
 def test_the_metric_ignores_features_that_do_not_matter():
