@@ -11,7 +11,7 @@ import click
 
 from streamrbf.cli.models import DEFAULT_FAMILY, FAMILIES, Recipe, parse_settings
 from streamrbf.cli.tables.roles import Choice
-from streamrbf.cli.tables.table import Spelling
+from streamrbf.cli.tables.table import DEFAULT_ENCODING, Spelling
 
 Callback = Callable[..., None]
 
@@ -31,7 +31,9 @@ interval_option = click.option(
 def spelling_options(command: Callback) -> Callback:
     """Add the options that say how files are written, and pass them on as `spelling`."""
 
-    @click.option("--encoding", default="utf-8", metavar="NAME", help="The text's encoding.")
+    @click.option(
+        "--encoding", default=DEFAULT_ENCODING, metavar="NAME", help="The text's encoding."
+    )
     @click.option(
         "--decimal",
         type=click.Choice(list(DECIMAL_MARKS)),

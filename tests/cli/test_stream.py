@@ -69,6 +69,13 @@ def test_a_bad_row_saves_and_stops_or_is_skipped(run, lines, bad):
     )
 
 
+def test_bytes_that_are_not_text_save_and_stop(run, lines):
+    Path("dirty.csv").write_bytes("".join(lines * 10).encode() + b"\xfc\n")
+    result = run(f"stream dirty.csv {FLAGS} --on-bad-row skip --out m", status=1)
+    assert "dirty.csv is not utf-8 text" in result.stderr
+    assert streamrbf.load("m").n_rows == len(result.rows) > 2000
+
+
 def test_a_pipe_may_start_with_a_bad_row(run, lines):
     result = run(f"stream - {FLAGS} --on-bad-row skip", [lines[0], "1,2\n", *lines[1:]])
     assert predictions(result) == predictions(run(f"stream flats.csv {FLAGS}"))

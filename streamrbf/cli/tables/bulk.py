@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamrbf.cli.tables.names import position
+from streamrbf.cli.tables.names import position, tidy
 from streamrbf.cli.tables.parquet import as_cells
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Column, Schema
@@ -56,7 +56,7 @@ def read_parquet_part(part: Part, schema: Schema) -> pa.Table:
     columns = schema.features + schema.targets
     with naming_damage(part.path), pq.ParquetFile(part.path) as file:
         names = file.schema_arrow.names
-        header = [name.strip() for name in names]
+        header = list(map(tidy, names))
         stored = [names[position(column.name, header, part.path)] for column in columns]
         data = (
             file.read(stored) if part.groups is None else file.read_row_groups(part.groups, stored)

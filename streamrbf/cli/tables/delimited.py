@@ -7,8 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamrbf.cli.tables.cells import readings
-from streamrbf.cli.tables.names import fold, split_lists
-from streamrbf.cli.tables.rows import Row, Sheet, encoding_fault
+from streamrbf.cli.tables.names import fold, split_lists, tidy
+from streamrbf.cli.tables.rows import Row, Sheet
 from streamrbf.cli.terminal import notice
 
 DELIMITERS = ",;\t|"
@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 
 def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], live: bool) -> Sheet:
     """Read from the header on: the first of the widest lines that name a wanted column."""
-    head, best = _find_header(lines, source, wanted, live)
+    head, best = _find_header(lines, wanted, live)
     n_titles = -best.earliness
     records = _records(chain(head[n_titles:], lines), best.delimiter, f"{source}, line", n_titles)
     first = next(records, None)
@@ -38,22 +38,20 @@ def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], liv
         raise ValueError(f"{source} is empty.")
     if first.fault:
         raise ValueError(f"{first.place}: {first.fault}.")
-    header = [" ".join(str(cell).splitlines()).strip() for cell in first.cells]
-    while not header[-1]:
+    header = list(map(tidy, first.cells))
+    while header and not header[-1]:
         header.pop()
     rows = _without_totals(_body(records, header, first.cells))
     return Sheet(header, rows, semicolons=best.delimiter == ";")
 
 
 def _find_header(
-    lines: Iterator[str], source: str, wanted: Sequence[str], live: bool
+    lines: Iterator[str], wanted: Sequence[str], live: bool
 ) -> tuple[list[str], Candidate]:
     folded = {fold(name) for name in [*wanted, *split_lists(wanted, [])]}
     head: list[str] = []
     best = Candidate(False, False, 0, 0, ",")
     for line in lines:
-        if not head and (fault := encoding_fault(line)):
-            raise ValueError(f"{source}, line 1: {fault}.")
         start, is_data = len(head), False
         head.append(line)
         while _ends_inside_cell(line) and len(head) <= MOST_TITLE_LINES:
@@ -96,14 +94,15 @@ def _records(lines: Iterator[str], delimiter: str, origin: str, n_before: int) -
             end = n_before + reader.line_num
             yield Row(origin, start, (), f"check the quotes, up to line {end} ({error})")
         else:
-            if text := "".join(cells).strip():
-                yield Row(origin, start, cells, encoding_fault(text))
+            if "".join(cells).strip():
+                yield Row(origin, start, cells)
 
 
 def _body(records: Iterator[Row], header: list[str], as_saved: Sequence[object]) -> Iterator[Row]:
-    width = len(header)
+    width, names = len(header), list(map(tidy, as_saved))
     for row in records:
-        if row.cells == as_saved:  # Files joined end to end repeat their header.
+        # Files joined end to end repeat their header.
+        if row.cells and row.cells[-1] == as_saved[-1] and list(map(tidy, row.cells)) == names:
             continue
         if row.fault or len(row.cells) == width:
             yield row

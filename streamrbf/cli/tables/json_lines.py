@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from streamrbf.cli.tables.names import matches, split_lists
-from streamrbf.cli.tables.rows import Row, Sheet, encoding_fault, read_ahead
+from streamrbf.cli.tables.names import matches, split_lists, tidy
+from streamrbf.cli.tables.rows import Row, Sheet, read_ahead
 from streamrbf.cli.terminal import notice
 
 MOST_LATE_KEYS_NAMED = 20
@@ -21,7 +21,7 @@ def read_json_lines(
     """Take the columns from the keys of the first `n_ahead` objects."""
     records = (_parse(n, line) for n, line in enumerate(lines, 1) if line.strip())
     ahead = read_ahead(records, n_ahead)
-    header = list(dict.fromkeys(key.strip() for _, record, _ in ahead for key in record))
+    header = list(dict.fromkeys(tidy(key) for _, record, _ in ahead for key in record))
     if not header:
         number, _, fault = ahead[0]
         raise ValueError(f"{source}, line {number}: {fault or 'the object has no keys'}.")
@@ -36,14 +36,13 @@ def read_json_lines(
 def _parse(number: int, line: str) -> Record:
     try:
         record = json.loads(line)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        return number, {}, encoding_fault(line) or NOT_AN_OBJECT
-    unescaped = json.dumps(record, ensure_ascii=False) if "\\u" in line else line
-    if fault := encoding_fault(unescaped):
-        return number, {}, fault
-    return number, record, None
+        if "\\u" in line:  # JSON can escape half of a character, which no table can hold.
+            json.dumps(record, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        return number, {}, f"{NOT_AN_OBJECT} ({error.msg}: character {error.pos + 1})"
+    except (ValueError, RecursionError) as error:
+        return number, {}, f"{NOT_AN_OBJECT} ({error})"
+    return (number, record, None) if isinstance(record, dict) else (number, {}, NOT_AN_OBJECT)
 
 
 def _rows(records: Iterator[Record], header: list[str], origin: str) -> Iterator[Row]:
@@ -52,7 +51,7 @@ def _rows(records: Iterator[Record], header: list[str], origin: str) -> Iterator
     for number, record, fault in records:
         cells: list[object] = [None] * len(header)
         for key, value in record.items():
-            if found := positions.get(key) or matches(key.strip(), header):
+            if found := positions.get(key) or matches(tidy(key), header):
                 cells[found[0]] = value
             elif key not in late and len(late) < MOST_LATE_KEYS_NAMED:
                 late.add(key)

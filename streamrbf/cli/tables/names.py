@@ -4,10 +4,16 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 MOST_LISTED = 60
+ZERO_WIDTH_SPACES = "\u200b\u2060\ufeff"
+
+
+def tidy(name: object) -> str:
+    """Put a column's name on one line, without padding, visible or not."""
+    return " ".join(str(name).splitlines()).strip(ZERO_WIDTH_SPACES).strip()
 
 
 def fold(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).split()).casefold()
 
 
 def matches(name: object, header: Sequence[str]) -> list[int]:

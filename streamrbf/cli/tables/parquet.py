@@ -6,6 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamrbf.cli.tables.names import tidy
 from streamrbf.cli.tables.rows import Row, Sheet
 
 BATCH_ROWS = 4096
@@ -13,7 +14,7 @@ BATCH_ROWS = 4096
 
 def read_parquet(file: BinaryIO, source: str) -> Sheet:
     parquet = pq.ParquetFile(file)
-    header = [name.strip() for name in parquet.schema_arrow.names]
+    header = list(map(tidy, parquet.schema_arrow.names))
     return Sheet(header, _rows(parquet, f"{source}, row"))
 
 

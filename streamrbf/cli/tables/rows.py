@@ -1,6 +1,5 @@
 """The row that every file format produces."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -40,13 +39,3 @@ def read_ahead(records: Iterator[Record], n_sound: int) -> list[Record]:
         if len(ahead) - n_bad == n_sound or n_bad == MOST_BAD_ROWS_AHEAD:
             break
     return ahead
-
-
-def encoding_fault(text: str) -> str | None:
-    """Name the fault of text in which the decoder had to escape bytes."""
-    if text.isascii() or not re.search("[\ud800-\udfff]", text):
-        return None
-    return (
-        "the text is not in the expected encoding, UTF-8 by default; "
-        "name the right one, as in --encoding cp1252 or --encoding utf-16"
-    )

@@ -23,6 +23,7 @@ from streamrbf.cli.tables.parquet import read_parquet
 from streamrbf.cli.tables.rows import Row, Sheet, read_ahead
 
 STANDARD_INPUT = "-"
+DEFAULT_ENCODING = "utf-8-sig"
 SAMPLE_ROWS = 2000
 PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
@@ -34,7 +35,7 @@ DAMAGE = (OSError, EOFError, zlib.error, UnicodeError, OverflowError, pa.ArrowEx
 class Spelling:
     """What the user said about how the files are written."""
 
-    encoding: str = "utf-8"
+    encoding: str = DEFAULT_ENCODING
     decimal_mark: str | None = None
 
 
@@ -119,10 +120,9 @@ def _open_sheet(
     if is_parquet(path):
         return read_parquet(file, source)
 
-    # Undecodable bytes are escaped, so that they make one bad row with a line number.
-    text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
-    stack.callback(text.detach)
-    lines = (line.removeprefix("\ufeff") for line in text)
+    text = io.TextIOWrapper(file, encoding, newline="")
+    stack.callback(text.detach)  # Standard input is not ours to close.
+    lines = _lines(text, source)
     start = []
     for line in lines:
         start.append(line)
@@ -131,6 +131,17 @@ def _open_sheet(
                 return read_json_lines(chain(start, lines), source, wanted, n_ahead)
             break
     return read_delimited(chain(start, lines), source, wanted, live=n_ahead == 1)
+
+
+def _lines(text: io.TextIOWrapper, source: str) -> Iterator[str]:
+    try:
+        yield from iter(text.readline, "")
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{source} is not {text.encoding.removesuffix('-sig')} text: it has the byte "
+            f"{error.object[error.start]:#04x}. Name its encoding, as in --encoding cp1252 or "
+            "--encoding utf-16."
+        ) from error
 
 
 def _aligned(source: str, sheet: Sheet, header: list[str]) -> Iterator[Row]:
