@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import secrets
 import shutil
+import sys
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -92,24 +94,59 @@ def _decode(value: Any) -> Any:
 
 
 def write(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
-    """Write beside `path` and rename, so that `path` is always a whole file."""
     header = {key: _encode(value) for key, value in state.items() if key != "arrays"}
     arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **state["arrays"]}
+    write_whole(path, lambda file: np.savez(file, **arrays))
+
+
+def write_whole(path: str | os.PathLike[str], fill: Callable[[BinaryIO], object]) -> None:
+    """Let `fill` write a draft beside `path`, then rename it, so that `path` is always whole."""
     target = Path(path).resolve()
+    _remove_abandoned_drafts(target)
+    try:
+        while not _replace_by_draft(target, fill):
+            pass
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _replace_by_draft(target: Path, fill: Callable[[BinaryIO], object]) -> bool:
+    """False if another save removed the draft, in the instant before or after it was locked."""
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
-            np.savez(file, **arrays)
+            with contextlib.suppress(OSError):  # where nothing can lock, nothing removes drafts
+                _lock(file)
+            fill(file)
             file.flush()
             os.fsync(file.fileno())
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+        with contextlib.suppress(FileNotFoundError):
+            draft.replace(target)
+            return True
+        return False
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """A lock dies with its process, so a draft that can be locked is one that a kill left."""
+    with contextlib.suppress(OSError):
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+            with contextlib.suppress(OSError):
+                with draft.open("r+b") as file:
+                    _lock(file)
+                draft.unlink()
+
+
+def _lock(file: BinaryIO) -> None:
+    """Hold the file until it is closed, or raise `OSError`. Windows removes no open file anyway."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _read(file: Any) -> dict[str, Any]:

@@ -6,6 +6,8 @@ import io
 import json
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -15,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamrbf
+from streamrbf import storage
 from tests.support import (
     CLASSES,
     assert_same_learning,
@@ -121,6 +124,46 @@ def test_a_failed_write_leaves_the_last_file_whole(single_class, path, monkeypat
     with pytest.raises(OSError, match=r"No space left.*model\.srbf'"):
         trained(single_class, 40).save(path)
     assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_removes_what_a_killed_one_left(tmp_path):
+    path = tmp_path / "model [1].srbf"
+    others = {tmp_path / f".{name}.tmp" for name in (f"{path.name}.notes", "other.0123abcd")}
+    for other in others:
+        other.touch()
+    dying = (
+        "import os, sys; from streamrbf import storage; "
+        "storage.write_whole(sys.argv[1], lambda file: os._exit(9))"
+    )
+    for _ in range(2):
+        assert subprocess.run([sys.executable, "-c", dying, path]).returncode == 9
+        assert len(set(tmp_path.iterdir()) - others) == 1
+    CLASSES[0]().save(path)
+    assert set(tmp_path.iterdir()) == {path, *others}
+
+
+def test_a_save_leaves_the_draft_of_a_running_one_alone(path):
+    drafts = []
+
+    def fill_while_another_saves(file):
+        drafts.append(file.name)
+        storage.write_whole(path, lambda other: other.write(b"quick"))
+        file.write(b"slow")
+
+    storage.write_whole(path, fill_while_another_saves)
+    assert (len(drafts), path.read_bytes()) == (1, b"slow")
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_whose_draft_is_taken_just_before_the_rename_writes_it_again(path, monkeypatch):
+    def let_another_save(*_):
+        monkeypatch.undo()
+        storage.write_whole(path, lambda other: other.write(b"quick"))
+
+    monkeypatch.setattr("shutil.copymode", let_another_save)
+    storage.write_whole(path, lambda file: file.write(b"slow"))
+    assert path.read_bytes() == b"slow"
     assert list(path.parent.iterdir()) == [path]
 
 
