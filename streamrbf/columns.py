@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import struct
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -49,11 +50,15 @@ def is_missing(value: Any) -> bool:
 
 
 def category_of(feature: Name, value: Any) -> Category | None:
+    """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
     if is_missing(value):
         return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
-    return Category(feature, str(int(value) if is_whole else value).strip())
+    text = unicodedata.normalize("NFC", " ".join(str(int(value) if is_whole else value).split()))
+    if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():  # and is saved as such
+        text = text[:-2]
+    return Category(feature, text)
 
 
 def not_numeric(role: str, name: Name, found: str) -> TypeError:

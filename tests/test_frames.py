@@ -210,9 +210,29 @@ def test_an_unknown_label_is_a_missing_one(model_class):
 
 def test_spellings_of_one_label(single_class):
     model = single_class(categorical=["c"])
-    for value in (1, 1.0, "1", " 1 ", np.int8(1), np.float32(1), None, np.nan, pd.NA, pd.NaT):
+    for value in (
+        1,
+        1.0,
+        "1",
+        " 1 ",
+        "1.0",
+        np.int8(1),
+        np.float32(1),
+        None,
+        np.nan,
+        pd.NA,
+        pd.NaT,
+    ):
         model.learn_one({"c": value}, label(model, 1.0))
     assert list(model.gradient_one({})) == ["c=1"]
+
+
+@pytest.mark.parametrize("route", ["learn_one", "learn_many", "fit"])
+def test_labels_that_look_the_same_are_one(single_class, route):
+    labels = ["São Paulo", "Sa\u0303o Paulo", "São\u00a0Paulo", "São  Paulo", "m²", "m2", "v1.0"]
+    rows = pd.DataFrame({"c": labels})
+    model = learn(single_class(categorical=["c"]), rows, np.arange(7.0), route=route)
+    assert set(model.gradient_one({})) == {"c=São Paulo", "c=m²", "c=m2", "c=v1.0"}
 
 
 @pytest.mark.parametrize("library", TABLES)
