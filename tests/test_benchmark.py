@@ -50,6 +50,14 @@ def test_folder_is_scored_on_its_last_column(benchmark, tmp_path):
     assert (row["stream"], row["rows"], row["last value"]) == (r"a\|b.csv.gz", "120", "2.00")
 
 
+def test_group_labels_remarks_and_hidden_files_are_passed_over(part, tmp_path):
+    (tmp_path / "a.csv").write_text("Input,,Output,,\nx,z,y,remark,spare\n1,2,3,ok,\n4,5,6,ok,\n")
+    (tmp_path / "._a.csv").write_bytes(b"\0\xff")
+    sources = part("sources")
+    [stream] = sources.folder_streams(tmp_path, None, sources.Spelling(), 10).values()
+    assert [(x["x"], y) for x, y in stream] == [(1, 3), (4, 6)]
+
+
 def test_short_file_is_refused_by_name(benchmark, tmp_path):
     (tmp_path / "short.csv").write_text("x,y\n1,2\n3,4\n")
     result = benchmark("streams", tmp_path)

@@ -9,8 +9,10 @@ from river import datasets
 from river.datasets import synth
 
 from benchmarks.workloads import Stream
-from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, open_table
+from streamrbf.cli.tables.cells import as_category
+from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.roles import Choice, choose_schema, sampled_kind
+from streamrbf.cli.tables.table import Spelling, Table, open_table
 from streamrbf.cli.terminal import notice
 
 
@@ -39,7 +41,8 @@ def river_streams(n_rows: int) -> dict[str, Stream]:
 def folder_streams(
     folder: Path, target: str | None, spelling: Spelling, n_rows: int
 ) -> dict[str, Stream]:
-    paths = sorted(p for p in folder.iterdir() if p.name.lower().endswith((".csv", ".csv.gz")))
+    visible = sorted(folder.glob("[!.]*"))  # macOS leaves a ._NAME beside each file it copies.
+    paths = [path for path in visible if path.name.lower().endswith((".csv", ".csv.gz"))]
     if not paths:
         raise ValueError(f"{folder} holds no .csv or .csv.gz file.")
     return {path.name: _read(path, target, spelling, n_rows) for path in paths}
@@ -48,13 +51,21 @@ def folder_streams(
 def _read(path: Path, target: str | None, spelling: Spelling, n_rows: int) -> Stream:
     """The first rows that have a target."""
     with open_table([str(path)], spelling, [target] if target else []) as table:
-        # Spreadsheets leave nameless columns at the right.
-        target = target or next(filter(None, reversed(table.header)), "")
+        target = target or _last_numbers(table)
         notice(f"{path.name}: predicting {target!r}.")
         schema = choose_schema(table, Choice(targets=[target]))
         schema.announce()
         rows = ((x, y[schema.target_names[0]]) for x, y in map(schema.split, table.rows))
         return _as_numbers(islice(((x, y) for x, y in rows if y is not None), n_rows))
+
+
+def _last_numbers(table: Table) -> str:
+    """Spreadsheets often end in remarks, or in columns that are empty."""
+    for i, name in reversed(list(enumerate(table.header))):
+        has_values = any(as_category(row.cells[i]) for row in table.sample)
+        if has_values and sampled_kind(table, i) is Kind.NUMBER:
+            return name
+    raise ValueError(f"{table.source} has no column with numbers to predict.")
 
 
 def _as_numbers(rows: Iterable[tuple[dict[Any, Any], Any]]) -> Stream:

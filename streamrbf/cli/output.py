@@ -4,13 +4,17 @@ import csv
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from typing import Any
 
 from streamrbf.cli.models import has_several_targets
-from streamrbf.cli.tables.cells import as_text
+from streamrbf.cli.tables.cells import BOOLEANS, as_text
+from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.roles import sampled_kind
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Schema
+from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
 
 
@@ -45,26 +49,40 @@ class Predictor:
 class Output:
     """Writes commas and decimal points, however the input was spelled."""
 
-    def __init__(self, header: list[str], schema: Schema, added: list[str], *, flush: bool) -> None:
+    def __init__(self, table: Table, schema: Schema, added: list[str], *, flush: bool) -> None:
         self._plain = csv.writer(sys.stdout, lineterminator="\n")
         self._quoted = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
         self._numbers = schema.numbers
-        self._is_text = {c.position: c.is_text for c in schema.features + schema.targets}
+        self._table, self._schema = table, schema
         self._flush = flush
-        self._write(header + [_unused(name, header) for name in added], [])
+        self._write(table.header + [_unused(name, table.header) for name in added], [])
 
     def write(self, row: Row, predictions: Sequence[float | None]) -> None:
-        cells = [cell if isinstance(cell, str) else as_text(cell) for cell in row.cells]
+        cells = [cell if isinstance(cell, str) else _spelled(cell) for cell in row.cells]
         if self._numbers.mark == ",":
             self._respell_numbers(row, cells)
         self._write(cells, predictions)
 
     def _respell_numbers(self, row: Row, cells: list[str]) -> None:
-        for i, cell in enumerate(row.cells):
-            # In a column that the model does not read, only a decimal comma marks a number.
-            if isinstance(cell, str) and not self._is_text.get(i, "," not in cell):
+        for i, is_sure in self._numeric_columns.items():
+            text = cells[i].strip()
+            is_number = "," in text or (is_sure and text.casefold() not in BOOLEANS)
+            if is_number and isinstance(row.cells[i], str):
                 with suppress(ValueError):
-                    cells[i] = self._numbers.plain(cell.strip())
+                    cells[i] = self._numbers.plain(text)
+
+    @cached_property
+    def _numeric_columns(self) -> dict[int, bool]:
+        """The positions of numbers, each with whether a cell without a comma is surely one.
+
+        In a column that the model does not read, `1.200` may be a code, unless others have commas.
+        """
+        used = self._schema.features + self._schema.targets
+        numeric = {column.position: True for column in used if not column.is_text}
+        for i in set(range(len(self._table.header))) - {column.position for column in used}:
+            if sampled_kind(self._table, i) is Kind.NUMBER:
+                numeric[i] = any("," in as_text(row.cells[i]) for row in self._table.sample)
+        return numeric
 
     def _write(self, cells: list[str], predictions: Sequence[float | None]) -> None:
         # Before Python 3.13 the csv module does not always quote a lone carriage return.
@@ -72,6 +90,10 @@ class Output:
         writer.writerow([*cells, *predictions])
         if self._flush:
             sys.stdout.flush()
+
+
+def _spelled(cell: object) -> str:
+    return as_text(cell).lower() if isinstance(cell, bool) else as_text(cell)
 
 
 def _unused(name: str, header: list[str]) -> str:

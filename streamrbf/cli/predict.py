@@ -1,6 +1,8 @@
 """`streamrbf predict`."""
 
+from collections.abc import Hashable, Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,6 +11,8 @@ from streamrbf.cli.models import load_trained, parts_of
 from streamrbf.cli.options import EXISTING_FILE, interval_option, spelling_options
 from streamrbf.cli.output import Output, Predictor
 from streamrbf.cli.tables.roles import match_schema
+from streamrbf.cli.tables.rows import Row
+from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Spelling, expand, open_table
 from streamrbf.cli.terminal import counting, notice
 
@@ -31,16 +35,30 @@ def predict(
     predictor = Predictor(model, model.targets, interval, level=False)
     with open_table(paths, spelling, [str(name) for name in model.features]) as table:
         schema = match_schema(table, model)
-        output = Output(table.header, schema, predictor.names, flush=False)
-        known = set(parts_of(model)[1].features)
-        watched = [column.name for column in schema.features if column.is_text]
+        output = Output(table, schema, predictor.names, flush=False)
+        unseen = UnseenCategories(model, schema)
         with counting("Predicting", table.rows, beside_output=True) as rows:
             for row in rows:
                 x, _ = schema.split(row)
-                for name in [n for n in watched if x[n] and f"{n}={x[n]}" not in known]:
-                    watched.remove(name)
-                    notice(
-                        f"{row.place}, column {name!r}: the model has not seen {x[name]!r}. "
-                        "Any such value counts as none of its categories."
-                    )
+                unseen.point_out(row, x)
                 output.write(row, predictor(x))
+
+
+class UnseenCategories:
+    """Names, once for each column, a value that the model did not learn."""
+
+    def __init__(self, model: Any, schema: Schema) -> None:
+        from streamrbf.columns import category_of  # `--help` needs no Numba.
+
+        self._category_of = category_of
+        self._known = set(parts_of(model)[1].features)
+        self._watched = [column.name for column in schema.features if column.is_text]
+
+    def point_out(self, row: Row, x: Mapping[Hashable, Any]) -> None:
+        for name in list(self._watched):
+            if x[name] and str(self._category_of(name, x[name])) not in self._known:
+                self._watched.remove(name)
+                notice(
+                    f"{row.place}, column {name!r}: the model has not seen {x[name]!r}. "
+                    "Any such value counts as none of its categories."
+                )

@@ -60,6 +60,16 @@ def test_python_takes_the_files_rows_as_they_are(run, fitted):
     assert set(model.features) == {"town", "area", "floor"}
 
 
+def test_a_category_of_whole_numbers_may_be_saved_with_a_point(run, lines):
+    frame = pd.read_csv("flats.csv").astype({"floor": float})
+    frame.to_csv("points.csv", index=False)
+    run("fit points.csv --target price --categorical floor --model ngnet --out m")
+    expected = predictions(run, "m", "points.csv")
+    assert predictions(run, "m", "flats.csv") == expected
+    assert streamrbf.load("m").predict_many(frame).tolist() == pytest.approx(expected)
+    assert run("predict m points.csv").stderr == ""
+
+
 def test_columns_and_parameters_can_be_chosen(run, lines):
     flags = "--columns area --categorical floor --set n_units=3 --set track_level=false --holdout 0"
     assert run(f"fit flats.csv --target PRICE --model ngnet {flags} --out m").stdout == ""

@@ -27,6 +27,34 @@ def test_decimal_commas_give_the_output_of_a_clean_file(run, lines, fitted):
     assert run("predict flats.model -", german).stdout == run("predict flats.model -", lines).stdout
 
 
+def test_among_decimal_commas_only_numbers_are_respelled(run, fitted):
+    german = [
+        "town;area;floor;rooms;code;price\n",
+        "Oslo;50,5;true;1,2;1.200;1.200\n",
+        "Oslo;1.050;false;hall;1.300;900,5\n",
+        "Oslo;60;2;attic;1.400;\n",
+    ]
+    assert [list(row.values())[1:-1] for row in run("predict flats.model -", german).rows] == [
+        ["50.5", "true", "1,2", "1.200", "1200"],
+        ["1050", "false", "hall", "1.300", "900.5"],
+        ["60", "2", "attic", "1.400", ""],
+    ]
+
+
+def test_json_booleans_keep_their_spelling(run, fitted):
+    record = '{"town": "Oslo", "area": 50, "floor": 1, "lift": true}'
+    assert run("predict flats.model -", record).rows[0]["lift"] == "true"
+
+
+def test_a_category_is_known_however_its_accents_are_saved(run, fitted):
+    result = run("predict flats.model -", "town,area,floor\nZürich,50,1\nZu\u0308rich,50,1\n")
+    composed, decomposed = result.rows
+    assert (decomposed["town"], result.stderr) == ("Zu\u0308rich", "")
+    model = streamrbf.load("flats.model")
+    in_python = model.predict_one({"town": "Zu\u0308rich", "area": 50, "floor": 1})
+    assert float(composed["price_pred"]) == float(decomposed["price_pred"]) == in_python
+
+
 def test_intervals_hold_about_their_share(run, fitted):
     rows = run("predict flats.model flats.csv --interval 0.8").rows
     inside = [float(r["price_lower"]) < float(r["price"]) < float(r["price_upper"]) for r in rows]

@@ -67,6 +67,7 @@ SAME_AS_CLEAN = {
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-", "−"),
+    "full-width numbers": CLEAN.replace("50.5", "５０．５").replace("-3", "－３"),
     "repeated header": CLEAN.replace("Oslo,-3", "town,area,price\nOslo,-3"),
     "joined exports": "\ufeff" + CLEAN.replace("Oslo,-3", "\ufefftown,area,price\nOslo,-3"),
     "zero-width space": CLEAN.replace("price", "price\u200b"),
@@ -83,8 +84,22 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, name, live):
     assert read(saved(SAME_AS_CLEAN[name]), live=live) == EXPECTED
 
 
+def test_group_labels_above_the_header_may_name_the_target(saved):
+    assert read(saved("Flat,,,Price\ntown,area,floor,price\nOslo,1,2,3\n")) == [("Oslo", 1, 2, 3)]
+
+
 def test_a_title_may_mention_the_target(saved):
     assert read(saved("Price, by town\nprice,,\n" + CLEAN)) == EXPECTED
+
+
+def test_a_row_of_numbers_is_no_repeat_of_the_header(saved):
+    assert read(saved("0,1\n0,1\n2,3\n"), choice=Choice(["1"])) == [(0, 1), (2, 3)]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_named(saved, indent):
+    with pytest.raises(ValueError, match=r"line 1: .*not an array"):
+        read(saved(json.dumps(RECORDS, indent=indent), "data.json"))
 
 
 def test_total_is_a_category_when_it_is_not_only_the_last_row(saved):
@@ -115,7 +130,13 @@ REFUSED = [
     (CLEAN.replace("Zürich", '"Zü\nrich"').replace("-3", "1_0"), "line 5, column 'area'"),
     (CLEAN.replace("-3", "1e999"), "line 4, column 'area': '1e999' is too large"),
     (CLEAN.replace("-3", '"1,5"'), "line 4, column 'area': '1,5' is not a number with a decimal"),
-    ("share,price\n5%,1\n6%,2\n", "line 2, column 'share': '5%' is not"),
+    ("share,price\n5%,1\n6%,2\n", "line 2, column 'share': '5%' is not.*remove its unit"),
+    (CLEAN.replace("900", "$900"), "line 3, column 'price': .*remove its unit"),
+    (CLEAN.replace("-3", "(3)"), "line 4, column 'area': .*leading minus sign"),
+    (CLEAN.replace("-3", "3-"), "line 4, column 'area': .*leading minus sign"),
+    (CLEAN.replace("-3", "3²"), "line 4, column 'area': '3²' is not"),
+    (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*delete the row if it is not data"),
+    (CLEAN + "Source: a survey\n", "line 5: .*this row 1, starting with 'Source: a survey'"),
     ('area,price\n"1,234",5\n', "'1,234' is 1234 or 1.234; choose with --decimal"),
     ("area;price\n1.234;5\n", "'1.234' is 1.234 or 1234; choose with --decimal"),
     (CLEAN + "Oslo,1\n", "line 5: the header has 3 cells, this row 2"),
@@ -143,7 +164,12 @@ def test_a_fault_is_named(saved, content, message):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.csv.gz", "Cannot read"), ("a.parquet", "Cannot read"), ("a.xlsx", "Save it as CSV")],
+    [
+        ("a.csv.gz", "Cannot read"),
+        ("a.parquet", "Cannot read"),
+        ("a.xlsx", "Save it as CSV"),
+        ("a.csv.zip", "Unpack it"),
+    ],
 )
 def test_a_file_that_is_not_what_it_seems_is_named(saved, name, message):
     with pytest.raises(ValueError, match=message):

@@ -12,13 +12,14 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"
 BOOLEANS = {"false": "0", "true": "1"}
 
 _SPACERS = " '’\u00a0\u202f"
+_SIGNS_TO_ASCII = str.maketrans("−－＋．，", "--+.,")  # typographic and full-width
 _SPELLINGS = {
     mark: (
         re.compile(
-            rf"[-+−]?(([1-9]\d{{0,2}}([{group}{_SPACERS}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+            rf"[-+]?(([1-9]\d{{0,2}}([{group}{_SPACERS}]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
             r"([eE][-+]?\d+)?"
         ),
-        str.maketrans(f"{mark}−", ".-", group + _SPACERS),
+        str.maketrans(mark, ".", group + _SPACERS),
     )
     for mark, group in (".,", ",.")
 }
@@ -44,8 +45,9 @@ def as_text(cell: object) -> str:
 
 
 def as_category(cell: object) -> str | None:
+    """Return the cell's text, with spaces and accents as the models compare them, or None."""
     is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
-    text = (f"{cell:.0f}" if is_whole else as_text(cell)).strip()
+    text = " ".join((f"{cell:.0f}" if is_whole else as_text(cell)).split())
     return None if text.casefold() in MISSING else unicodedata.normalize("NFC", text)
 
 
@@ -60,12 +62,20 @@ def is_meant_as_number(text: str) -> bool:
 
 def readings(text: str) -> dict[str, str]:
     """Return the plain spelling of `text` under each decimal mark that makes it a number."""
-    text = BOOLEANS.get(text.casefold(), text)
+    text = BOOLEANS.get(text.casefold(), text).translate(_SIGNS_TO_ASCII)
     return {
         mark: text.translate(to_plain)
         for mark, (pattern, to_plain) in _SPELLINGS.items()
         if pattern.fullmatch(text)
     }
+
+
+def _remedy(text: str) -> str:
+    if re.fullmatch(r"\(.*\d.*\)|.*\d-", text):
+        return "write a negative one with a leading minus sign"
+    if re.fullmatch(r"[-+]?[$€£¥].*\d|[-+]?\d[\d., ]*[%$€£¥]", text):
+        return "remove its unit"
+    return "correct the cell or empty it, or delete the row if it is not data"
 
 
 class Numbers:
@@ -109,7 +119,7 @@ class Numbers:
             self.mark = self._mark_of(text)
         found = readings(text)
         if not found:
-            raise ValueError(f"{text[:40]!r} is not a plain, finite number")
+            raise ValueError(f"{text[:40]!r} is not a plain, finite number; {_remedy(text)}")
         if self.mark is None and found["."] != found[","]:
             raise ValueError(
                 f"{text!r} is {found['.']} or {found[',']}; "

@@ -24,6 +24,7 @@ class Candidate(NamedTuple):
     has_wanted_name: bool
     has_several_names: bool
     width: int
+    is_mostly_words: bool
     earliness: int
     delimiter: str
 
@@ -50,7 +51,7 @@ def _find_header(
 ) -> tuple[list[str], Candidate]:
     folded = {fold(name) for name in [*wanted, *split_lists(wanted, [])]}
     head: list[str] = []
-    best = Candidate(False, False, 0, 0, ",")
+    best = Candidate(False, False, 0, False, 0, ",")
     for line in lines:
         start, is_data = len(head), False
         head.append(line)
@@ -60,9 +61,14 @@ def _find_header(
         for delimiter in DELIMITERS:
             cells = _split(line, delimiter)
             names = [fold(cell) for cell in cells if cell.strip()]
-            is_data |= sum(bool(readings(name)) for name in names) > max(1, len(cells) / 2)
+            n_numbers = sum(bool(readings(name)) for name in names)
+            is_data |= n_numbers > max(1, len(cells) / 2)
             has_wanted = not folded.isdisjoint(names)
-            candidate = Candidate(has_wanted, len(names) > 1, len(cells), -start, delimiter)
+            # Titles and group labels are padded to the table's width with empty cells.
+            is_words = len(names) - n_numbers > len(cells) / 2
+            candidate = Candidate(
+                has_wanted, len(names) > 1, len(cells), is_words, -start, delimiter
+            )
             if names and candidate[:-1] > best[:-1]:
                 best = candidate
         if is_data or len(head) > MOST_TITLE_LINES or (live and best.has_wanted_name):
@@ -100,16 +106,19 @@ def _records(lines: Iterator[str], delimiter: str, origin: str, n_before: int) -
 
 def _body(records: Iterator[Row], header: list[str], as_saved: Sequence[object]) -> Iterator[Row]:
     width, names = len(header), list(map(tidy, as_saved))
+    # Files joined end to end repeat their header. Under the header 0,1 the same row is data.
+    may_repeat = not all(map(readings, filter(None, header)))
     for row in records:
-        # Files joined end to end repeat their header.
-        if row.cells and row.cells[-1] == as_saved[-1] and list(map(tidy, row.cells)) == names:
+        ends_alike = may_repeat and row.cells[-1:] == as_saved[-1:]
+        if ends_alike and list(map(tidy, row.cells)) == names:
             continue
         if row.fault or len(row.cells) == width:
             yield row
         elif len(row.cells) > width and not "".join(map(str, row.cells[width:])).strip():
             yield row._replace(cells=row.cells[:width])
         else:
-            yield row._replace(fault=f"the header has {width} cells, this row {len(row.cells)}")
+            fault = f"the header has {width} cells, this row {len(row.cells)}"
+            yield row._replace(fault=f"{fault}, starting with {str(row.cells[0])[:40]!r}")
 
 
 def _without_totals(rows: Iterator[Row]) -> Iterator[Row]:

@@ -34,6 +34,8 @@ def read_json_lines(
 
 
 def _parse(number: int, line: str) -> Record:
+    if line.lstrip().startswith("["):
+        return number, {}, f"{NOT_AN_OBJECT}, not an array; jq -c '.[]' converts one"
     try:
         record = json.loads(line)
         if "\\u" in line:  # JSON can escape half of a character, which no table can hold.

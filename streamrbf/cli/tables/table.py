@@ -28,6 +28,7 @@ SAMPLE_ROWS = 2000
 PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+ARCHIVE_SUFFIXES = {".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"}
 DAMAGE = (OSError, EOFError, zlib.error, UnicodeError, OverflowError, pa.ArrowException)
 
 
@@ -115,6 +116,8 @@ def _open_sheet(
     suffix = Path(path).suffix.lower()
     if suffix in SPREADSHEET_SUFFIXES:
         raise ValueError(f"{source} is a spreadsheet. Save it as CSV first.")
+    if suffix in ARCHIVE_SUFFIXES:
+        raise ValueError(f"{source} is an archive. Unpack it first: only .gz is read as it is.")
     opener: Any = gzip.open if suffix == ".gz" else open
     file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(opener(path, "rb"))
     if is_parquet(path):
