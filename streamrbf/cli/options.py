@@ -96,6 +96,8 @@ def _as_names(value: object) -> tuple[str, ...]:
 
 def check_destination(out: Path, inputs: Sequence[str | Path]) -> None:
     """Refuse, before any work is done, a file that cannot be written or that is an input."""
+    if out.exists() and not out.is_file():  # Saving would put a file in the place of a device.
+        raise ValueError(f"Cannot write {out}: it is not an ordinary file.")
     if not out.parent.is_dir():
         raise ValueError(f"Cannot write {out}: there is no folder {out.parent}.")
     if not os.access(out.parent, os.W_OK):

@@ -1,5 +1,6 @@
 """`streamrbf plot`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from streamrbf.cli.tables.roles import match_schema
 from streamrbf.cli.tables.table import Spelling, expand, open_table
 from streamrbf.cli.terminal import counting, notice, working
 
-KINDS = ["overview", "fit", "units", "residuals", "learning-curve", "field"]
+# Each kind of plot, and the most features that it can be told to show.
+KINDS = {"overview": 2, "fit": 1, "units": 2, "residuals": 1, "learning-curve": 0, "field": 0}
 PICTURE_SUFFIXES = [".png", ".svg", ".pdf", ".jpg", ".jpeg"]
 DOTS_PER_INCH = 130
 
@@ -31,7 +33,7 @@ DOTS_PER_INCH = 130
 @click.option(
     "--out", type=NEW_FILE, required=True, metavar="PICTURE", help="PNG, SVG, PDF or JPEG."
 )
-@click.option("--kind", type=click.Choice(KINDS), default="overview", help="What to draw.")
+@click.option("--kind", type=click.Choice(list(KINDS)), default="overview", help="What to draw.")
 @click.option("--feature", multiple=True, metavar="COL", help="The feature, or two, on the axes.")
 @click.option("--target", metavar="COL", help="Which of a model's several targets to draw.")
 @click.option(
@@ -54,10 +56,15 @@ def plot(
     plots = import_extra("streamrbf.plot", "plot", "Plotting")
     from matplotlib.figure import Figure
 
+    from streamrbf.storage import write_whole  # `--help` needs no Numba.
+
     paths = expand(data)
     check_destination(out, [model_path, *paths])
     model = load_trained(model_path)
     names = split_lists(feature, [str(name) for name in model.features])
+    if len(names) > KINDS[kind]:
+        room = f"at most {KINDS[kind]}" if KINDS[kind] else "no"
+        raise click.UsageError(f"--kind {kind} takes {room} --feature, not {len(names)}.")
     features = [_own_name(name, model.features, "feature") for name in names] or None
     drawn = None if target is None else _own_name(target, model.targets, "target")
 
@@ -87,7 +94,7 @@ def plot(
                 plots.learning_curve(model, X, y, target=drawn, ax=figure.add_subplot())
             case "field":
                 plots.field(model, X, y, ax=figure.add_subplot())
-        figure.savefig(out, dpi=DOTS_PER_INCH)
+        write_whole(out, partial(figure.savefig, format=out.suffix[1:], dpi=DOTS_PER_INCH))
     notice(f"Saved {out}.")
 
 

@@ -8,11 +8,7 @@ from streamrbf.cli.checkpoints import Checkpoints
 from streamrbf.cli.models import has_several_targets, summary
 from streamrbf.cli.output import Output, Predictor
 from streamrbf.cli.scores import RunningScores
-from streamrbf.cli.signals import (
-    Shield,
-    output_can_stall,
-    wait_for_reader,
-)
+from streamrbf.cli.signals import Shield, output_can_stall, wait_for_reader
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import BadRow, Schema
 from streamrbf.cli.tables.table import Table
@@ -39,12 +35,12 @@ class Run:
         self._scores = RunningScores(schema.target_names)
         self._n_passed = self._n_read = self._n_learned = self._n_bad = 0
 
-    def process(self, rows: Iterator[Row], shield: Shield, *, first: int, skip_bad: bool) -> None:
-        self._n_passed = first
+    def process(self, rows: Iterator[Row], shield: Shield, *, skip: int, skip_bad: bool) -> None:
+        self._n_passed = skip
         ending: BaseException | None = None
         try:
             try:
-                self._take_all(islice(rows, first, None), shield, skip_bad)
+                self._take_all(_after(rows, skip), shield, skip_bad)
             finally:
                 shield.keep_up()  # Only one signal raises, so none can interrupt the saving below.
         except BaseException as error:
@@ -103,3 +99,9 @@ class Run:
                 f"To go on, add --resume {self._checkpoints.path} "
                 f"and, for the same input, --skip {self._n_passed + self._n_read}."
             )
+
+
+def _after(rows: Iterator[Row], skip: int) -> Iterator[Row]:
+    if (n_rows := sum(1 for _ in islice(rows, skip))) < skip:
+        notice(f"--skip {skip} passes over the whole input, which has only {row_count(n_rows)}.")
+    yield from rows

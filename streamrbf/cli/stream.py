@@ -19,10 +19,7 @@ from streamrbf.cli.options import (
     spelling_options,
 )
 from streamrbf.cli.run import Run
-from streamrbf.cli.signals import (
-    Stopped,
-    catching_signals,
-)
+from streamrbf.cli.signals import Stopped, catching_signals
 from streamrbf.cli.tables.names import listed, matches, split_lists
 from streamrbf.cli.tables.roles import (
     Choice,
@@ -98,7 +95,7 @@ def stream(
                 schema = resume_schema(table, model, _resumed_targets(model, choice), choice)
             schema.announce()
             run = Run(model, table, schema, interval, Checkpoints(model, out, checkpoint_every))
-            run.process(table.rows, shield, first=skip, skip_bad=on_bad_row == "skip")
+            run.process(table.rows, shield, skip=skip, skip_bad=on_bad_row == "skip")
     except Stopped as stop:
         raise click.exceptions.Exit(stop.exit_status) from None
 

@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import signal
 import sys
@@ -115,6 +116,19 @@ def test_a_pipe_whose_first_row_misleads_is_stopped(run, rows, message):
 )
 def test_flags_cannot_contradict_a_resumed_model(run, fitted, flags, message):
     assert message in run(f"stream flats.csv --resume flats.model {flags}", status=1).stderr
+
+
+def test_skipping_more_than_the_input_is_pointed_out(run, fitted):
+    command = "stream flats.csv --resume flats.model --skip"
+    assert "which has only 300 rows" in run(f"{command} 301").stderr
+    assert "only" not in run(f"{command} 300").stderr
+
+
+@posix_only
+def test_a_model_never_takes_the_place_of_a_pipe(run, lines):
+    os.mkfifo("pipe")
+    assert "not an ordinary file" in run(f"stream flats.csv {FLAGS} --out pipe", status=1).stderr
+    assert Path("pipe").is_fifo()
 
 
 def test_a_run_that_learns_nothing_leaves_an_old_model_alone(run, fitted):
