@@ -44,14 +44,14 @@ def in_sorted_order(names: Iterable[Name]) -> list[Name]:
     return sorted(names, key=key)
 
 
-def is_missing(value: Any) -> bool:
+def _is_null(value: Any) -> bool:
     # pandas.NA is known by name, as pandas may not be installed.
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    return value is None or type(value).__name__ == "NAType"
 
 
 def category_of(feature: Name, value: Any) -> Category | None:
     """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
-    if is_missing(value):
+    if _is_null(value) or value != value:
         return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
@@ -74,7 +74,7 @@ def not_numeric(role: str, name: Name, found: str) -> TypeError:
 def to_float(role: str, name: Name, value: Any) -> float:
     """A feature or target as a float, NaN if it is missing."""
     if not isinstance(value, float):
-        if value is None or type(value).__name__ == "NAType":
+        if _is_null(value):
             return math.nan
         if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
             raise not_numeric(role, name, f"{value!r:.60}")

@@ -11,8 +11,8 @@ import pyarrow as pa
 from distributed import Client, KilledWorker, LocalCluster
 
 from streamrbf import distributed
-from streamrbf.cli.scores import MOST_SCORED_ROWS, n_held_out, show_held_out
-from streamrbf.cli.tables.bulk import Part, parts_of, read_part
+from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
+from streamrbf.cli.tables.bulk import Part, read_part, split_file
 from streamrbf.cli.tables.names import listed
 from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Spelling, is_pipe
@@ -49,7 +49,7 @@ def read_frame(paths: Sequence[str], spelling: Spelling, schema: Schema) -> Any:
     """Return a lazy frame of the rows with a target, which workers read by the usual rules."""
     if any(map(is_pipe, paths)):
         raise ValueError("Dask's workers read the files themselves, so DATA cannot be a pipe.")
-    parts = [part for path in paths for part in parts_of(str(Path(path).absolute()))]
+    parts = [part for path in paths for part in split_file(str(Path(path).absolute()))]
     empty = schema.collect([]).to_pandas()
     frame = dd.from_map(_read, parts, spelling=spelling, schema=schema, meta=empty)
     return frame.dropna(subset=schema.target_names, how="all")

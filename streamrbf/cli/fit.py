@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
-from streamrbf.cli.models import Recipe, summary
+from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
+from streamrbf.cli.models import Recipe, announce_saved
 from streamrbf.cli.options import NEW_FILE, check_destination, model_options, spelling_options
-from streamrbf.cli.scores import MOST_SCORED_ROWS, n_held_out, show_held_out
 from streamrbf.cli.tables.bulk import Part, read_parquet_part
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
 from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters, guessed_text
@@ -75,10 +75,8 @@ def fit(
             model = cluster.fit_frame(model, frame, targets, holdout)
     else:
         _fit_rows(model, _labelled(rows, targets, table.source), targets, holdout)
-    if len(targets) == 1:
-        model.target_name = targets[0]
     model.save(out)
-    notice(f"Saved {out} ({summary(model)}).")
+    announce_saved(model, out)
 
 
 def _read_all(table: Table, paths: Sequence[str], schema: Schema, choice: Choice) -> pa.Table:

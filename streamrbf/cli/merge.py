@@ -6,10 +6,10 @@ import click
 
 import streamrbf
 from streamrbf.cli.command import Command
-from streamrbf.cli.models import summary
+from streamrbf.cli.models import announce_saved
 from streamrbf.cli.options import NEW_FILE, check_destination
 from streamrbf.cli.tables.table import expand
-from streamrbf.cli.terminal import notice, working
+from streamrbf.cli.terminal import working
 
 
 @click.command(cls=Command)
@@ -24,4 +24,4 @@ def merge(models: tuple[str, ...], out: Path) -> None:
     with working(f"Merging {len(paths):,} models"):
         merged = streamrbf.merge([streamrbf.load(path) for path in paths])
     merged.save(out)
-    notice(f"Saved {out} ({summary(merged)}).")
+    announce_saved(merged, out)

@@ -4,12 +4,13 @@ import ast
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from river import base
 
 import streamrbf
-from streamrbf.cli.terminal import row_count
+from streamrbf.cli.terminal import notice, row_count
 
 FAMILIES = {"rbf": "RBFRegressor", "ngnet": "NGnetRegressor", "kernel": "KernelRegressor"}
 DEFAULT_FAMILY = "rbf"
@@ -84,12 +85,12 @@ def parts_of(model: Any) -> tuple[str, Any]:
     return ("units", model.units) if hasattr(type(model), "units") else ("centres", model.basis)
 
 
-def load_trained(path: Any) -> Any:
+def load_trained(path: Path) -> Any:
     model = streamrbf.load(path)
     if not model.n_rows:
         raise ValueError(f"The model in {path} has not learned any rows.")
     return model
 
 
-def summary(model: Any) -> str:
-    return f"{type(model).__name__}, {row_count(model.n_rows)} learned"
+def announce_saved(model: Any, path: Path | None) -> None:
+    notice(f"Saved {path} ({type(model).__name__}, {row_count(model.n_rows)} learned).")

@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any
 
 from streamrbf.cli.checkpoints import Checkpoints
-from streamrbf.cli.models import has_several_targets, summary
+from streamrbf.cli.models import announce_saved, has_several_targets
 from streamrbf.cli.output import Output, Predictor
-from streamrbf.cli.scores import RunningScores
+from streamrbf.cli.running_scores import RunningScores
 from streamrbf.cli.signals import Shield, output_can_stall, wait_for_reader
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import BadRow, Schema
@@ -93,7 +93,7 @@ class Run:
         if not early:
             self._scores.show()
         if saved:
-            notice(f"Saved {self._checkpoints.path} ({summary(self._model)}).")
+            announce_saved(self._model, self._checkpoints.path)
         if saved and early:
             notice(
                 f"To go on, add --resume {self._checkpoints.path} "

@@ -20,14 +20,9 @@ from streamrbf.cli.options import (
 )
 from streamrbf.cli.run import Run
 from streamrbf.cli.signals import Stopped, catching_signals
+from streamrbf.cli.tables.live import rechecking_text
 from streamrbf.cli.tables.names import listed, matches, split_lists
-from streamrbf.cli.tables.roles import (
-    Choice,
-    choose_schema,
-    column_parameters,
-    rechecking_text,
-    resume_schema,
-)
+from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters, resume_schema
 from streamrbf.cli.tables.table import Spelling, expand, is_pipe, open_table
 
 

@@ -110,8 +110,8 @@ def field(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         "scale": 1.1 * GRID_SIDE * long_arrow,
         "scale_units": "width",
         "angles": "xy",
+        "width": 0.003,
     }
-    style["width"] = 0.003
     ax.quiver(*(c[rows] for c in columns), color=ACCENT, alpha=0.5, label="rows", **style)
     ax.quiver(*grid, *arrows, color=MODEL, label="prediction", **style)
     legend(ax)

@@ -236,13 +236,13 @@ def test_parquet_reads_the_same_by_row_and_in_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(bulk, "PART_ROWS", 2)
     with open_table([path], Spelling(), ["price"]) as table:
         schema = choose_schema(table, Choice(["price"]))
-    parts = [bulk.read_part(part, Spelling(), schema) for part in bulk.parts_of(path)]
+    parts = [bulk.read_part(part, Spelling(), schema) for part in bulk.split_file(path)]
     assert [len(part) for part in parts] == [2, 1]
     assert [tuple(row.values()) for part in parts for row in part.to_pylist()] == expected
 
     pq.write_table(pa.table({**columns, "price": [1, 2, math.inf]}), path, row_group_size=1)
     with pytest.raises(ValueError, match="row 3, column 'price': 'inf'"):
-        bulk.read_part(bulk.parts_of(path)[1], Spelling(), schema)
+        bulk.read_part(bulk.split_file(path)[1], Spelling(), schema)
 
 
 def parquet_bytes():

@@ -24,7 +24,7 @@ class Part(NamedTuple):
     n_rows_before: int = 0
 
 
-def parts_of(path: str) -> list[Part]:
+def split_file(path: str) -> list[Part]:
     """Cut a Parquet file between its row groups. Any other file is one part."""
     if not is_parquet(path):
         return [Part(path)]

@@ -1,16 +1,14 @@
 """Deciding which columns are features, which are targets and which are left out."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from streamrbf.cli.tables.cells import as_category
-from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind, kind_of
+from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.names import fold, listed, matches, split_lists
-from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Column, Schema
-from streamrbf.cli.tables.table import SAMPLE_ROWS, Table
+from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
 
 
@@ -112,46 +110,6 @@ def guessed_text(table: Table, schema: Schema, choice: Choice) -> list[Column]:
     """Return the categories that only the sample vouches for."""
     told = _positions(table, choice.categorical)
     return [column for column in schema.features if column.is_text and column.position not in told]
-
-
-def rechecking_text(table: Table, schema: Schema, choice: Choice) -> Iterator[Row]:
-    """Pass on a live table's rows, but stop if they show that its first row misled.
-
-    One row cannot tell a category from an identifier, or from a mistyped number.
-    """
-    guesses = guessed_text(table, schema, choice)
-    for name, i, is_text in schema.features:
-        if table.sample and not is_text and as_category(table.sample[0].cells[i]) is None:
-            notice(f"{name!r} starts empty and is read as numbers. For text, use --categorical.")
-    rows = table.rows
-    seen: list[Row] = []
-
-    def recheck() -> None:
-        for name, i, _ in guesses:
-            cells = [row.cells[i] for row in seen]
-            if kind_of(None, cells) is Kind.NUMBER:
-                raise ValueError(
-                    f"{seen[0].place}, column {name!r}: {cells[0]!r} is not a number, but most "
-                    "later cells are. Correct it, or name the column in --categorical."
-                )
-            if len(set(map(as_category, cells)) - {None}) > MOST_CATEGORIES:
-                raise ValueError(
-                    f"Column {name!r} holds {Kind.FREE_TEXT.value}. Start again with it in "
-                    "--ignore or --categorical."
-                )
-
-    def rechecked() -> Iterator[Row]:
-        for row in islice(rows, SAMPLE_ROWS):
-            if not row.fault:
-                seen.append(row)
-                if len(seen) >= 8 and len(seen).bit_count() == 1:
-                    recheck()
-            yield row
-        if seen:
-            recheck()
-        yield from rows
-
-    return rechecked()
 
 
 def column_parameters(table: Table, schema: Schema) -> Mapping[str, tuple[Hashable, ...] | None]:
