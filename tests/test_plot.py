@@ -126,3 +126,7 @@ def test_mistakes_are_named(surface, ax):
         plot.fit(model, X, y[:5], ax=ax)
     with pytest.raises(ValueError, match="no numeric feature 'other'"):
         plot.fit(model, X, y, feature="other", ax=ax)
+    with pytest.raises(TypeError, match="feature 'weak' must be numeric, but holds 'big'"):
+        plot.fit(model, X.assign(weak="big"), y, ax=ax)
+    with pytest.raises(ValueError, match="target 'z' is infinite"):
+        plot.fit(model, X, y * np.inf, ax=ax)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
+from streamrbf.frames import to_floats
+
 Floats = NDArray[np.float64]
 Point = dict[Hashable, Any]
 
@@ -26,7 +28,7 @@ class Data:
         self.has_several_targets = isinstance(model, base.MultiTargetRegressor)
         self.numeric = [name for name in model.features if name not in (model.categorical or ())]
         self.x = _select(_columns(X), model.features, "X")
-        self.x.update({name: self.x[name].astype(np.float64) for name in self.numeric})
+        self.x.update({name: to_floats("feature", name, self.x[name]) for name in self.numeric})
         self.n_rows = len(self.x[model.features[0]])
         if not self.n_rows:
             raise ValueError("There are no rows to draw.")
@@ -38,7 +40,7 @@ class Data:
         targets = _select(columns, self.model.targets, "y")
         if lengths := {len(values) for values in targets.values()} - {self.n_rows}:
             raise ValueError(f"X has {self.n_rows} rows, but y has {lengths.pop()}.")
-        return {name: values.astype(np.float64) for name, values in targets.items()}
+        return {name: to_floats("target", name, values) for name, values in targets.items()}
 
     def target(self, name: Hashable | None) -> Hashable:
         """Check the name of a target, or choose the first."""
