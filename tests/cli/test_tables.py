@@ -62,6 +62,7 @@ SAME_AS_CLEAN = {
     "sep line": "sep=;\n" + GERMAN,
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n \n"),
     "padding": CLEAN.replace(",", " , "),
+    "names in brackets": CLEAN.replace("town", "[town]"),
     "upper case": CLEAN.replace("town,area,price", "TOWN,Area,PRICE"),
     "wrapped name": CLEAN.replace("area", '"area\n(m2)"'),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
@@ -97,9 +98,10 @@ def test_a_row_of_numbers_is_no_repeat_of_the_header(saved):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_named(saved, indent):
+@pytest.mark.parametrize("name", ["data.json", "data"])
+def test_a_json_array_is_named(saved, indent, name):
     with pytest.raises(ValueError, match=r"line 1: .*not an array"):
-        read(saved(json.dumps(RECORDS, indent=indent), "data.json"))
+        read(saved(json.dumps(RECORDS, indent=indent), name))
 
 
 def test_total_is_a_category_when_it_is_not_only_the_last_row(saved):

@@ -3,6 +3,7 @@
 import glob
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections import Counter
@@ -29,6 +30,7 @@ PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
 ARCHIVE_SUFFIXES = {".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"}
+JSON_START = re.compile(r"\s*(\[?\s*{|\[\s*$)")  # Arrays too, so that they are named.
 DAMAGE = (OSError, EOFError, zlib.error, UnicodeError, OverflowError, pa.ArrowException)
 
 
@@ -130,7 +132,7 @@ def _open_sheet(
     for line in lines:
         start.append(line)
         if line.strip():
-            if suffix in JSON_SUFFIXES or line.lstrip().startswith("{"):
+            if suffix in JSON_SUFFIXES or JSON_START.match(line):
                 return read_json_lines(chain(start, lines), source, wanted, n_ahead)
             break
     return read_delimited(chain(start, lines), source, wanted, live=n_ahead == 1)
