@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import struct
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -43,17 +44,21 @@ def in_sorted_order(names: Iterable[Name]) -> list[Name]:
     return sorted(names, key=key)
 
 
-def is_missing(value: Any) -> bool:
+def _is_null(value: Any) -> bool:
     # pandas.NA is known by name, as pandas may not be installed.
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    return value is None or type(value).__name__ == "NAType"
 
 
 def category_of(feature: Name, value: Any) -> Category | None:
-    if is_missing(value):
+    """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
+    if _is_null(value) or value != value:
         return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
-    return Category(feature, str(int(value) if is_whole else value).strip())
+    text = unicodedata.normalize("NFC", " ".join(str(int(value) if is_whole else value).split()))
+    if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():  # and is saved as such
+        text = text[:-2]
+    return Category(feature, text)
 
 
 def not_numeric(role: str, name: Name, found: str) -> TypeError:
@@ -69,7 +74,7 @@ def not_numeric(role: str, name: Name, found: str) -> TypeError:
 def to_float(role: str, name: Name, value: Any) -> float:
     """A feature or target as a float, NaN if it is missing."""
     if not isinstance(value, float):
-        if value is None or type(value).__name__ == "NAType":
+        if _is_null(value):
             return math.nan
         if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
             raise not_numeric(role, name, f"{value!r:.60}")

@@ -19,18 +19,10 @@ from streamrbf.cli.options import (
     spelling_options,
 )
 from streamrbf.cli.run import Run
-from streamrbf.cli.signals import (
-    Stopped,
-    catching_signals,
-)
+from streamrbf.cli.signals import Stopped, catching_signals
+from streamrbf.cli.tables.live import rechecking_text
 from streamrbf.cli.tables.names import listed, matches, split_lists
-from streamrbf.cli.tables.roles import (
-    Choice,
-    choose_schema,
-    column_parameters,
-    rechecking_text,
-    resume_schema,
-)
+from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters, resume_schema
 from streamrbf.cli.tables.table import Spelling, expand, is_pipe, open_table
 
 
@@ -98,7 +90,7 @@ def stream(
                 schema = resume_schema(table, model, _resumed_targets(model, choice), choice)
             schema.announce()
             run = Run(model, table, schema, interval, Checkpoints(model, out, checkpoint_every))
-            run.process(table.rows, shield, first=skip, skip_bad=on_bad_row == "skip")
+            run.process(table.rows, shield, skip=skip, skip_bad=on_bad_row == "skip")
     except Stopped as stop:
         raise click.exceptions.Exit(stop.exit_status) from None
 

@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import signal
 import sys
@@ -69,6 +70,13 @@ def test_a_bad_row_saves_and_stops_or_is_skipped(run, lines, bad):
     )
 
 
+def test_bytes_that_are_not_text_save_and_stop(run, lines):
+    Path("dirty.csv").write_bytes("".join(lines * 10).encode() + b"\xfc\n")
+    result = run(f"stream dirty.csv {FLAGS} --on-bad-row skip --out m", status=1)
+    assert "dirty.csv is not utf-8 text" in result.stderr
+    assert streamrbf.load("m").n_rows == len(result.rows) > 2000
+
+
 def test_a_pipe_may_start_with_a_bad_row(run, lines):
     result = run(f"stream - {FLAGS} --on-bad-row skip", [lines[0], "1,2\n", *lines[1:]])
     assert predictions(result) == predictions(run(f"stream flats.csv {FLAGS}"))
@@ -108,6 +116,19 @@ def test_a_pipe_whose_first_row_misleads_is_stopped(run, rows, message):
 )
 def test_flags_cannot_contradict_a_resumed_model(run, fitted, flags, message):
     assert message in run(f"stream flats.csv --resume flats.model {flags}", status=1).stderr
+
+
+def test_skipping_more_than_the_input_is_pointed_out(run, fitted):
+    command = "stream flats.csv --resume flats.model --skip"
+    assert "which has only 300 rows" in run(f"{command} 301").stderr
+    assert "only" not in run(f"{command} 300").stderr
+
+
+@posix_only
+def test_a_model_never_takes_the_place_of_a_pipe(run, lines):
+    os.mkfifo("pipe")
+    assert "not an ordinary file" in run(f"stream flats.csv {FLAGS} --out pipe", status=1).stderr
+    assert Path("pipe").is_fifo()
 
 
 def test_a_run_that_learns_nothing_leaves_an_old_model_alone(run, fitted):

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamrbf.cli.tables.cells import readings
-from streamrbf.cli.tables.names import fold, split_lists
-from streamrbf.cli.tables.rows import Row, Sheet, encoding_fault
+from streamrbf.cli.tables.names import fold, split_lists, tidy
+from streamrbf.cli.tables.rows import Row, Sheet
 from streamrbf.cli.terminal import notice
 
 DELIMITERS = ",;\t|"
@@ -24,13 +24,14 @@ class Candidate(NamedTuple):
     has_wanted_name: bool
     has_several_names: bool
     width: int
+    is_mostly_words: bool
     earliness: int
     delimiter: str
 
 
 def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], live: bool) -> Sheet:
     """Read from the header on: the first of the widest lines that name a wanted column."""
-    head, best = _find_header(lines, source, wanted, live)
+    head, best = _find_header(lines, wanted, live)
     n_titles = -best.earliness
     records = _records(chain(head[n_titles:], lines), best.delimiter, f"{source}, line", n_titles)
     first = next(records, None)
@@ -38,22 +39,20 @@ def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], liv
         raise ValueError(f"{source} is empty.")
     if first.fault:
         raise ValueError(f"{first.place}: {first.fault}.")
-    header = [" ".join(str(cell).splitlines()).strip() for cell in first.cells]
-    while not header[-1]:
+    header = list(map(tidy, first.cells))
+    while header and not header[-1]:
         header.pop()
     rows = _without_totals(_body(records, header, first.cells))
     return Sheet(header, rows, semicolons=best.delimiter == ";")
 
 
 def _find_header(
-    lines: Iterator[str], source: str, wanted: Sequence[str], live: bool
+    lines: Iterator[str], wanted: Sequence[str], live: bool
 ) -> tuple[list[str], Candidate]:
     folded = {fold(name) for name in [*wanted, *split_lists(wanted, [])]}
     head: list[str] = []
-    best = Candidate(False, False, 0, 0, ",")
+    best = Candidate(False, False, 0, False, 0, ",")
     for line in lines:
-        if not head and (fault := encoding_fault(line)):
-            raise ValueError(f"{source}, line 1: {fault}.")
         start, is_data = len(head), False
         head.append(line)
         while _ends_inside_cell(line) and len(head) <= MOST_TITLE_LINES:
@@ -62,9 +61,14 @@ def _find_header(
         for delimiter in DELIMITERS:
             cells = _split(line, delimiter)
             names = [fold(cell) for cell in cells if cell.strip()]
-            is_data |= sum(bool(readings(name)) for name in names) > max(1, len(cells) / 2)
+            n_numbers = sum(bool(readings(name)) for name in names)
+            is_data |= n_numbers > max(1, len(cells) / 2)
             has_wanted = not folded.isdisjoint(names)
-            candidate = Candidate(has_wanted, len(names) > 1, len(cells), -start, delimiter)
+            # Titles and group labels are padded to the table's width with empty cells.
+            is_words = len(names) - n_numbers > len(cells) / 2
+            candidate = Candidate(
+                has_wanted, len(names) > 1, len(cells), is_words, -start, delimiter
+            )
             if names and candidate[:-1] > best[:-1]:
                 best = candidate
         if is_data or len(head) > MOST_TITLE_LINES or (live and best.has_wanted_name):
@@ -96,21 +100,25 @@ def _records(lines: Iterator[str], delimiter: str, origin: str, n_before: int) -
             end = n_before + reader.line_num
             yield Row(origin, start, (), f"check the quotes, up to line {end} ({error})")
         else:
-            if text := "".join(cells).strip():
-                yield Row(origin, start, cells, encoding_fault(text))
+            if "".join(cells).strip():
+                yield Row(origin, start, cells)
 
 
 def _body(records: Iterator[Row], header: list[str], as_saved: Sequence[object]) -> Iterator[Row]:
-    width = len(header)
+    width, names = len(header), list(map(tidy, as_saved))
+    # Files joined end to end repeat their header. Under the header 0,1 the same row is data.
+    may_repeat = not all(map(readings, filter(None, header)))
     for row in records:
-        if row.cells == as_saved:  # Files joined end to end repeat their header.
+        ends_alike = may_repeat and row.cells[-1:] == as_saved[-1:]
+        if ends_alike and list(map(tidy, row.cells)) == names:
             continue
         if row.fault or len(row.cells) == width:
             yield row
         elif len(row.cells) > width and not "".join(map(str, row.cells[width:])).strip():
             yield row._replace(cells=row.cells[:width])
         else:
-            yield row._replace(fault=f"the header has {width} cells, this row {len(row.cells)}")
+            fault = f"the header has {width} cells, this row {len(row.cells)}"
+            yield row._replace(fault=f"{fault}, starting with {str(row.cells[0])[:40]!r}")
 
 
 def _without_totals(rows: Iterator[Row]) -> Iterator[Row]:
