@@ -1,8 +1,9 @@
-"""`merge`: one model from several. This file lines up their columns and pools their streams."""
+"""`merge`: one model from several. This file checks them and lines up their columns."""
 
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
@@ -17,10 +18,8 @@ from streamrbf.ngnet import merging as ngnet_merging
 from streamrbf.ngnet.engine import NGnetEngine
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import State
-from streamrbf.stream.calibration import Calibration
+from streamrbf.stream import pooling
 from streamrbf.stream.engine import Engine
-from streamrbf.stream.scales import OPENING, Scales
-from streamrbf.stream.state import Stream
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -54,8 +53,9 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
     engine.check_room(len(features), len(targets), sum(part.n_rows for part in parts))
 
     with threads.serial_blas:
+        _drop_wild_openings(parts, features, targets)
         shards: list[Any] = [_lined_up(part, features, targets) for part in parts]
-        engine.start(_pool_streams(engine, [shard.stream for shard in shards]))
+        engine.start(pooling.pool(engine, [shard.stream for shard in shards]))
         if len(shards) == 1:
             engine.install(engine.stream, shards[0].learner)
         elif isinstance(engine, BasisEngine):
@@ -144,16 +144,30 @@ def _all_features(models: Sequence[Model]) -> Columns:
     return features
 
 
+def _drop_wild_openings(models: Sequence[Model], features: Columns, targets: Columns) -> None:
+    """A model that has learned a wild value has seen very few rows, and gives those up."""
+    for role, columns in ("features", features), ("targets", targets):
+        for name in columns.names:
+            places = [getattr(model, f"_{role}").position.get(name) for model in models]
+            owners = [
+                (m._engine, at) for m, at in zip(models, places, strict=True) if at is not None
+            ]
+            cells = [(getattr(engine.stream, role), at) for engine, at in owners]
+            for engine, _ in itertools.compress(owners, pooling.judge_openings(cells)):
+                engine.start_again()
+
+
 def _lined_up(model: Model, features: Columns, targets: Columns) -> Engine[Any]:
     """The model's engine, changed in place to use all these columns, in their order."""
     engine = model._engine
-    engine.reconfigure(engine.parameters)  # drops any rebuild under way
+    if isinstance(engine, BasisEngine):
+        engine.abandon_rebuild()
     engine.make_ready(n_new_rows=0)
     stream = engine.stream
     groups = (stream.features, engine.place_feature), (stream.targets, engine.place_target)
     for scales, place in groups:
         for column in np.flatnonzero(scales.live == 0).tolist():  # it joined only lately
-            scales.describe(column, scales.opening[column, : int(scales.count[column])])
+            scales.describe(column, scales.opened_with(column))
             place(column, scales.mean[column])
     unseen = [name for name in features.names if name not in model._features.position]
     engine.widen([model._is_indicator(name, True) for name in unseen], 0)
@@ -180,47 +194,3 @@ def _reorder(state: State, orders: Mapping[str, Any]) -> None:
             for position, axis in enumerate(field.axes):
                 if axis in orders:
                     value[...] = value.take(orders[axis], position)
-
-
-# Pooling.
-
-
-def _pool_streams(engine: Engine[Any], streams: Sequence[Stream]) -> Stream:
-    """The level and the change detector start afresh: they describe the rows that came last."""
-    pooled = engine.new_stream(len(streams[0].x), len(streams[0].y))
-    rows = [stream.rows for stream in streams]
-    pooled.rows = sum(rows)
-    pooled.mean_weight = np.average([stream.mean_weight for stream in streams], weights=rows)
-    pooled.indicator = np.min([stream.indicator for stream in streams], axis=0)
-    _pool_scales(pooled.features, [stream.features for stream in streams])
-    _pool_scales(pooled.targets, [stream.targets for stream in streams])
-    _average(pooled.overshoot, [stream.overshoot for stream in streams], rows)
-    calibrations: list[Calibration] = [stream.plain for stream in streams]
-    for calibration in pooled.plain, pooled.levelled:  # alike, while the level is zero
-        _average(calibration, calibrations, rows)
-    return pooled
-
-
-def _average(pooled: State, states: Sequence[State], weights: Sequence[float]) -> None:
-    for name, field in pooled._fields.items():
-        if field.kept and isinstance(getattr(pooled, name), np.ndarray):
-            values = [getattr(state, name) for state in states]
-            setattr(pooled, name, np.average(values, axis=0, weights=weights))
-
-
-def _pool_scales(pooled: Scales, parts: Sequence[Scales]) -> None:
-    counts, means, variances, lows, highs, settled = (
-        np.array([getattr(part, name) for part in parts])
-        for name in ("count", "mean", "variance", "low", "high", "settled")
-    )
-    pooled.count, pooled.live[:] = counts.sum(axis=0), 1
-    shares, is_known = counts / np.maximum(pooled.count, 1e-300), pooled.count > 0
-    pooled.low = np.where(is_known, lows.min(axis=0, where=counts > 0, initial=np.inf), 0.0)
-    pooled.high = np.where(is_known, highs.max(axis=0, where=counts > 0, initial=-np.inf), 0.0)
-    # Measured from `low`, so that a constant column has no variance from rounding.
-    pooled.mean = pooled.low + np.sum(shares * (means - pooled.low), axis=0)
-    pooled.variance = np.sum(shares * (variances + (means - pooled.mean) ** 2), axis=0)
-    pooled.settled = settled.any(axis=0) | (pooled.count >= OPENING)
-    for column in np.flatnonzero(pooled.settled == 0):
-        values = np.concatenate([part.opening[column, : int(part.count[column])] for part in parts])
-        pooled.opening[column, : len(values)] = values

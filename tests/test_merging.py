@@ -134,6 +134,25 @@ def test_inputs_are_untouched_and_the_result_goes_on_learning(model_class, tmp_p
     assert rmse(merged, X_TEST, CLEAN_TEST) < error
 
 
+@pytest.mark.parametrize("n_rows", [1, 10])
+@pytest.mark.parametrize("column", ["a", "y"])
+def test_a_wild_value_in_a_shard_too_young_to_know_it(model_class, column, n_rows):
+    X, y = surface(n_rows, seed=1)
+    X.loc[0, "a"], y[0] = (1e30, y[0]) if column == "a" else (X.a[0], 1e30)
+    good, young = learn(small(model_class), *surface(600)), learn(small(model_class), X, y)
+    merged = merge([young, good])
+    assert merged.n_rows == 600 + n_rows
+    assert rmse(merged, X_TEST, Y_TEST) < 1.2 * rmse(good, X_TEST, Y_TEST)
+    assert rmse(learn(merged, *surface(600, seed=2)), X_TEST, Y_TEST) < 0.08
+
+
+def test_shards_that_all_hold_a_wild_value_leave_a_model_that_learns(model_class):
+    X, y = surface(20)
+    y[:2] = 1e30
+    merged = merge(shards(small(model_class), X, y, X.index % 2))
+    assert rmse(learn(merged, *surface(600, seed=2)), X_TEST, Y_TEST) < 0.1
+
+
 def test_scales_pool_exactly(single_class):
     X, y = surface(300)
     X["a"], X["flat"] = 1e12 + 1e6 * X.a, 0.1

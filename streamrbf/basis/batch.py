@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamrbf.basis import blockwise, exact, solving, validation
+from streamrbf.basis.brief import Brief
 from streamrbf.basis.building import Form, Frame, Indices, design_and_nearest, make_basis, totals
-from streamrbf.basis.designer import Brief, Designer, Plan, distinct_rows, plain_metric
+from streamrbf.basis.designer import Designer, Plan, plain_metric
+from streamrbf.basis.points import distinct_rows
 from streamrbf.basis.rebuilding import Rebuilt, fill_missing
 from streamrbf.basis.state import GAUSSIAN, LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.numerics.state import Array
@@ -79,8 +82,9 @@ def _method(designer: Designer) -> str | None:
 
 
 def _judges(plan: Plan, designer: Designer, brief: Brief, sample: Rows, most: int) -> Rows:
-    """Rows whose targets had no say in the centres or the metric."""
+    """Rows whose targets had no say in the centres or the metric, with the weight to leave out."""
     had_say = len(plan.draft.points) or _method(designer) in ("ols", "optimize")
+    sample = sample._replace(w=brief.left_out)
     judges = sample.take(brief.held_out) if had_say and brief.held_out.any() else sample
     return judges.at_most(most, brief.random)
 
@@ -104,7 +108,7 @@ def _fit_in_blocks(
         if brief.held_out.any() and not brief.held_out.all():
             # Every row helped to choose the centres, so judge a twin that some had no say in.
             rows = brief.rows.take(~brief.held_out)
-            twin = designer.plan(brief._replace(rows=rows, serials=brief.serials[: rows.size]))
+            twin = designer.plan(replace(brief, rows=rows, serials=brief.serials[: rows.size]))
             judged = twin.basis, _solve_sample(twin, designer, brief.rows)
     judges = _judges(plan, designer, brief, sample, _MOST_JUDGES)
     errors = validation.of_least_squares(*judged, judges, sample.w.mean())

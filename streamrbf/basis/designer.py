@@ -9,19 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrbf.basis import drafting
+from streamrbf.basis.brief import Brief, Judges
 from streamrbf.basis.building import Form, Frame, Steps, finish
 from streamrbf.basis.scoring import SLOPE_SHARE, Score, score
-from streamrbf.basis.solving import Penalty
+from streamrbf.basis.solving import FLAT_PRIOR, Penalty
 from streamrbf.basis.state import GAUSSIAN, LINEAR_TAIL, Basis, Draft
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
-from streamrbf.stream.dataset import Dataset, Rows
+from streamrbf.stream.dataset import Dataset
 
 DEFAULT_CENTERS = 128
 DEFAULT_BUDGET = 192
 
-_HELD_OUT = 0.25
-_MOST_JUDGES = 512
 _FEWEST_DRAFT_ROWS = 40
 _METRIC_CENTERS = 48
 _VISITS = 8  # rows of gradient descent for each new row of the stream
@@ -35,31 +34,6 @@ _WORTHWHILE = 0.998
 
 # A family's basis as a function of the factor on 1/width², under a draft's metric or a plain one.
 Bases = Callable[[Draft | None], Steps[Callable[[float], Basis]]]
-
-
-class Brief(NamedTuple):
-    """What a design starts from."""
-
-    rows: Rows  # no target is missing, except in a field
-    serials: Array  # each row's place in the stream, which decides for good whether it is held out
-    columns: np.ndarray  # the features that may be used
-    previous: Basis
-    draft: Draft
-    random: np.random.Generator
-    new_rows: int  # since the last design: the effort is in proportion
-    round: int
-    thorough: bool  # a batch fit, which can afford to search
-
-    @property
-    def held_out(self) -> np.ndarray:
-        """The rows that never move a centre or a metric, and so can judge them."""
-        return self.serials * 0.6180339887498949 % 1.0 < _HELD_OUT
-
-    def judges(self, all_may_judge: bool) -> Rows:
-        rows = self.rows if all_may_judge else self.rows.take(self.held_out)
-        if rows.size <= _MOST_JUDGES or self.thorough:
-            return rows
-        return rows.take(drafting.draw(rows.w, _MOST_JUDGES, np.random.default_rng(self.round)))
 
 
 class Design(NamedTuple):
@@ -118,27 +92,28 @@ class Designer(abc.ABC):
         return None
 
     def penalty(self, ridge: float, n_targets: int) -> Penalty:
-        penalty = Penalty(ridge, coupling=self.coupling(n_targets))
-        return (
-            penalty if self.ridge is not None else penalty._replace(on_slopes=SLOPE_SHARE * ridge)
-        )
+        coupling = self.coupling(n_targets)
+        if self.ridge is not None:
+            return Penalty(ridge, coupling=coupling)
+        # A tuned ridge is in proportion to the rows' weights, however small those are.
+        return Penalty(ridge, SLOPE_SHARE * ridge, min(FLAT_PRIOR, 1e-5 * ridge), coupling)
 
     def _walk_rates(
-        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows, tries: int
+        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Judges, tries: int
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
-        best, rate = (yield from score(make(start), brief.rows, judges, self.ridge)), start
+        best, rate = (yield from score(make(start), brief, judges, self.ridge)), start
         # Fine detail looks like noise at every width but the right one, so there is no slope to
         # walk down. In more than a few dimensions no sample could show it anyway.
         if tries and len(best.basis.metric) <= 3:
             for leap in start * _RATE_STEP ** np.array([2.0, 4.0, 6.0, 8.0]):
                 if best.error > _UNEXPLAINED and leap < _NARROWEST:
-                    trial = yield from score(make(leap), brief.rows, judges, self.ridge)
+                    trial = yield from score(make(leap), brief, judges, self.ridge)
                     if trial.error < _UNEXPLAINED:
                         best, rate = trial, leap
         step, may_turn = _RATE_STEP ** (1 if brief.round % 4 > 1 else -1), True
         for _ in range(tries):
-            trial = yield from score(make(rate * step), brief.rows, judges, self.ridge)
+            trial = yield from score(make(rate * step), brief, judges, self.ridge)
             if trial.error < _WORTHWHILE * best.error and _WIDEST < rate * step < _NARROWEST:
                 best, rate = trial, rate * step
             elif may_turn:
@@ -149,13 +124,13 @@ class Designer(abc.ABC):
         return best, rate
 
     def _scan_rates(
-        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Rows
+        self, make: Callable[[float], Basis], start: float, brief: Brief, judges: Judges
     ) -> tuple[Score, float]:
         """Score a range of rates side by side, and go on while the best lies at an end of it."""
 
         def judge(power: float) -> Score:
             basis = make(start * _RATE_STEP**power)
-            return finish(score(basis, brief.rows, judges, self.ridge))
+            return finish(score(basis, brief, judges, self.ridge))
 
         scores: dict[float, Score] = {}
         powers = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0]
@@ -227,7 +202,7 @@ class Designer(abc.ABC):
         return brief.round % 2
 
     def _better_of_draft_and_plain(
-        self, brief: Brief, judges: Rows, training: Steps[Draft], bases: Bases
+        self, brief: Brief, judges: Judges, training: Steps[Draft], bases: Bases
     ) -> Design:
         # Training cannot be shared out, so the plain rates are scored beside it.
         make, start = finish(bases(None)), brief.draft.plain_rate
@@ -236,11 +211,11 @@ class Designer(abc.ABC):
         )
         best, draft.rate = self._scan_rates(finish(bases(draft)), draft.rate, brief, judges)
         plain, draft.plain_rate = scanned
-        allowance = 1.0 + 4.0 / judges.size  # few judges favour the simpler
+        allowance = 1.0 + 4.0 / judges.rows.size  # few judges favour the simpler
         return Design(plain if plain.error < allowance * best.error else best, draft)
 
     def _train(self, brief: Brief, frame: Frame, n_centers: int, own_widths: bool) -> Steps[Draft]:
-        draft, rows = brief.draft, brief.rows.take(~brief.held_out)
+        draft, rows = brief.draft, brief.tempered.take(~brief.held_out)
         new_rows = brief.new_rows if len(draft.points) else brief.rows.size // 2
         visits = _VISITS * max(min(new_rows, brief.rows.size), 100)
         if brief.thorough:
@@ -279,13 +254,3 @@ def typical_rate(points: Array) -> float:
         if len(points) and np.ptp(points, axis=0).any()
         else 1.0
     )
-
-
-def distinct_rows(x: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row first occurs, in order, and each row's number among those."""
-    if not x.shape[1]:
-        return np.zeros(1, np.intp), np.zeros(len(x), np.intp)
-    whole_rows = np.ascontiguousarray(x + 0.0).view(f"V{8 * x.shape[1]}").ravel()
-    _, first, labels = np.unique(whole_rows, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[labels]

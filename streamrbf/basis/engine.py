@@ -147,18 +147,18 @@ class BasisEngine(Engine[Regression]):
 
     def _begin_rebuild(self) -> None:
         model = self.learner
-        model.live = self.stream.features.live
+        model.live, model.forgetting = self.stream.features.live, self.stream.forgetting
         self._snapshot = model.copy()
         if model.strangers > 0.05 * model.since:
             self._renew_sample()
-        self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
+        self._steps = rebuild(self._snapshot, self.designer)
         model.rebuilding, model.since, model.strangers = 1, 0.0, 0.0
         model.hurry = max(model.hurry - 1, 0)
 
     def _resume_rebuild(self) -> None:
         """After loading, do again the slices that had been done. Each row has had one."""
         if self._snapshot is not None and self._steps is None:
-            self._steps = rebuild(self._snapshot, self.designer, self.stream.forgetting)
+            self._steps = rebuild(self._snapshot, self.designer)
             with threads.serial_blas:
                 for _ in range(self.learner.backlog.count + 1):
                     self._steps = _after_one(self._steps)
@@ -186,17 +186,13 @@ class BasisEngine(Engine[Regression]):
         model.rebuilding = model.backlog.count = model.backlog.latest = 0
         self._snapshot = self._steps = None
 
-    def _abandon_rebuild(self) -> None:
+    def abandon_rebuild(self) -> None:
         """Drop a rebuild that events have overtaken. It is due again at the next row."""
         if self._snapshot is not None:
             model, snapshot = self.learner, self._snapshot
             model.since, model.strangers = model.since + snapshot.since, snapshot.strangers
             model.hurry = max(model.hurry, snapshot.hurry)
             self._end_rebuild()
-
-    def reconfigure(self, parameters: Mapping[str, Any]) -> None:
-        self._abandon_rebuild()
-        super().reconfigure(parameters)
 
     # Events on the stream.
 
@@ -208,7 +204,7 @@ class BasisEngine(Engine[Regression]):
         self._renew_sample()
 
     def place_target(self, target: int, value: float) -> None:
-        self._abandon_rebuild()
+        self.abandon_rebuild()
         model, old = self.learner, self.learner.posterior
         n_targets = max(target + 1, len(old.weights))
         weights = solving.weights_of(model.basis, old)
@@ -236,7 +232,7 @@ class BasisEngine(Engine[Regression]):
         model.sample.offered = min(model.sample.offered, model.sample.count)
 
     def fade(self, factor: float, fresh_rows: int) -> None:
-        self._abandon_rebuild()
+        self.abandon_rebuild()
         model, sample = self.learner, self.learner.sample
         factor = min(max(factor, 2 * self.stream.mean_weight / max(model.mass, 1e-300)), 1.0)
         old = sample.born <= sample.serial - fresh_rows

@@ -24,7 +24,7 @@ from streamrbf.basis.building import (
 )
 from streamrbf.basis.designer import Designer
 from streamrbf.basis.online import NUGGET
-from streamrbf.basis.solving import FLAT_PRIOR, TRUSTED_ERROR, Penalty
+from streamrbf.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.basis.state import Basis, Expansion, Posterior
 from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
@@ -70,7 +70,7 @@ def fit(basis: Basis, penalty: Penalty, rows: Rows, judged: Indices) -> tuple[Po
         ridge = penalty.ridge / strength
         system, solved[:, group] = _trusted_solve(ordered, rows.x, y[:, group], roots, ridge)
         errors[:, group], variances = system.leave_out(solved[:, group], len(errors))
-        noise = max(penalty.ridge, FLAT_PRIOR) / strength if basis.is_kernel else rows.w.mean()
+        noise = max(penalty.ridge, penalty.flat) / strength if basis.is_kernel else rows.w.mean()
         doubts[:, group] = variances[:, None] / noise
         del system  # its matrix must go before the next is built
 

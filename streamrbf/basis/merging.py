@@ -53,7 +53,9 @@ def follow_order(engine: BasisEngine, features: list[int], targets: list[int]) -
 
 def merge(engine: BasisEngine, engines: Sequence[BasisEngine]) -> None:
     """Teach a new engine, whose stream is already pooled, what the others know."""
-    shards = [_Shard.of(other) for other in engines]
+    shards = [_Shard.of(other) for other in engines if other.learner.sample.count]
+    if not shards:  # each has only just started over
+        return
     if all(shard.unsampled < 1e-9 for shard in shards):  # no row has been let go
         _fit(engine, Dataset(Rows.join([shard.sample for shard in shards])))
         return

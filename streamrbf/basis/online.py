@@ -17,6 +17,7 @@ _MOMENTUM_RATE = 0.005
 _NOISE_RATE = 0.003
 _FAMILIAR_LEVERAGE = 0.3
 NUGGET = 1e-7  # of k(x, x)
+LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
 
 
 @compiled
@@ -103,10 +104,9 @@ def _add_center(basis: Basis, posterior: Posterior, x: Array, weight: float) -> 
         basis.points[center, index] = x[int(basis.columns[index])]
     for axis in range(len(basis.position)):
         basis.centers[axis, center] = basis.position[axis]
-    # The nugget is taken out of the row's noise again, so it must stay below that.
-    nugget = min(
-        NUGGET * self_similarity(basis) + 1e-100, 0.5 * posterior.ridge / (weight * strongest)
-    )
+    # The nugget is taken out of the row's noise again, so it should stay below that.
+    own, noise = self_similarity(basis), posterior.ridge / (weight * strongest)
+    nugget = vector.clip(0.5 * noise, LEAST_NUGGET * own, NUGGET * own) + 1e-100
     basis.rates[center], basis.nuggets[center] = basis.new_rate, nugget
     basis.count += 1
     activate(basis, x)
@@ -153,7 +153,7 @@ def _learn(model: Expansion, x: Array, y: Array, weight: float, forgetting: floa
             continue
         for factor in range(n_factors):
             strength = posterior.strengths[factor] if coupled else 1.0
-            exact = 1.0 / (1.0 / weight - nugget * strength / posterior.ridge)
+            exact = weight / max(1.0 - weight * nugget * strength / posterior.ridge, 0.5)
             kept = rls.forgetful_weight(exact, posterior.leverage[factor], loss)
             upper, diagonal = posterior.upper[factor], posterior.diagonal[factor]
             rls.absorb(upper, diagonal, posterior.projected[factor], size, kept, posterior.gain)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrbf.basis import scoring, solving
+from streamrbf.basis.brief import Brief
 from streamrbf.basis.building import Steps, design
-from streamrbf.basis.designer import Brief, Designer
+from streamrbf.basis.designer import Designer
 from streamrbf.basis.scoring import Score
 from streamrbf.basis.solving import Normal
 from streamrbf.basis.state import Basis, Draft, Expansion, Posterior
@@ -17,7 +18,6 @@ from streamrbf.numerics.state import Array
 from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
-_LEAST_KERNEL_RIDGE = 1e-10  # below this, adding centres row by row breaks down
 _LEAST_GAIN = 0.01
 _SAMPLE_NOISE = 0.03  # the error that fitting a sample adds, as a share of the whole
 _STALE_WEIGHT = 0.04
@@ -86,7 +86,7 @@ def _gain(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[flo
     is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
     if not is_alike or not brief.held_out.any():
         return 1.0
-    found = yield from scoring.score(old, brief.rows, brief.judges(False), designer.ridge)
+    found = yield from scoring.score(old, brief, brief.judges(False), designer.ridge)
     return 1.0 - new.error / found.error if found.error else 0.0
 
 
@@ -102,9 +102,9 @@ def _echo(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Arra
     return cross
 
 
-def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Rebuilt]:
+def rebuild(model: Expansion, designer: Designer) -> Steps[Rebuilt]:
     """Work from a frozen copy of the model. The result depends on nothing else."""
-    old, (rows, mass) = model.basis, remembered(model, forgetting)
+    old, (rows, mass) = model.basis, remembered(model, model.forgetting)
     n_targets = rows.y.shape[1]
     is_scarce = np.isnan(model.sample.rows().y[:, :n_targets]).mean(axis=0) > 0.5
     random = np.random.default_rng([model.seed, model.rebuilds])
@@ -125,7 +125,7 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
     spoken_for = rows.w.sum()
 
     # Late in a stream the sample's noise can outweigh what a new basis gains.
-    if mass > 2.0 * spoken_for and forgetting == 1.0 and not is_scarce.any():
+    if mass > 2.0 * spoken_for and model.forgetting == 1.0 and not is_scarce.any():
         kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
         gain = yield from _gain(kept, score, brief, designer)
         if gain < _LEAST_GAIN:
@@ -141,14 +141,15 @@ def rebuild(model: Expansion, designer: Designer, forgetting: float) -> Steps[Re
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if not basis.field and is_scarce.any():
             # The old weights for such a target rest on stand-ins: prefer what the sample says.
-            own = solving.solve(basis, solving.Penalty(score.ridge), score.normal, 0 * offset)
+            own = solving.solve(
+                basis, designer.penalty(score.ridge, n_targets), score.normal, 0 * offset
+            )
             carried.cross[:, is_scarce] = (
                 carried.gram @ solving.weights_of(basis, own)[:, is_scarce]
             )
         gram, cross = gram + unsampled * carried.gram, cross + unsampled * carried.cross
     yield
-    ridge = max(score.ridge, _LEAST_KERNEL_RIDGE) if basis.is_kernel else score.ridge
-    penalty = designer.penalty(ridge, n_targets)
+    penalty = designer.penalty(score.ridge, n_targets)
     posterior = solving.solve(basis, penalty, Normal(gram, cross, offset), offset)
     posterior.freedom = max(score.freedom, 1.0)
     return Rebuilt(basis, posterior, draft)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from streamrbf.basis.brief import Brief, Judges
 from streamrbf.basis.building import Steps, equations, penalty_root
 from streamrbf.basis.solving import Normal, normal_equations, slices, weighted_system
 from streamrbf.basis.state import Basis
 from streamrbf.numerics.state import Array
-from streamrbf.stream.dataset import Rows
 
 SLOPE_SHARE = 0.1  # of a tuned ridge falls on the linear tail's standardised slopes
 _RIDGES = 10.0 ** np.arange(-9.0, 3.1, 0.5)
@@ -36,8 +36,9 @@ def _whitener(basis: Basis) -> Array:
     return whitener
 
 
-def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[Score]:
-    """Fit `rows`, and judge by `judges`, which are some of them. With no `ridge`, find the best."""
+def score(basis: Basis, brief: Brief, judges: Judges, ridge: float | None) -> Steps[Score]:
+    """Fit the brief's rows, and judge by some of them. With no `ridge`, find the best."""
+    rows = brief.rows
     normal = yield from normal_equations(basis, rows)
     whitener, centers = _whitener(basis), slice(basis.n_tail, None)
     if basis.is_kernel:
@@ -56,23 +57,24 @@ def score(basis: Basis, rows: Rows, judges: Rows, ridge: float | None) -> Steps[
     yield
 
     floor = 1e-14 * eigenvalues.max(initial=1e-100)
-    ridges = _RIDGES * (size or 1.0) * rows.w.max() if ridge is None else np.array([ridge])
+    ridges = (
+        _RIDGES * (size or 1.0) * brief.tempered.w.max() if ridge is None else np.array([ridge])
+    )
     if basis.field and ridge is None:  # with less, its weights cancel and digits are lost
         ridges = ridges[_RIDGES >= 1e-6]
     inverses = 1.0 / (eigenvalues[:, None] + np.maximum(ridges, floor))
     solutions = (vectors.T @ normal.cross)[:, None, :] * inverses[:, :, None]
-    y, weights = equations(basis, rows)
-    variances = np.average((y - y[0] - np.average(y - y[0], 0, weights)) ** 2, 0, weights)
-    importance = (variances > 0) / np.maximum(variances, 1e-300) / len(variances)
     errors = np.zeros(len(ridges))
-    for block in slices(judges.size, 2 * basis.n_weights * basis.n_components):
-        matrix, y, _ = weighted_system(basis, judges.take(block), normal.offset)
+    for block in slices(judges.rows.size, 2 * basis.n_weights * basis.n_components):
+        some = judges.rows.take(block)
+        matrix, y, _ = weighted_system(basis, some, normal.offset)
         rotated = matrix @ vectors
         residuals = y[:, None, :] - np.tensordot(rotated, solutions, 1)
         unexplained = np.maximum(1.0 - rotated**2 @ inverses, 1e-9)
-        errors += np.sum(residuals**2 @ importance / unexplained**2, axis=0)
+        shares = np.repeat(judges.say[block] / some.w, basis.n_components)
+        errors += shares @ (residuals**2 @ brief.importance / unexplained**2)
         yield
-    errors /= equations(basis, judges)[1].sum()
+    errors /= equations(basis, judges.rows._replace(w=judges.say))[1].sum()
     best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
     if rows.size < 4:  # too few to judge by
         best = len(ridges) * 3 // 4

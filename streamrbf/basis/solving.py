@@ -33,6 +33,7 @@ class Penalty(NamedTuple):
 
     ridge: float
     on_slopes: float = FLAT_PRIOR  # a tuned model steadies its linear tail too
+    flat: float = FLAT_PRIOR  # on the intercept, and the least ridge
     coupling: Array | None = None
 
     def latents(self) -> tuple[Array, Array]:
@@ -45,8 +46,8 @@ class Penalty(NamedTuple):
 
     def root(self, basis: Basis, kernel_root: Array | None, strength: float = 1.0) -> Array:
         """The upper triangular R for which the penalty is |R·weights|²."""
-        n_tail, scale = basis.n_tail, np.sqrt(max(self.ridge, FLAT_PRIOR) / strength)
-        root = np.diag(np.where(np.arange(basis.n_weights) < n_tail, FLAT_PRIOR**0.5, scale))
+        n_tail, scale = basis.n_tail, np.sqrt(max(self.ridge, self.flat) / strength)
+        root = np.diag(np.where(np.arange(basis.n_weights) < n_tail, self.flat**0.5, scale))
         if basis.tail == LINEAR_TAIL:
             root[range(1, n_tail), range(1, n_tail)] = self.on_slopes**0.5
         if kernel_root is not None:
@@ -134,7 +135,7 @@ def assemble(
         coupled=len(strengths),
         priors=int(kernel_root is not None),
     )
-    posterior.ridge, posterior.freedom = max(penalty.ridge, FLAT_PRIOR), max(size, 1)
+    posterior.ridge, posterior.freedom = max(penalty.ridge, penalty.flat), max(size, 1)
     posterior.strengths, posterior.rotation = strengths, rotation
     posterior.weights[:, :size] = (weights @ rotation if len(strengths) else weights).T
     for factor, root in enumerate(roots):

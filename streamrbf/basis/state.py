@@ -195,7 +195,9 @@ class Expansion(Learner):
     # Rows that arrive during a rebuild, for the new basis to catch up on.
     rebuilding: int = whole(at_most=1)
     backlog: Sample = part(Sample, slots="backlog_slots")
+    # What the stream held when that rebuild began.
     live: Array = array("features")
+    forgetting: float = real(1.0)
 
     is_due: int = whole(kept=False)
     inflation: Array = scratch("targets")  # predictive variance over noise

@@ -44,7 +44,7 @@ def transfer(
     matrix, y = observed[:, : new.n_weights], observed[:, new.n_weights :]
     # Take the old prior out, or each rebuild would shrink the function once more.
     strength = posterior.strengths[-1] if len(posterior.strengths) else 1.0
-    prior = Penalty(posterior.ridge).root(old, penalty_root(old), strength)
+    prior = Penalty(posterior.ridge, on_slopes=0.0, flat=0.0).root(old, penalty_root(old), strength)
     whitened_prior = prior @ root
     shares, axes = np.linalg.eigh(whitened_prior.T @ whitened_prior)
     yield

@@ -10,9 +10,9 @@ import numpy as np
 
 from streamrbf import limits
 from streamrbf.basis import state as kinds
+from streamrbf.basis.brief import Brief
 from streamrbf.basis.building import Form, Frame, Space, Steps, finish, make_basis
 from streamrbf.basis.designer import (
-    Brief,
     Design,
     Designer,
     Plan,
@@ -112,7 +112,7 @@ class KernelDesigner(Designer):
 
     def _tune(self, brief: Brief) -> Steps[Design]:
         """A design of at most `_MOST_TUNING_POINTS` points."""
-        frame = Frame.of(brief.rows.x, brief.rows.w, brief.columns)
+        frame = brief.frame
         count = min(self.budget, _MOST_TUNING_POINTS)
         if self.is_textbook or self.form.shape in (kinds.PERIODIC, kinds.POLYNOMIAL):
             make = yield from self._bases(brief, frame, count, None)

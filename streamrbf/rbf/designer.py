@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamrbf import limits
+from streamrbf.basis.brief import Brief
 from streamrbf.basis.building import Form, Frame, Space, Steps, finish, make_basis
 from streamrbf.basis.designer import (
-    Brief,
     Design,
     Designer,
     Plan,
@@ -44,7 +44,7 @@ def _effort(brief: Brief) -> dict[str, int]:
 
 def _training_rows(brief: Brief) -> Rows:
     """Rows whose targets may place the centres, which leaves the others fit to judge them."""
-    rows = brief.rows
+    rows = brief.tempered
     if np.count_nonzero(~brief.held_out) >= _FEWEST_TO_HOLD_OUT:
         rows = rows.take(~brief.held_out)
     return rows.at_most(_effort(brief)["rows"], brief.random)
@@ -92,7 +92,7 @@ class RBFDesigner(Designer):
     # A design: tune the metric, width and ridge on first centres, then refine those.
 
     def design(self, brief: Brief) -> Steps[Design]:
-        frame = Frame.of(brief.rows.x, brief.rows.w, brief.columns)
+        frame = brief.frame
         if self.is_textbook:
             make = yield from self._bases(brief, frame, None)
             found = yield from self.tune_plain(make, brief, self.tunes_width)
@@ -185,7 +185,7 @@ class RBFDesigner(Designer):
         basis = first((yield from selection.fewest(first, len(points), penalty, rows, goal)))
         if not brief.thorough:  # a fit measures them on every row
             basis.selection_errors = yield from selection.errors(basis, penalty, rows)
-        return (yield from score(basis, rows, brief.judges(True), tuned.ridge))
+        return (yield from score(basis, brief, brief.judges(True), tuned.ridge))
 
     def _optimized(self, brief: Brief, tuned: Score) -> Steps[Score]:
         rows, steps = _training_rows(brief), _effort(brief)["descent_steps"]
@@ -194,7 +194,7 @@ class RBFDesigner(Designer):
             tuned.basis, rows, tuned.ridge, steps, moves_widths
         )
         judges = brief.judges(all_may_judge=rows.size == brief.rows.size)
-        return (yield from score(basis, brief.rows, judges, self.ridge))
+        return (yield from score(basis, brief, judges, self.ridge))
 
     # Plans for a fit.
 
@@ -218,7 +218,7 @@ class RBFDesigner(Designer):
             points = interpolation.distinct_points(x, self.n_centers)
         if points is None:
             return None
-        space, rate = self._space(Frame.of(brief.rows.x, brief.rows.w, brief.columns)), 1.0
+        space, rate = self._space(brief.frame), 1.0
         if self.tunes_width:
             rate = interpolation.best_rate(self.form, space, points, brief.rows)
         rates = widths.rates(width, space.positions(points), rate)

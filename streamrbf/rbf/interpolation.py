@@ -6,7 +6,8 @@ import numpy as np
 
 from streamrbf.basis import state as kinds
 from streamrbf.basis.building import Form, Frame, Indices, Space, design, make_basis
-from streamrbf.basis.designer import distinct_rows, typical_rate
+from streamrbf.basis.designer import typical_rate
+from streamrbf.basis.points import distinct_rows
 from streamrbf.numerics.state import Array
 from streamrbf.rbf import widths
 from streamrbf.stream.dataset import Rows

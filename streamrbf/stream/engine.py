@@ -220,12 +220,12 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
             for extent, scales in groups:
                 extent.impose(scales)
             self._note_change()
-            self._start_again()
+            self.start_again()
         stream = self.stream
         stream.recent_x.clear(stream.features)
         stream.recent_y.clear(stream.targets)
 
-    def _start_again(self) -> None:
+    def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
         fresh = self.new_stream(*self.shape)
         for name in ("rows", "mean_weight", "features", "targets", "indicator"):
@@ -240,7 +240,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
         for scales, place in groups:
             ready = scales.count >= np.where(at_start * scales.live, 1, OPENING)
             for column in np.flatnonzero(ready & (scales.settled == 0)).tolist():
-                opening = scales.opening[column, : int(scales.count[column])]
+                opening = scales.opened_with(column)
                 was_live, has_wild = scales.live[column], scales.describe(column, opening)
                 if was_live:
                     any_wild |= has_wild
@@ -252,7 +252,7 @@ class Engine(abc.ABC, Generic[FamilyLearner]):
                 place(column, scales.mean[column])
         if at_start and any_wild:
             # The learner has already taken the wild value in. So few rows are no loss.
-            self._start_again()
+            self.start_again()
 
     def learn_rows(self, rows: Rows) -> None:
         done = 0

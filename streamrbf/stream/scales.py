@@ -55,6 +55,18 @@ class Scales(State):
             self.variance[column] = np.average((values - mean) ** 2, weights=weights)
         return len(values) < present.sum()
 
+    def opened_with(self, column: int) -> Array:
+        """The values of a column that has not yet settled."""
+        return self.opening[column, : int(self.count[column])]
+
+    def reopen(self, column: int, values: Array) -> None:
+        """Make it as if a column that has not yet settled had seen only `values`."""
+        was_live = self.live[column]
+        self.reset("columns", column)
+        self.describe(column, values)
+        self.opening[column, : len(values)] = values
+        self.settled[column], self.live[column] = 0, was_live
+
     def inverse_deviations(self) -> Array:
         """`inverse_deviation` of every column."""
         return inverse_roots(self.variance)
