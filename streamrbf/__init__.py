@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from streamrbf.rbf.widths import area_share_width, half_height_width
     from streamrbf.storage import load
 
+    __version__: str
+
 __all__ = [
     "KernelRegressor",
     "MultiKernelRegressor",
@@ -52,10 +54,14 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("plot", "distributed"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        from importlib import metadata
+
+        return metadata.version(__name__)
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "distributed", "plot"]
+    return [*__all__, "__version__", "distributed", "plot"]

@@ -9,15 +9,14 @@ import math
 import os
 import secrets
 import struct
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from river import base
 
 from streamrbf import columns, explain, frames, limits, parameters, storage
 from streamrbf.columns import Category, Columns, Name, Record
+from streamrbf.configurable import Configurable
 from streamrbf.frames import Batch, Table
 from streamrbf.numerics.state import Array
 from streamrbf.stream.calibration import gaussian_quantile
@@ -26,13 +25,23 @@ from streamrbf.stream.engine import Engine
 from streamrbf.stream.state import HEAVIEST
 
 _COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+_OWN_ATTRIBUTES = (
+    "_absent",
+    "_encodes",
+    "_engine",
+    "_features",
+    "_lock",
+    "_parameter_names",
+    "_target_name",
+    "_target_name_was_set",
+    "_targets",
+)
 
 
-class Model(base.Estimator):
+class Model(Configurable):
     """Checks input, maps names to columns, and hands numeric rows to the family's engine."""
 
     _engine_type: ClassVar[type[Engine[Any]]]
-    _rules: ClassVar[Mapping[str, parameters.Rule]]
 
     forgetting_factor: float | str
     track_level: bool
@@ -55,54 +64,27 @@ class Model(base.Estimator):
     def _per_row(self, values: Array, batch: Batch) -> Any:
         """A rows × targets matrix, shaped like a batch of predictions."""
 
-    def _check_together(self) -> None:
-        """Raise `ValueError` for parameters that are valid alone but not together."""
-
     def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
         """The engine's order for the first columns. Sorting makes the order of keys irrelevant."""
         return columns.in_sorted_order(features), columns.in_sorted_order(targets)
 
     # Parameters.
 
-    def _configure(self, **values: Any) -> None:
-        parameters.check_all(values, self._rules)
-        for name in ("categorical", "ignore"):  # River's `clone` cannot take an empty tuple
-            values[name] = tuple(values[name] or ()) or None
-        self.__dict__.update(values)
-        self._check_together()
-        self._lock = threading.RLock()
+    def _configure(self, **given: Any) -> None:
+        super()._configure(**given)
         self._absent = 0.0 if self.absent == "zero" else math.nan
         self._encodes = bool(self.categorical or self.ignore)
         self._target_name: Name | None = None
+        self._target_name_was_set = False
         self._features, self._targets = Columns(), Columns()
         self._engine = self._new_engine()
 
     def _new_engine(self) -> Engine[Any]:
         seed = secrets.randbits(62) if self.seed is None else self.seed
-        return self._engine_type({**copy.deepcopy(self._get_params()), "seed": seed})
+        return self._engine_type({**copy.deepcopy(self._parameters), "seed": seed})
 
-    @property
-    def _mutable_attributes(self) -> set[str]:
-        return {"forgetting_factor", "track_level"}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._mutable_attributes:
-            parameters.check(name, value, self._rules[name])
-            with self._lock:
-                self._engine.reconfigure({**self._engine.parameters, name: value})
-        elif name in self._rules:
-            raise AttributeError(f"{name} is fixed at construction: use clone({{{name!r}: ...}})")
-        super().__setattr__(name, value)
-
-    def clone(
-        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> Self:
-        """A model that has learned nothing or, with `include_attributes`, a mutated copy."""
-        if not include_attributes:
-            return super().clone(new_params)
-        twin = copy.deepcopy(self)
-        twin.mutate(new_params or {})
-        return twin
+    def _obey(self, name: str, value: Any) -> None:
+        self._engine.reconfigure({**self._engine.parameters, name: value})
 
     # What was learned.
 
@@ -222,7 +204,7 @@ class Model(base.Estimator):
         self, x: Record, coverage: float = 0.9, *, level: bool = True
     ) -> tuple[Any, Any]:
         """`(lower, upper)`, which should hold the target with probability `coverage`."""
-        parameters.check("coverage", coverage, _COVERAGE)
+        coverage = parameters.check("coverage", coverage, _COVERAGE)
         with self._lock:
             means, deviations = self._predict_with_deviation(x, level)
             lower, upper = self._interval(means[None], deviations[None], coverage, level)
@@ -323,8 +305,8 @@ class Model(base.Estimator):
         engine.fit(data, indicators, **options)
         with self._lock:
             self._engine, self._features, self._targets = engine, features, targets
-            if target_name is not None:
-                self._target_name = target_name
+            if target_name is not None or not self._target_name_was_set:
+                self._target_name, self._target_name_was_set = target_name, False
         return self
 
     def _known_features(self, batch: Batch) -> Table:
@@ -357,7 +339,7 @@ class Model(base.Estimator):
         self, X: Any, coverage: float = 0.9, *, level: bool = True
     ) -> tuple[Any, Any]:
         """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
-        parameters.check("coverage", coverage, _COVERAGE)
+        coverage = parameters.check("coverage", coverage, _COVERAGE)
         batch = Batch(X)
         with self._lock:
             means, deviations = self._predict_batch(batch, level, spread=True)
@@ -368,28 +350,37 @@ class Model(base.Estimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `streamrbf.load` opens. The write is atomic."""
-        storage.write(path, self.__getstate__())
+        storage.write(path, self._state())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         with self._lock:
             return {
                 "format": storage.FORMAT,
-                "class": storage.name_of(type(self)),
-                "parameters": self._get_params(),
+                "class": storage.public_class(type(self)).__name__,
+                "parameters": self._parameters,
                 "seed": self._engine.parameters["seed"],
                 "features": [self._features.names, self._features.as_given],
                 "targets": [self._targets.names, self._targets.as_given],
                 "target_name": self._target_name,
+                "target_name_was_set": self._target_name_was_set,
                 "arrays": self._engine.to_arrays(),
             }
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a file holds, and the attributes that a user or a subclass has added."""
+        own = {*_OWN_ATTRIBUTES, *self._parameter_names}
+        added = {name: value for name, value in vars(self).items() if name not in own}
+        return {**self._state(), "attributes": added}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         storage.check_format(state["format"])
+        vars(self).update(state.get("attributes", {}))
         self._configure(**state["parameters"])
         parameters.check("seed", state["seed"], self._rules["seed"][1:])
         self._engine.parameters["seed"] = state["seed"]
         self._features, self._targets = Columns(*state["features"]), Columns(*state["targets"])
         self._target_name = state["target_name"]
+        self._target_name_was_set = bool(state.get("target_name_was_set"))
         if not isinstance(self._target_name, Name):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         sizes = {"features": len(self._features), "targets": len(self._targets)}

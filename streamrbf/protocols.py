@@ -43,12 +43,15 @@ class SingleTarget(Model, base.MiniBatchRegressor):
 
     @property
     def target_name(self) -> Name | None:
-        """What to call the target in output. `fit` and `learn_many` take it from a named series."""
+        """What to call the target in output. `fit` and `learn_many` take it from a named series.
+
+        `fit` forgets a name that came that way. It keeps one that was set, unless `y` has its own.
+        """
         return self._target_name
 
     @target_name.setter
     def target_name(self, name: Name | None) -> None:
-        self._target_name = name
+        self._target_name, self._target_name_was_set = name, name is not None
 
     @property
     def targets(self) -> tuple[Name, ...]:

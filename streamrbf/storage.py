@@ -35,8 +35,11 @@ class Points:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._values, dtype)
 
+    def __len__(self) -> int:
+        return len(self._values)
+
     def __repr__(self) -> str:
-        return f"<{len(self._values)} points over {self.columns}>"
+        return f"<{len(self)} points over {self.columns}>"
 
 
 def column_names(points: Any) -> list[Any] | None:
@@ -45,10 +48,9 @@ def column_names(points: Any) -> list[Any] | None:
     return list(frame.columns) if isinstance(frame, nw.DataFrame | Points) else None
 
 
-def name_of(model_class: type) -> str:
+def public_class(model_class: type) -> type:
     """The class that a file names: for a user's subclass, the one that it extends."""
-    names = [kind.__name__ for kind in model_class.__mro__]
-    return next((name for name in names if name in streamrbf._CLASSES), names[0])
+    return next(kind for kind in model_class.__mro__ if kind.__module__.startswith("streamrbf."))
 
 
 def check_format(version: Any) -> None:
@@ -173,7 +175,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             if state["class"] not in streamrbf._CLASSES:
                 raise ValueError(f"it holds an unknown class, {state['class']!r}")
             model = object.__new__(getattr(streamrbf, state["class"]))
-            model.__setstate__(state)
+            model.__setstate__({**state, "attributes": {}})  # only a pickle may set any
         except zipfile.BadZipFile as error:
             raise ValueError(
                 f"cannot load {path}: it is truncated, corrupt or not a streamrbf model ({error})"

@@ -1,5 +1,7 @@
 """Batches in and out, and features that are labels or are ignored."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -120,6 +122,16 @@ def test_pandas_index_and_target_name_are_kept(single_class, name):
     predictions = single_class().fit(frame, pd.Series(Y, name=name)).predict_many(frame[::-2])
     assert predictions.name == name
     assert predictions.index.equals(frame.index[::-2])
+
+
+@pytest.mark.parametrize("duplicate", [lambda model: model, copy.deepcopy])
+def test_fit_forgets_the_name_of_a_series_but_not_one_that_was_set(single_class, duplicate):
+    model = single_class().fit(X, pd.Series(Y, name="price"))
+    assert duplicate(model).fit(X, Y).target_name is None
+    model.target_name = "cost"
+    assert duplicate(model).fit(X, Y).target_name == "cost"
+    assert model.fit(X, pd.Series(Y, name="price")).target_name == "price"
+    assert model.fit(X, Y).target_name is None
 
 
 def test_a_one_column_table_is_a_target(single_class):

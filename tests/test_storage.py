@@ -219,6 +219,11 @@ def test_loading_runs_no_code(path):
     assert not touched.exists()
 
 
+def test_a_file_cannot_set_attributes(path):
+    rewrite(path, members(CLASSES[0](), path), attributes={"dict": [["save", 1]]})
+    assert callable(streamrbf.load(path).save)
+
+
 def names(*columns):
     return {"list": [{"tuple": list(each)} for each in columns]}
 
@@ -312,6 +317,7 @@ def test_the_archive_is_as_documented(single_class, path):
         "features",
         "targets",
         "target_name",
+        "target_name_was_set",
     ]
     assert (header["format"], header["features"]) == (1, names("ab", "ab"))
     assert {name.split(".")[0] for name in arrays} - {"snapshot"} == {

@@ -43,7 +43,9 @@ def _name_machine(result: None) -> None:
 @click.argument(
     "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
-@click.option("--target", metavar="COL", help="The column to predict; by default, the last.")
+@click.option(
+    "--target", metavar="COL", help="The column to predict; by default, the last column of numbers."
+)
 @click.option(
     "--peers",
     default=", ".join(PEERS),

@@ -18,7 +18,8 @@ _MATRIX = parameters.numeric_array(
 )
 _AXES = parameters.Kind(
     "a dict that pairs each feature with its own target",
-    lambda axes: isinstance(axes, Mapping) and 2 <= len(axes) == len(set(axes.values())),
+    lambda axes: dict(axes) if isinstance(axes, Mapping) else {},
+    lambda axes: 2 <= len(axes) == len(set(axes.values())),
 )
 
 
@@ -120,6 +121,7 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
     """
 
     coupling: Any
+    omega: float | None
     axes: Mapping[Name, Name] | None
 
     def __init__(
@@ -164,7 +166,8 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         )
 
     def _check_together(self) -> None:
-        if self.omega is not None and not (isinstance(self.coupling, str) and self.coupling == "mixed"):
+        is_mixed = isinstance(self.coupling, str) and self.coupling == "mixed"
+        if self.omega is not None and not is_mixed:
             raise ValueError("omega applies only to coupling='mixed'")
         if couplings.field_of(self.coupling):
             if self.kernel != "gaussian":

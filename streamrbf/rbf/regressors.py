@@ -71,7 +71,7 @@ class _RBF(BasisModel):
 
     def _check_together(self) -> None:
         is_given = not isinstance(self.centers, str)
-        count = len(np.asarray(self.centers)) if is_given else self.n_centers
+        count = len(self.centers) if is_given else self.n_centers
         if np.ndim(self.width) and len(self.width) != count:
             raise ValueError(
                 f"width holds {len(self.width)} numbers, but needs one per centre, and "
