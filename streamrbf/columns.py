@@ -29,6 +29,10 @@ class Category(NamedTuple):
         return f"{self.feature}={self.value}"
 
 
+def feature_of(name: Name) -> Name:
+    return name.feature if isinstance(name, Category) else name
+
+
 def plain(name: Name) -> Name:
     return name.item() if isinstance(name, np.generic) else name
 
@@ -44,14 +48,14 @@ def in_sorted_order(names: Iterable[Name]) -> list[Name]:
     return sorted(names, key=key)
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     # pandas.NA is known by name, as pandas may not be installed.
-    return value is None or type(value).__name__ == "NAType"
+    return value is None or value is np.ma.masked or type(value).__name__ == "NAType"
 
 
 def category_of(feature: Name, value: Any) -> Category | None:
     """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
-    if _is_null(value) or value != value:
+    if is_null(value) or value != value:
         return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
@@ -74,7 +78,7 @@ def not_numeric(role: str, name: Name, found: str) -> TypeError:
 def to_float(role: str, name: Name, value: Any) -> float:
     """A feature or target as a float, NaN if it is missing."""
     if not isinstance(value, float):
-        if _is_null(value):
+        if is_null(value):
             return math.nan
         if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
             raise not_numeric(role, name, f"{value!r:.60}")
@@ -114,15 +118,23 @@ def _check_mapping(role: str, record: Any) -> None:
 
 
 class Columns:
-    """An ordered set of names, features or targets, and a fast way to read them from a dict."""
+    """An ordered set of names, features or targets, and a fast way to read them from a dict.
 
-    def __init__(self, names: Sequence[Name] = (), as_given: Sequence[Name] = ()) -> None:
-        self.names = tuple(names)
-        self.as_given = tuple(as_given)  # the order in which the user sees them
+    `names` is the engine's order, and `as_given` the user's. `array_width` is that of the widest
+    array that they have come in: its columns keep their places, whenever they first had a value.
+    """
+
+    def __init__(
+        self, names: Sequence[Name] = (), as_given: Sequence[Name] = (), array_width: int = 0
+    ) -> None:
+        if type(array_width) is not int or array_width < 0:
+            raise ValueError(f"{array_width!r} cannot be the width of an array")
+        self.names, self.array_width = tuple(names), array_width
+        self.as_given = tuple(sorted(as_given, key=self._place_in_array))
         self.position = {name: index for index, name in enumerate(names)}
         if Counter(as_given) != Counter(names) or len(self.position) < len(names):
             raise ValueError(f"the names {self.names} and {self.as_given} do not pair up")
-        self.shown = [self.position[name] for name in as_given]
+        self.shown = [self.position[name] for name in self.as_given]
         self._zeros = [when_absent(name, 0.0) for name in names]
         self.write = struct.Struct(f"{len(names)}d").pack_into
         self.values_of: Callable[[Record], tuple[Any, ...]]
@@ -131,15 +143,32 @@ class Columns:
         else:
             self.values_of = lambda record: tuple([record[name] for name in names])
 
+    def _place_in_array(self, name: Name) -> int:
+        place = feature_of(name)
+        if isinstance(place, int) and 0 <= place < self.array_width:
+            return place
+        return self.array_width
+
+    @property
+    def state(self) -> list[Any]:
+        """The arguments that make these columns again."""
+        return [self.names, self.as_given, self.array_width]
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Columns, (self.names, self.as_given)
+        return Columns, tuple(self.state)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def extended(self, names: Sequence[Name], as_given: Sequence[Name]) -> Columns:
-        shown = dict.fromkeys([*as_given, *names])
-        return Columns([*self.names, *map(plain, names)], [*self.as_given, *map(plain, shown)])
+        shown = [*self.as_given, *map(plain, dict.fromkeys([*as_given, *names]))]
+        return Columns([*self.names, *map(plain, names)], shown, self.array_width)
+
+    def shown_as(self, order: Iterable[Name], array_width: int) -> Columns:
+        """The same columns to the engine. The user sees those in `order` first."""
+        shown = dict.fromkeys([*map(plain, order), *self.as_given])
+        known = [name for name in shown if name in self.position]
+        return Columns(self.names, known, max(self.array_width, array_width))
 
     def read(
         self, role: str, record: Record, absent: float, new: dict[Name, float] | None = None
@@ -157,6 +186,16 @@ class Columns:
 
     def label(self, values: Sequence[Any]) -> dict[Any, Any]:
         return dict(zip(self.as_given, map(values.__getitem__, self.shown), strict=True))
+
+
+Layout = tuple[Columns, Columns]  # features and targets
+NO_COLUMNS: Layout = Columns(), Columns()
+
+
+def array_width(names: Iterable[Name]) -> int:
+    """The number of columns if they are named 0, 1, … as an array's are; else 0."""
+    given = list(names)
+    return len(given) if given == list(range(len(given))) else 0
 
 
 def encode(x: Record, categorical: Iterable[Name], ignore: Iterable[Name]) -> dict[Name, Any]:

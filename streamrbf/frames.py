@@ -11,7 +11,9 @@ import numpy as np
 from streamrbf import limits
 from streamrbf.columns import (
     Category,
+    Layout,
     Name,
+    array_width,
     category_of,
     not_numeric,
     to_float,
@@ -66,6 +68,13 @@ class Batch:
                 table[category][rows_of[category]] = 1.0
         return table
 
+    def arrange(self, planned: Layout, known: Layout, features: Table, targets: Table) -> Layout:
+        """`planned`, with its new names shown in this batch's order, wherever their gaps are."""
+        return (
+            planned[0].shown_as([*known[0].as_given, *features], array_width(self.names)),
+            planned[1].shown_as([*known[1].as_given, *targets], array_width(targets)),
+        )
+
     def series_like(self, values: Array, name: Name) -> Any:
         if self.frame is None:
             return values
@@ -74,8 +83,7 @@ class Batch:
         return self._with_index(series.rename(name)) if backend.is_pandas_like() else series
 
     def table_like(self, values: Array, names: Sequence[Name]) -> Any:
-        if self.frame is None:
-            return values
+        assert self.frame is not None
         if self.frame.implementation.is_pandas_like():
             return self._with_index(type(self.frame.to_native())(values, columns=list(names)))
         columns = dict(zip(map(str, names), values.T, strict=True))
@@ -147,6 +155,21 @@ def weights(w: Any, n_rows: int) -> Array:
 def check_length(argument: str, length: int, n_rows: int) -> None:
     if length != n_rows:
         raise ValueError(f"X has {n_rows} rows, but {argument} has {length}")
+
+
+def first_rows(table: Table, known: Collection[Name] = ()) -> dict[Name, int]:
+    """For each unknown column that has a value, the first row that holds one."""
+    present = {name: ~np.isnan(table[name]) for name in table if name not in known}
+    return {name: int(rows.argmax()) for name, rows in present.items() if rows.any()}
+
+
+def require_columns(parameter: str, names: Collection[Name], table: Table) -> None:
+    """A misspelt name in a parameter would join the model as a column that never has a value."""
+    if lacking := [name for name in names if name not in table]:
+        raise ValueError(
+            f"{parameter} has the columns {list(names)}, but the batch has no {lacking} among "
+            f"{list(table)[:20]}: correct the names, or add those columns, with NaN if need be"
+        )
 
 
 def stack(table: Mapping[Name, Array], names: Sequence[Name], rows: slice, absent: float) -> Array:

@@ -9,13 +9,13 @@ import math
 import os
 import secrets
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from streamrbf import columns, explain, frames, limits, parameters, storage
-from streamrbf.columns import Category, Columns, Name, Record
+from streamrbf.columns import NO_COLUMNS, Category, Columns, Layout, Name, Record
 from streamrbf.configurable import Configurable
 from streamrbf.frames import Batch, Table
 from streamrbf.numerics.state import Array
@@ -61,8 +61,11 @@ class Model(Configurable):
         """One value for each of the engine's targets, shaped like a prediction."""
 
     @abc.abstractmethod
-    def _per_row(self, values: Array, batch: Batch) -> Any:
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
         """A rows × targets matrix, shaped like a batch of predictions."""
+
+    def _check_first_batch(self, features: Table, targets: Table) -> None:
+        """Raise `ValueError` if a parameter names a column that the batch lacks."""
 
     def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
         """The engine's order for the first columns. Sorting makes the order of keys irrelevant."""
@@ -76,7 +79,7 @@ class Model(Configurable):
         self._encodes = bool(self.categorical or self.ignore)
         self._target_name: Name | None = None
         self._target_name_was_set = False
-        self._features, self._targets = Columns(), Columns()
+        self._features, self._targets = NO_COLUMNS
         self._engine = self._new_engine()
 
     def _new_engine(self) -> Engine[Any]:
@@ -90,9 +93,8 @@ class Model(Configurable):
 
     @property
     def features(self) -> tuple[Name, ...]:
-        """The names of the features learned so far, in the order of their first appearance."""
-        names = self._features.as_given
-        return tuple(dict.fromkeys(n.feature if isinstance(n, Category) else n for n in names))
+        """The names of the features learned so far, in the order in which they were given."""
+        return tuple(dict.fromkeys(map(columns.feature_of, self._features.as_given)))
 
     @property
     def targets(self) -> tuple[Name, ...]:
@@ -130,7 +132,9 @@ class Model(Configurable):
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
             return
         if new_features or new_targets:
-            self._add_columns(new_features, list(new_targets))
+            planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
+            self._engine.check_room(len(planned[0]), len(planned[1]), 1)
+            self._take_columns(planned, new_features)
             row = self._features.read("feature", self._encode(x), self._absent)
             targets = self._targets.read("target", y, math.nan)
         engine = self._engine
@@ -143,27 +147,32 @@ class Model(Configurable):
 
     def _plan_columns(
         self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
-    ) -> tuple[Columns, Columns]:
+    ) -> Layout:
         """The columns once these names have joined."""
-        if afresh or not self._targets:
-            known = Columns(), Columns()
-            ordered = self._first_order(list(features), list(targets))
+        known = NO_COLUMNS if afresh else (self._features, self._targets)
+        return self._extend(known, features, targets)
+
+    def _extend(self, known: Layout, features: Sequence[Name], targets: Sequence[Name]) -> Layout:
+        # Names that a parameter lists join with the first row, so their first value adds none.
+        features = [name for name in features if name not in known[0].position]
+        targets = [name for name in targets if name not in known[1].position]
+        if known[1]:
+            ordered = [columns.in_sorted_order(features), columns.in_sorted_order(targets)]
         else:
-            known = self._features, self._targets
-            ordered = columns.in_sorted_order(features), columns.in_sorted_order(targets)
+            ordered = list(self._first_order(features, targets))
         limits.check_columns(len(known[0]) + len(ordered[0]), len(known[1]) + len(ordered[1]))
         return known[0].extended(ordered[0], features), known[1].extended(ordered[1], targets)
 
     def _is_indicator(self, name: Name, only_ever_one: bool) -> bool:
         return isinstance(name, Category) or (self.absent == "auto" and only_ever_one)
 
-    def _add_columns(self, first_values: Mapping[Name, float], new_targets: list[Name]) -> None:
-        features, targets = self._plan_columns(list(first_values), new_targets, afresh=False)
-        self._engine.check_room(len(features), len(targets), 1)
-        added = features.names[len(self._features) :]
-        indicators = [self._is_indicator(name, first_values.get(name) == 1) for name in added]
-        self._engine.widen(indicators, len(targets) - len(self._targets))
-        self._features, self._targets = features, targets
+    def _take_columns(self, planned: Layout, first_values: Mapping[Name, float]) -> None:
+        features, targets = planned
+        added, n_targets = features.names[len(self._features) :], len(targets) - len(self._targets)
+        if added or n_targets:
+            indicators = [self._is_indicator(name, first_values.get(name) == 1) for name in added]
+            self._engine.widen(indicators, n_targets)
+        self._features, self._targets = planned
 
     def _predict(self, x: Record, level: bool, with_deviation: bool) -> float:
         """Leave the prediction in the engine's stream, and return that of the first target."""
@@ -238,49 +247,69 @@ class Model(Configurable):
 
     # Batches.
 
-    def _read_batch(self, X: Any, y: Any, w: Any) -> tuple[Table, Table, Array, Name | None]:
-        """The checked columns of the rows that have weight, less the columns that are empty."""
-        batch = Batch(X)
+    def _read_batch(
+        self, X: Any, y: Any, w: Any, is_first: bool = True
+    ) -> tuple[Table, Table, Array, Name | None]:
+        """The checked columns of the rows that have weight."""
+        batch = X if isinstance(X, Batch) else Batch(X)
         names = [name for name in batch.names if name not in (self.ignore or ())]
         features = batch.features(names, self.categorical or (), known=None)
         targets, target_name = self._read_targets(y, batch.n_rows)
         weights = frames.weights(w, batch.n_rows)
         if not (useful := weights >= 1 / HEAVIEST).all():
             features, targets = ({n: c[useful] for n, c in t.items()} for t in (features, targets))
+        if is_first and useful.any():
+            self._check_first_batch(features, targets)
         return features, targets, weights[useful], target_name
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows in order, with the same result as calling `learn_one` on each."""
-        features, targets, weights, target_name = self._read_batch(X, y, w)
+        batch = Batch(X)
+        features, targets, weights, target_name = self._read_batch(batch, y, w, not self._targets)
+        if not len(weights):
+            return
         with self._lock:
-            new_features = _first_rows(features, self._features)
-            new_targets = _first_rows(targets, self._targets)
-            planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
-            self._engine.check_room(len(planned[0]), len(planned[1]), len(weights))
-            # A column joins at its first value, as it would in the loop.
-            starts = sorted({0, *new_features.values(), *new_targets.values(), len(weights)})
-            for start, stop in itertools.pairwise(starts):
-                joining = {n: features[n][start] for n, row in new_features.items() if row == start}
-                joining_targets = [n for n, row in new_targets.items() if row == start]
-                if joining or joining_targets:
-                    self._add_columns(joining, joining_targets)
-                part = slice(start, stop)
-                x = frames.stack(features, self._features.names, part, self._absent)
-                y = frames.stack(targets, self._targets.names, part, math.nan)
-                self._engine.learn_rows(Rows(x, y, weights[part]))
+            known = self._features, self._targets
+            # Planned in full, so that a late column is refused before any row is learned.
+            for rows, planned in list(self._plan_stages(features, targets, len(weights))):
+                first_values = {name: values[rows.start] for name, values in features.items()}
+                self._take_columns(batch.arrange(planned, known, features, targets), first_values)
+                x = frames.stack(features, self._features.names, rows, self._absent)
+                y = frames.stack(targets, self._targets.names, rows, math.nan)
+                self._engine.learn_rows(Rows(x, y, weights[rows]))
             if self._target_name is None:
                 self._target_name = target_name
+
+    def _plan_stages(
+        self, features: Table, targets: Table, n_rows: int
+    ) -> Iterator[tuple[slice, Layout]]:
+        """Runs of rows, and the columns of each. One joins at its first value, as in the loop."""
+        planned = self._features, self._targets
+        new_features = frames.first_rows(features, self._features.position)
+        new_targets = frames.first_rows(targets, self._targets.position)
+        whole = self._extend(planned, list(new_features), list(new_targets))
+        self._engine.check_room(len(whole[0]), len(whole[1]), n_rows)
+        starts = sorted({0, *new_features.values(), *new_targets.values(), n_rows})
+        for start, stop in itertools.pairwise(starts):
+            joining = [name for name, row in new_features.items() if row == start]
+            joining_targets = [name for name, row in new_targets.items() if row == start]
+            if joining or joining_targets:
+                planned = self._extend(planned, joining, joining_targets)
+                self._engine.check_room(len(planned[0]), len(planned[1]), stop)
+            yield slice(start, stop), planned
 
     def fit(self, X: Any, y: Any, w: Any = None) -> Self:
         """Forget everything and run the batch algorithm. `learn_one` carries on from the result."""
         return self._fit_batch(X, y, w)
 
     def _fit_batch(self, X: Any, y: Any, w: Any, **options: Any) -> Self:
-        features, targets, weights, target_name = self._read_batch(X, y, w)
+        batch = Batch(X)
+        features, targets, weights, target_name = self._read_batch(batch, y, w)
         if not len(weights):
             raise ValueError("fit needs at least one row with a positive weight, and has none")
-        present = [list(_first_rows(table, Columns())) for table in (features, targets)]
-        feature_columns, target_columns = self._plan_columns(present[0], present[1], afresh=True)
+        present = [list(frames.first_rows(table)) for table in (features, targets)]
+        planned = self._plan_columns(present[0], present[1], afresh=True)
+        feature_columns, target_columns = batch.arrange(planned, NO_COLUMNS, features, targets)
         every_row = slice(0, len(weights))
         x = frames.stack(features, feature_columns.names, every_row, self._absent)
         y = frames.stack(targets, target_columns.names, every_row, math.nan)
@@ -344,7 +373,8 @@ class Model(Configurable):
         with self._lock:
             means, deviations = self._predict_batch(batch, level, spread=True)
             lower, upper = self._interval(means, deviations, coverage, level)
-            return self._per_row(lower, batch), self._per_row(upper, batch)
+            reach = gaussian_quantile(coverage)
+            return self._per_row(lower, batch, -reach), self._per_row(upper, batch, reach)
 
     # Storing.
 
@@ -359,8 +389,8 @@ class Model(Configurable):
                 "class": storage.public_class(type(self)).__name__,
                 "parameters": self._parameters,
                 "seed": self._engine.parameters["seed"],
-                "features": [self._features.names, self._features.as_given],
-                "targets": [self._targets.names, self._targets.as_given],
+                "features": self._features.state,
+                "targets": self._targets.state,
                 "target_name": self._target_name,
                 "target_name_was_set": self._target_name_was_set,
                 "arrays": self._engine.to_arrays(),
@@ -385,10 +415,5 @@ class Model(Configurable):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         sizes = {"features": len(self._features), "targets": len(self._targets)}
         limits.check_columns(*sizes.values())
+        limits.check_columns(0, self._targets.array_width)
         self._engine.load_arrays(state["arrays"], sizes)
-
-
-def _first_rows(table: Table, known: Columns) -> dict[Name, int]:
-    """For each unknown column that has a value, the first row that holds one."""
-    present = {name: ~np.isnan(table[name]) for name in table if name not in known.position}
-    return {name: int(rows.argmax()) for name, rows in present.items() if rows.any()}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrbf import columns, frames
+from streamrbf import columns, frames, limits
 from streamrbf.columns import Name, Record
 from streamrbf.frames import Batch, Table
 from streamrbf.model import Model
@@ -71,8 +71,8 @@ class SingleTarget(Model, base.MiniBatchRegressor):
     def _per_target(self, values: Sequence[Any]) -> Any:
         return values[0]
 
-    def _per_row(self, values: Array, batch: Batch) -> Any:
-        column = values[:, 0] if values.shape[1] else np.zeros(len(values))
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        column = values[:, 0] if values.shape[1] else np.full(len(values), unlearned)
         return batch.series_like(column, self.targets[0])
 
 
@@ -95,9 +95,7 @@ class MultiTarget(Model, base.MultiTargetRegressor):
                         return
             if not hasattr(y, "items"):
                 raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
-            present = {
-                n: columns.to_target(n, value) for n, value in y.items() if value is not None
-            }
+            present = {n: columns.to_target(n, v) for n, v in y.items() if not columns.is_null(v)}
             self._learn_checked(x, present, w)
 
     def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
@@ -109,6 +107,7 @@ class MultiTarget(Model, base.MultiTargetRegressor):
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
         batch = Batch(y, "y")
         frames.check_length("y", batch.n_rows, n_rows)
+        limits.check_columns(0, len(batch.names))
         table = {name: frames.to_floats("target", name, batch.column(name)) for name in batch.names}
         empty = np.ones(n_rows, bool)
         for values in table.values():
@@ -119,8 +118,15 @@ class MultiTarget(Model, base.MultiTargetRegressor):
     def _per_target(self, values: Sequence[Any]) -> Any:
         return self._targets.label(values)
 
-    def _per_row(self, values: Array, batch: Batch) -> Any:
-        return batch.table_like(values[:, self._targets.shown], self.targets)
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        targets = self._targets
+        if batch.frame is not None:
+            return batch.table_like(values[:, targets.shown], self.targets)
+        # An array has no names, so a column that has had no value yet must hold its place.
+        places = list(dict.fromkeys([*range(targets.array_width), *self.targets]))
+        array = np.full((len(values), len(places)), unlearned)
+        array[:, [places.index(name) for name in targets.names]] = values
+        return array
 
 
 def _require_a_target(is_empty: np.ndarray, names: Sequence[Name]) -> None:

@@ -44,6 +44,14 @@ class TestMissing:
             assert_same_learning(with_holes({"b": value}), absent)
             assert absent.predict_one({"a": 0.3, "b": value}) == absent.predict_one({"a": 0.3})
 
+    def test_null_and_masked_values_in_a_row(self, multi_class):
+        expected = stock(multi_class)
+        expected.learn_one({"a": 0.3}, {"y": 1.0})
+        for null in (pd.NA, np.ma.masked):
+            model = stock(multi_class)
+            model.learn_one({"a": 0.3, "b": null, "new": null}, {"y": 1.0, "z": null})
+            assert_same_learning(model, expected)
+
     def test_holes_leave_the_rest_learnable(self, single_class, route):
         holed = X.mask(np.random.default_rng(0).random(X.shape) < 0.03)
         assert rmse(learn(single_class(), holed, Y, route=route), X_TEST, Y_TEST) < 1.5 * GOOD

@@ -224,8 +224,8 @@ def test_a_file_cannot_set_attributes(path):
     assert callable(streamrbf.load(path).save)
 
 
-def names(*columns):
-    return {"list": [{"tuple": list(each)} for each in columns]}
+def names(*columns, array_width=0):
+    return {"list": [*({"tuple": list(each)} for each in columns), array_width]}
 
 
 @pytest.mark.parametrize(
@@ -240,6 +240,9 @@ def names(*columns):
         {"features": names("aa", "aa")},
         {"features": names("ab", "a")},
         {"features": names("ab", "ac")},
+        {"features": names("ab", "ab", array_width=-1)},
+        {"features": names("ab", "ab", array_width=1.5)},
+        {"targets": names("y", "y", array_width=10**12)},
         {"targets": names("", "")},
         {"target_name": {"list": []}},
     ],

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
+from streamrbf import parameters
 from streamrbf.basis.state import CURL_FREE, DIVERGENCE_FREE, SCALAR
 from streamrbf.numerics.state import Array
 
@@ -14,6 +16,19 @@ FIELDS = {"divergence_free": DIVERGENCE_FREE, "curl_free": CURL_FREE}
 
 def field_of(coupling: Any) -> int:
     return FIELDS.get(coupling, SCALAR) if isinstance(coupling, str) else SCALAR
+
+
+def aligned(given: Any) -> Any:
+    """A copy of a matrix or frame. Rows that have labels are put in the order of the columns."""
+    coupling = parameters.to_array_or_frame(given)
+    if not nw.dependencies.is_pandas_like_dataframe(coupling):
+        return coupling
+    names, labels = list(coupling.columns), list(coupling.index)
+    if len(labels) == len(names) and set(labels) == set(names):
+        return coupling.iloc[[labels.index(name) for name in names]]
+    if labels != list(range(len(labels))):
+        raise ValueError("the rows and the columns have different labels")
+    return coupling
 
 
 def is_positive_semidefinite(matrix: Array) -> bool:

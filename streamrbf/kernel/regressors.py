@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from streamrbf import parameters
+from streamrbf import columns, frames, parameters, storage
 from streamrbf.basis.designer import DEFAULT_BUDGET
 from streamrbf.basis.regressor import BasisModel
-from streamrbf.columns import Columns, Name
+from streamrbf.columns import Layout, Name
+from streamrbf.frames import Table
 from streamrbf.kernel import couplings
 from streamrbf.kernel.designer import KernelEngine
 from streamrbf.protocols import MultiTarget, SingleTarget
 
 _MATRIX = parameters.numeric_array(
-    "a symmetric positive semi-definite matrix", 2, couplings.is_positive_semidefinite
+    "a symmetric positive semi-definite matrix, or such a frame with the targets on both axes",
+    2,
+    couplings.is_positive_semidefinite,
+    couplings.aligned,
 )
 _AXES = parameters.Kind(
     "a dict that pairs each feature with its own target",
@@ -113,7 +117,8 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
     ----------
     coupling
         `"independent"`, `"shared"`, `"mixed"`, `"divergence_free"`, `"curl_free"`, or a positive
-        semi-definite matrix over the targets in the order in which they are first given.
+        semi-definite matrix over the targets: a frame matched by name, or an array in the order
+        of the first row's targets.
     omega
         For `"mixed"`, from 0 (independent) to 1/D for D targets. `None` is halfway.
     axes
@@ -177,19 +182,26 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         elif self.axes is not None:
             raise ValueError("axes applies only to the couplings 'divergence_free' and 'curl_free'")
 
-    def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
+    def _check_first_batch(self, features: Table, targets: Table) -> None:
         if self.axes is not None:
-            return list(self.axes), list(self.axes.values())
-        ordered = super()._first_order(features, targets)
-        return ordered if isinstance(self.coupling, str) else (ordered[0], targets)
+            frames.require_columns("axes", self.axes.keys(), features)
+            frames.require_columns("axes", self.axes.values(), targets)
+        frames.require_columns("coupling", storage.column_names(self.coupling) or (), targets)
 
-    def _plan_columns(
-        self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
-    ) -> tuple[Columns, Columns]:
-        """A field's axes are fixed by `axes`, or else by its first row."""
+    def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
+        if self.axes is not None:  # sorted, since models with equal `axes` must line up to merge
+            features = columns.in_sorted_order(self.axes)
+            return features, [self.axes[name] for name in features]
+        ordered = super()._first_order(features, targets)
+        if isinstance(self.coupling, str):
+            return ordered
+        return ordered[0], storage.column_names(self.coupling) or targets
+
+    def _extend(self, known: Layout, features: Sequence[Name], targets: Sequence[Name]) -> Layout:
+        """A field's axes are fixed by `axes`, or else by its first row; a frame fixes targets."""
         axes = self.axes
-        if couplings.field_of(self.coupling) and self._targets and not afresh:
-            axes = dict(zip(self._features.names, self._targets.names, strict=True))
+        if couplings.field_of(self.coupling) and known[1]:
+            axes = dict(zip(known[0].names, known[1].names, strict=True))
         if axes is not None:
             stray = [name for name in features if name not in axes]
             stray += [name for name in targets if name not in axes.values()]
@@ -198,4 +210,9 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
                     f"this {self.coupling} field has the axes {dict(axes)}, which leave no place "
                     f"for {stray}: drop those columns, or list the features in `ignore`"
                 )
-        return super()._plan_columns(features, targets, afresh)
+        coupled = storage.column_names(self.coupling)
+        if coupled and (stray := [name for name in targets if name not in coupled]):
+            raise ValueError(
+                f"coupling has the columns {coupled}, which leave no place for the targets {stray}"
+            )
+        return super()._extend(known, features, targets)

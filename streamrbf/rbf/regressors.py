@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamrbf import parameters, storage
+from streamrbf import frames, parameters, storage
 from streamrbf.basis.designer import DEFAULT_CENTERS
 from streamrbf.basis.regressor import BasisModel
 from streamrbf.basis.state import LAPLACE, SHAPES
 from streamrbf.columns import Name
+from streamrbf.frames import Table
 from streamrbf.protocols import MultiTarget, SingleTarget
 from streamrbf.rbf.designer import TAILS, RBFEngine
 
@@ -77,6 +78,9 @@ class _RBF(BasisModel):
                 f"width holds {len(self.width)} numbers, but needs one per centre, and "
                 + (f"centers holds {count} points" if is_given else f"n_centers is {count}")
             )
+
+    def _check_first_batch(self, features: Table, targets: Table) -> None:
+        frames.require_columns("centers", storage.column_names(self.centers) or (), features)
 
     def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
         """Given centres come first: a frame's by name, an array's in the order of the first row."""
