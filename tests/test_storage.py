@@ -219,8 +219,13 @@ def test_loading_runs_no_code(path):
     assert not touched.exists()
 
 
-def names(*columns):
-    return {"list": [{"tuple": list(each)} for each in columns]}
+def test_a_file_cannot_set_attributes(path):
+    rewrite(path, members(CLASSES[0](), path), attributes={"dict": [["save", 1]]})
+    assert callable(streamrbf.load(path).save)
+
+
+def names(*columns, array_width=0):
+    return {"list": [*({"tuple": list(each)} for each in columns), array_width]}
 
 
 @pytest.mark.parametrize(
@@ -235,6 +240,9 @@ def names(*columns):
         {"features": names("aa", "aa")},
         {"features": names("ab", "a")},
         {"features": names("ab", "ac")},
+        {"features": names("ab", "ab", array_width=-1)},
+        {"features": names("ab", "ab", array_width=1.5)},
+        {"targets": names("y", "y", array_width=10**12)},
         {"targets": names("", "")},
         {"target_name": {"list": []}},
     ],
@@ -312,6 +320,7 @@ def test_the_archive_is_as_documented(single_class, path):
         "features",
         "targets",
         "target_name",
+        "target_name_was_set",
     ]
     assert (header["format"], header["features"]) == (1, names("ab", "ab"))
     assert {name.split(".")[0] for name in arrays} - {"snapshot"} == {
