@@ -72,17 +72,12 @@ def test_changing_the_given_centres_leaves_the_model_alone(kind):
     [
         (RBFRegressor, {"error_goal": 0.5}),
         (KernelRegressor, {"degree": 2, "offset": 5, "period": 3}),
+        (MultiKernelRegressor, {"omega": 0.2}),
     ],
 )
 def test_the_parameters_of_another_choice_have_no_effect(kind, unused, route):
     models = (learn(kind(**parameters), X, Y, route=route) for parameters in (unused, {}))
     assert np.array_equal(*(predict(model, X) for model in models))
-
-
-@pytest.mark.parametrize("coupling", ["independent", "shared", "curl_free", np.eye(2)], ids=str)
-def test_omega_needs_the_mixed_coupling(coupling):
-    with pytest.raises(ValueError, match="omega applies only to coupling='mixed'"):
-        MultiKernelRegressor(coupling=coupling, omega=0.2)
 
 
 @pytest.mark.parametrize("bad", [{"track_level": "x"}, {"absent": "zero"}, {"unheard_of": 1}])

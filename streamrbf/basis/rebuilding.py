@@ -19,6 +19,7 @@ from streamrbf.stream.dataset import Rows
 
 _TRANSFER_ROWS = 1024
 _LEAST_GAIN = 0.01
+_STANDARD_ERRORS = 1.0  # of a measured gain are put down to luck
 _SAMPLE_NOISE = 0.03  # the error that fitting a sample adds, as a share of the whole
 _STALE_WEIGHT = 0.04
 
@@ -82,12 +83,16 @@ def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
 
 
 def _gain(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[float]:
-    """The share of the old basis's error that the new one saves; 1 if they cannot be compared."""
+    """The share of the old basis's error that the new one surely saves; 1 if they are unalike."""
     is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
     if not is_alike or not brief.held_out.any():
         return 1.0
-    found = yield from scoring.score(old, brief, brief.judges(False), designer.ridge)
-    return 1.0 - new.error / found.error if found.error else 0.0
+    judges = brief.judges(all_may_judge=False)
+    before = yield from scoring.score(old, brief, judges, designer.ridge)
+    after = yield from scoring.score(new.basis, brief, judges, new.ridge)
+    savings = before.losses - after.losses
+    luck = _STANDARD_ERRORS * savings.std() * len(savings) ** 0.5
+    return (savings.sum() - luck) / before.error if before.error else 0.0
 
 
 def _echo(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Array]:

@@ -20,6 +20,7 @@ _NEAR_ENOUGH = 1.003  # the largest ridge whose error is within this factor of t
 
 class Score(NamedTuple):
     error: float  # mean squared, over standardised targets
+    losses: Array  # the part of that error from each of the judges' equations
     basis: Basis
     normal: Normal
     ridge: float
@@ -61,10 +62,10 @@ def score(basis: Basis, brief: Brief, judges: Judges, ridge: float | None) -> St
         _RIDGES * (size or 1.0) * brief.tempered.w.max() if ridge is None else np.array([ridge])
     )
     if basis.field and ridge is None:  # with less, its weights cancel and digits are lost
-        ridges = ridges[_RIDGES >= 1e-6]
+        ridges = ridges[_RIDGES >= 3e-6]
     inverses = 1.0 / (eigenvalues[:, None] + np.maximum(ridges, floor))
     solutions = (vectors.T @ normal.cross)[:, None, :] * inverses[:, :, None]
-    errors = np.zeros(len(ridges))
+    parts = []
     for block in slices(judges.rows.size, 2 * basis.n_weights * basis.n_components):
         some = judges.rows.take(block)
         matrix, y, _ = weighted_system(basis, some, normal.offset)
@@ -72,11 +73,12 @@ def score(basis: Basis, brief: Brief, judges: Judges, ridge: float | None) -> St
         residuals = y[:, None, :] - np.tensordot(rotated, solutions, 1)
         unexplained = np.maximum(1.0 - rotated**2 @ inverses, 1e-9)
         shares = np.repeat(judges.say[block] / some.w, basis.n_components)
-        errors += shares @ (residuals**2 @ brief.importance / unexplained**2)
+        parts.append(shares[:, None] * (residuals**2 @ brief.importance) / unexplained**2)
         yield
-    errors /= equations(basis, judges.rows._replace(w=judges.say))[1].sum()
+    losses = np.vstack(parts) / equations(basis, judges.rows._replace(w=judges.say))[1].sum()
+    errors = losses.sum(axis=0)
     best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
     if rows.size < 4:  # too few to judge by
         best = len(ridges) * 3 // 4
     freedom = float(eigenvalues @ inverses[:, best])
-    return Score(float(errors[best]), basis, normal, float(ridges[best]), freedom)
+    return Score(float(errors[best]), losses[:, best], basis, normal, float(ridges[best]), freedom)

@@ -171,9 +171,6 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         )
 
     def _check_together(self) -> None:
-        is_mixed = isinstance(self.coupling, str) and self.coupling == "mixed"
-        if self.omega is not None and not is_mixed:
-            raise ValueError("omega applies only to coupling='mixed'")
         if couplings.field_of(self.coupling):
             if self.kernel != "gaussian":
                 raise ValueError(

@@ -58,12 +58,16 @@ class TestPlacement:
     @pytest.mark.parametrize("width", ["auto", "max_distance", 1.0])
     def test_ten_chosen_centres_beat_ten_random_ones(self, width):
         def error(method, seed):
+            x = points(len(X), 2 * seed)
             model = RBFRegressor(centers=method, n_centers=10, width=width, seed=seed)
-            return rmse(model.fit(X, hills(X)).predict_many(NEW), hills(NEW))
+            return rmse(model.fit(x, hills(x)).predict_many(NEW), hills(NEW))
 
-        at_random = np.mean([error("random", seed) for seed in range(5)])
-        assert error("ols", 0) < 0.6 * at_random
-        assert error("optimize", 0) < 0.6 * at_random
+        at_random, by_ols, optimized = (
+            np.mean([error(method, seed) for seed in range(6)])
+            for method in ("random", "ols", "optimize")
+        )
+        assert by_ols < 0.6 * at_random
+        assert optimized < 0.6 * at_random
 
     @pytest.mark.parametrize("n_rows", [1, 2, 5, 21])
     @pytest.mark.parametrize("width", WIDTHS.values())
