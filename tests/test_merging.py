@@ -96,6 +96,25 @@ def test_four_self_tuned_shards_are_as_good_as_one_model(single_class, by_region
     assert np.mean((lower < Y_TEST) & (upper > Y_TEST)) == pytest.approx(0.9, abs=0.05)
 
 
+def test_a_model_that_takes_in_small_shards_one_by_one_stays_good(single_class):
+    X, y = surface(7400)
+    blank = small(single_class)
+    model, *others = shards(blank, X, y, np.maximum(X.index - 4800, 0) // 200)
+    for other in others:
+        model = merge([model, other])
+    assert model.n_rows == len(X)
+    assert rmse(model, X_TEST, Y_TEST) < 1.1 * rmse(learn(blank, X, y), X_TEST, Y_TEST)
+    lower, upper = model.predict_interval_many(X_TEST)
+    assert np.mean((lower < Y_TEST) & (upper > Y_TEST)) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_small_shard_from_another_region_is_learned(single_class):
+    X, y = surface(6000)
+    merged = merge(shards(small(single_class), X, y, X.a > 0.6))
+    far = X_TEST.a > 0.6
+    assert rmse(merged, X_TEST[far], CLEAN_TEST[far]) < 0.04
+
+
 def test_rows_beyond_the_samples_count():
     X, y = surface(60_000)
     grid = pd.DataFrame({"a": np.linspace(-1, 1, 50), "b": 0.0})
