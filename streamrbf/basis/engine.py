@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.basis import batch, derivatives, descent, exact, functions, online, solving
-from streamrbf.basis.building import Frame, Steps, finish, make_basis, penalty_root
+from streamrbf.basis import batch, derivatives, exact, online, solving
+from streamrbf.basis.building import Frame, make_basis, penalty_root
 from streamrbf.basis.designer import Designer
 from streamrbf.basis.online import Regression
-from streamrbf.basis.rebuilding import Rebuilt, rebuild
+from streamrbf.basis.rebuilding import Rebuilt
 from streamrbf.basis.sampling import SAMPLE_ROWS
+from streamrbf.basis.slicing import SlicedRebuild, compile_rebuilds
 from streamrbf.basis.solving import Penalty
 from streamrbf.basis.state import BACKLOG_ROWS, LINEAR_TAIL, Basis, Draft, Posterior
 from streamrbf.numerics import threads
-from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
-from streamrbf.stream import step
 from streamrbf.stream.dataset import Dataset
 from streamrbf.stream.engine import Engine
 from streamrbf.stream.state import Stream
@@ -58,9 +58,7 @@ class BasisEngine(Engine[Regression]):
         return stream
 
     def new_learner(self, n_features: int, n_targets: int) -> Regression:
-        # The model as it was when the rebuild under way began, and that rebuild's remaining work.
-        self._snapshot: Regression | None = None
-        self._steps: Steps[Rebuilt] | None = None
+        self._rebuild: SlicedRebuild | None = None
         model = Regression(
             features=n_features,
             targets=n_targets,
@@ -118,8 +116,10 @@ class BasisEngine(Engine[Regression]):
                     _adopt(model, model.basis, self._prior())
             self.stream.estimated = 0
         if n_new_rows:
-            _compile_rebuilds(model, self.stream)
-            self._resume_rebuild()
+            compile_rebuilds(model, self.stream)
+            if self._rebuild is not None and not self._rebuild.slices_done:
+                with threads.serial_blas:  # it was loaded: do again the slice that each row had
+                    self._rebuild.advance_to(model.backlog.count + 1)
             # Rows past the limit of an exact solve must be refused one by one.
             self.is_ready = len(self.stream.y) > 0 and model.budget < exact.UNBOUNDED
 
@@ -139,39 +139,23 @@ class BasisEngine(Engine[Regression]):
             model.adaptive = 1  # from here on the kept points must follow the data
         if model.is_due and not model.rebuilding:
             self._begin_rebuild()
-        if model.rebuilding:
+        if self._rebuild is not None:
+            at_once = sample.count <= _AT_ONCE or model.backlog.count == BACKLOG_ROWS
+            n_slices = math.inf if at_once else self._rebuild.slices_done + 1
             with threads.serial_blas:
-                self._advance_rebuild(
-                    sample.count <= _AT_ONCE or model.backlog.count == BACKLOG_ROWS
-                )
+                if rebuilt := self._rebuild.advance_to(n_slices):
+                    self._take_over(rebuilt)
 
     def _begin_rebuild(self) -> None:
         model = self.learner
         model.live, model.forgetting = self.stream.features.live, self.stream.forgetting
-        self._snapshot = model.copy()
+        self._rebuild = SlicedRebuild(model.copy(), self.designer)
         if model.strangers > 0.05 * model.since:
             self._renew_sample()
-        self._steps = rebuild(self._snapshot, self.designer)
         model.rebuilding, model.since, model.strangers = 1, 0.0, 0.0
         model.hurry = max(model.hurry - 1, 0)
 
-    def _resume_rebuild(self) -> None:
-        """After loading, do again the slices that had been done. Each row has had one."""
-        if self._snapshot is not None and self._steps is None:
-            self._steps = rebuild(self._snapshot, self.designer)
-            with threads.serial_blas:
-                for _ in range(self.learner.backlog.count + 1):
-                    self._steps = _after_one(self._steps)
-
-    def _advance_rebuild(self, to_the_end: bool) -> None:
-        assert self._steps is not None
-        try:
-            next(self._steps)
-            if not to_the_end:
-                return
-            rebuilt = finish(self._steps)
-        except StopIteration as stop:
-            rebuilt = stop.value
+    def _take_over(self, rebuilt: Rebuilt) -> None:
         model = self.learner
         model.draft = rebuilt.draft.resized(**self._columns())
         with self.keeping_level():
@@ -184,12 +168,12 @@ class BasisEngine(Engine[Regression]):
     def _end_rebuild(self) -> None:
         model = self.learner
         model.rebuilding = model.backlog.count = model.backlog.latest = 0
-        self._snapshot = self._steps = None
+        self._rebuild = None
 
     def abandon_rebuild(self) -> None:
         """Drop a rebuild that events have overtaken. It is due again at the next row."""
-        if self._snapshot is not None:
-            model, snapshot = self.learner, self._snapshot
+        if self._rebuild is not None:
+            model, snapshot = self.learner, self._rebuild.snapshot
             model.since, model.strangers = model.since + snapshot.since, snapshot.strangers
             model.hurry = max(model.hurry, snapshot.hurry)
             self._end_rebuild()
@@ -243,7 +227,7 @@ class BasisEngine(Engine[Regression]):
         sample.offered *= factor
         model.age *= factor
         model.noise_rows *= factor
-        _loosen(model.basis, model.posterior, factor)
+        solving.loosen(model.basis, model.posterior, factor)
         if fresh_rows:
             model.draft = Draft(draft_coordinates=0, draft_centers=0, **self._columns())
             model.hurry, model.since = 3 * model.adaptive, min(fresh_rows, sample.count // 16)
@@ -286,20 +270,19 @@ class BasisEngine(Engine[Regression]):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + (0 if self._snapshot is None else self._snapshot.nbytes)
+        return super().nbytes + (self._rebuild.snapshot.nbytes if self._rebuild else 0)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        snapshot = {} if self._snapshot is None else self._snapshot.to_arrays("snapshot.")
+        snapshot = self._rebuild.snapshot.to_arrays("snapshot.") if self._rebuild else {}
         return {**super().to_arrays(), **snapshot}
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
         super().load_arrays(arrays, sizes)
         if self.learner.rebuilding:
-            self._snapshot = Regression.from_arrays(arrays, {}, "snapshot.")
-            if any(
-                map(np.greater, (len(self._snapshot.live), len(self._snapshot.noise)), self.shape)
-            ):
+            snapshot = Regression.from_arrays(arrays, {}, "snapshot.")
+            if len(snapshot.live) > self.shape[0] or len(snapshot.noise) > self.shape[1]:
                 raise ValueError("the rebuild under way has more columns than the model")
+            self._rebuild = SlicedRebuild(snapshot, self.designer)
 
 
 def _adopt(model: Regression, basis: Basis, posterior: Posterior) -> None:
@@ -308,43 +291,3 @@ def _adopt(model: Regression, basis: Basis, posterior: Posterior) -> None:
         basis = basis.resized(centers=min(model.budget, basis.count + max(32, basis.count // 2)))
         posterior = posterior.resized(weights=basis.capacity)
     model.basis, model.posterior = basis, posterior
-
-
-def _loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
-    """Multiply the information by `factor`, but let no pivot grow wider than the prior's."""
-    size, n_tail = basis.n_weights, basis.n_tail
-    prior = np.full(size, 1.0 / posterior.ridge)
-    prior[:n_tail] *= 1e3
-    if basis.is_kernel:
-        prior[n_tail:] *= posterior.prior_diagonal[0, n_tail:size]
-    prior = np.outer(posterior.strengths if len(posterior.strengths) else 1.0, prior)
-    pivots = posterior.diagonal[:, :size]
-    pivots /= factor + (1.0 - factor) * np.minimum(pivots / prior, 1.0)
-
-
-def _after_one(steps: Steps[Rebuilt]) -> Steps[Rebuilt]:
-    """`steps` with one slice done. Should that be the last, the result waits for the next call."""
-    try:
-        next(steps)
-    except StopIteration as stop:
-        return _ready(stop.value)
-    return steps
-
-
-def _ready(rebuilt: Rebuilt) -> Steps[Rebuilt]:
-    yield from ()
-    return rebuilt
-
-
-def _compile_rebuilds(model: Regression, stream: Stream) -> None:
-    """Compile now what rebuilds will need, so that nothing compiles in mid-stream."""
-    if not online.catch_up.signatures:  # type: ignore[attr-defined]
-        matrix = np.empty((0, 0))
-        prepare(step.predict_row, stream, model, True, True)
-        prepare(online.catch_up, model, 1.0)
-        prepare(functions.fill_design, model.basis, matrix, 0, matrix, np.empty(0))
-        prepare(
-            descent.descend,
-            descent.Descent(rows=0, inputs=0, targets=0, coordinates=0, centers=0),
-            matrix,
-        )

@@ -31,6 +31,7 @@ from streamrbf.stream.dataset import Rows
 
 UNBOUNDED = 2**60  # the budget of a kernel that keeps every row
 _CHECKED_ROWS = 256
+_HIDDEN_ERROR = 1e-3  # of the residuals that a ridge leaves anyway
 _RESCUING_RIDGE = 1e-11  # of the matrix's largest entry, for each row
 
 
@@ -111,7 +112,8 @@ def _trusted_solve(
     shrinkage = ridge * weights[basis.n_tail + checked] / roots[checked, None] ** 2
     misfit = np.abs(matrix @ weights + shrinkage - y[checked])
     rounding = np.finfo(float).eps * np.abs(matrix) @ np.abs(weights)
-    if np.all(misfit + rounding <= TRUSTED_ERROR * np.abs(y).max()):
+    lost_in_residuals = _HIDDEN_ERROR * np.abs(shrinkage).mean(axis=0) if len(checked) else 0.0
+    if np.all(misfit + rounding <= TRUSTED_ERROR * np.abs(y).max() + lost_in_residuals):
         return system, weights
 
     solving.warn_ill_conditioned()

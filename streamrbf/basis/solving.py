@@ -207,3 +207,15 @@ def unexplained_prior(basis: Basis, posterior: Posterior, x: Array, matrix: Arra
     own = np.repeat(self_similarities(basis, space.positions(space.points(x))), basis.n_components)
     projected = matrix + matrix @ posterior.prior_upper[0, :size, :size].T
     return np.maximum(own - projected**2 @ posterior.prior_diagonal[0, :size], 0.0)
+
+
+def loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
+    """Multiply the information by `factor`, but let no pivot grow wider than the prior's."""
+    size, n_tail = basis.n_weights, basis.n_tail
+    prior = np.full(size, 1.0 / posterior.ridge)
+    prior[:n_tail] *= 1e3
+    if basis.is_kernel:
+        prior[n_tail:] *= posterior.prior_diagonal[0, n_tail:size]
+    prior = np.outer(posterior.strengths if len(posterior.strengths) else 1.0, prior)
+    pivots = posterior.diagonal[:, :size]
+    pivots /= factor + (1.0 - factor) * np.minimum(pivots / prior, 1.0)
