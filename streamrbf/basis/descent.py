@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from streamrbf.numerics import lanes, vector
+from streamrbf.numerics import lanes, products, vector
 from streamrbf.numerics.jit import batch_entry_point, compiled
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
@@ -38,13 +38,19 @@ class Descent(State):
     has_own_widths: int = whole()
     has_slopes: int = whole()
 
+    # For the batch in hand. A "pull" is half the loss's gradient with respect to a position.
+    batch: Array = scratch(BATCH_ROWS, "columns", padded=True)
+    positions: Array = scratch(BATCH_ROWS, "coordinates")
+    row_pulls: Array = scratch(BATCH_ROWS, "coordinates")
     centers: Array = scratch("coordinates", "centers", padded=True)
-    pulls: Array = scratch("coordinates", "centers", padded=True)
+    center_pulls: Array = scratch("coordinates", "centers", padded=True)
     rates: Array = scratch("centers", padded=True)
-    squares: Array = scratch("centers", padded=True)
+    lengths: Array = scratch("centers", padded=True)  # squared, of the centres
+    squares: Array = scratch(BATCH_ROWS, "centers", padded=True)  # rⱼ |L(u − cⱼ)|²
+    blame: Array = scratch(BATCH_ROWS, "centers", padded=True)
+    center_blame: Array = scratch("centers", padded=True)
+    row_blame: Array = scratch(BATCH_ROWS)
     values: Array = scratch("centers", padded=True)
-    blame: Array = scratch("centers", padded=True)
-    position: Array = scratch("coordinates")
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
@@ -52,43 +58,90 @@ class Descent(State):
 
 
 @compiled
-def _add_gradient(net: Descent, row: Array, y: Array) -> None:
-    size, position = len(net.rates), net.position
-    for axis in range(len(position)):
-        position[axis] = vector.dot(net.metric[VALUE, axis], row, len(row))
+def _measure(net: Descent) -> None:
+    """Place the batch and the centres under the metric, and fill `squares`."""
+    products.fill_dots(net.positions, net.batch, net.metric[VALUE])
+    products.multiply(net.centers, net.metric[VALUE], net.points[VALUE], adds=False)
+    products.multiply(net.squares, net.positions, net.centers, adds=False)
+    for start in range(0, len(net.rates), WIDTH):
+        length = lanes.broadcast(0.0)
+        for axis in range(len(net.centers)):
+            length = fma(load(net.centers[axis], start), load(net.centers[axis], start), length)
+        store(net.lengths, start, length)
+        log_rates = lanes.minimum(load(net.log_rates[VALUE, 0], start), 20.0)
+        store(net.rates, start, vector.exp(log_rates))
+    for row in range(BATCH_ROWS):
+        squares, own = net.squares[row], 0.0
+        for axis in range(len(net.centers)):
+            own += net.positions[row, axis] ** 2
+        for start in range(0, len(squares), WIDTH):
+            square = fma(-2.0, load(squares, start), own + load(net.lengths, start))
+            store(squares, start, lanes.maximum(square, 0.0) * load(net.rates, start))
+
+
+@compiled
+def _assign_blame(net: Descent, row: int, y: Array) -> float:
+    """Add a row's gradient for weights, tail and rates. Fill its `blame`, and return the sum.
+
+    A centre's blame is the loss's derivative with respect to its squared distance from the row.
+    """
+    size, inputs = len(net.rates), net.batch[row]
+    squares, blame, values = net.squares[row], net.blame[row], net.values
     for start in range(0, size, WIDTH):
-        square = lanes.broadcast(0.0)
-        for axis in range(len(position)):
-            offset = position[axis] - load(net.centers[axis], start)
-            square = fma(offset, offset, square)
-        store(net.squares, start, square * load(net.rates, start))
-    for start in range(0, size, WIDTH):
-        store(
-            net.values, start, load(net.in_use, start) * vector.exp(0.0 - load(net.squares, start))
-        )
-        store(net.blame, start, lanes.broadcast(0.0))
+        store(values, start, load(net.in_use, start) * vector.exp(0.0 - load(squares, start)))
+        store(blame, start, lanes.broadcast(0.0))
     for target in range(len(y)):
         if not math.isnan(y[target]):
             weights, tail = net.weights[VALUE, target], net.tail[VALUE, target]
-            estimate = vector.dot(weights, net.values, size) + vector.dot(tail, row, len(row))
+            estimate = vector.dot(weights, values, size) + vector.dot(tail, inputs, len(inputs))
             error = vector.clip(estimate - y[target], -_LARGEST_ERROR, _LARGEST_ERROR)
-            vector.add_scaled(net.weights[_GRADIENT, target], error, net.values, size)
-            vector.add_scaled(net.tail[_GRADIENT, target], error, row, len(row))
-            vector.add_scaled(net.blame, -error, weights, size)
-    rate_gradient = net.log_rates[_GRADIENT, 0]
+            vector.add_scaled(net.weights[_GRADIENT, target], error, values, size)
+            vector.add_scaled(net.tail[_GRADIENT, target], error, inputs, len(inputs))
+            vector.add_scaled(blame, -error, weights, size)
+    gradient, total = net.log_rates[_GRADIENT, 0], lanes.broadcast(0.0)
     for start in range(0, size, WIDTH):
-        blame = load(net.blame, start) * load(net.values, start)
-        store(
-            rate_gradient, start, fma(blame, load(net.squares, start), load(rate_gradient, start))
-        )
-        store(net.blame, start, blame * load(net.rates, start))
-    for axis in range(len(position)):
-        pulls, total = net.pulls[axis], lanes.broadcast(0.0)
+        share = load(blame, start) * load(values, start)
+        store(gradient, start, fma(share, load(squares, start), load(gradient, start)))
+        share *= load(net.rates, start)
+        store(blame, start, share)
+        store(net.center_blame, start, load(net.center_blame, start) + share)
+        total += share
+    return lanes.total(total)
+
+
+@compiled
+def _find_gradient(net: Descent, numbers: Array) -> None:
+    """The gradient on the rows with these numbers, where there was none."""
+    size, n_axes, n_inputs = len(net.rates), len(net.centers), net.points.shape[1]
+    for row in range(BATCH_ROWS):
+        vector.copy(net.batch[row], net.rows[int(numbers[row])])
+    _measure(net)
+    net.center_blame[:] = 0.0
+    for row in range(BATCH_ROWS):
+        net.row_blame[row] = _assign_blame(net, row, net.y[int(numbers[row])])
+
+    # Each pull is Σ blame·(own position − the other's).
+    products.fill_dots(net.row_pulls, net.blame, net.centers)
+    for row in range(BATCH_ROWS):
+        for axis in range(n_axes):
+            own = net.row_blame[row] * net.positions[row, axis]
+            net.row_pulls[row, axis] = own - net.row_pulls[row, axis]
+            net.positions[row, axis] *= -1.0
+    for axis in range(n_axes):
         for start in range(0, size, WIDTH):
-            pull = load(net.blame, start) * (position[axis] - load(net.centers[axis], start))
-            store(pulls, start, load(pulls, start) - pull)
-            total += pull
-        vector.add_scaled(net.metric[_GRADIENT, axis], lanes.total(total), row, len(row))
+            own = load(net.center_blame, start) * load(net.centers[axis], start)
+            store(net.center_pulls[axis], start, own)
+    products.multiply(net.center_pulls, net.positions.T, net.blame, adds=True)
+
+    products.fill_dots(net.metric[_GRADIENT], net.center_pulls, net.points[VALUE])
+    products.multiply(net.metric[_GRADIENT], net.row_pulls.T, net.batch, adds=True)
+    products.multiply(net.points[_GRADIENT], net.metric[VALUE].T, net.center_pulls, adds=False)
+    net.metric[_GRADIENT, :, n_inputs] = 0.0
+    for target in range(net.y.shape[1]):
+        decay = net.decay * BATCH_ROWS
+        vector.add_scaled(net.weights[_GRADIENT, target], decay, net.weights[VALUE, target], size)
+        if not net.has_slopes:
+            net.tail[_GRADIENT, target, :n_inputs] = 0.0
 
 
 @compiled
@@ -114,45 +167,14 @@ def _adam(parameter: Array, step_size: float, steps: int) -> None:
 @batch_entry_point
 def descend(net: Descent, batches: Array) -> None:
     """Take one step for each row of `batches`, which holds the numbers of the rows to use."""
-    size, n_inputs = len(net.rates), net.points.shape[1]
     for batch in range(len(batches)):
-        net.centers[:] = 0.0
-        net.pulls[:] = 0.0
-        for axis in range(len(net.position)):
-            for j in range(n_inputs):
-                vector.add_scaled(
-                    net.centers[axis], net.metric[VALUE, axis, j], net.points[VALUE, j], size
-                )
-        for start in range(0, size, WIDTH):
-            log_rates = lanes.minimum(load(net.log_rates[VALUE, 0], start), 20.0)
-            store(net.rates, start, vector.exp(log_rates))
-        for index in range(batches.shape[1]):
-            row = int(batches[batch, index])
-            _add_gradient(net, net.rows[row], net.y[row])
-        for axis in range(len(net.position)):
-            net.metric[_GRADIENT, axis, n_inputs] = 0.0
-            for j in range(n_inputs):
-                net.metric[_GRADIENT, axis, j] += vector.dot(
-                    net.pulls[axis], net.points[VALUE, j], size
-                )
-                vector.add_scaled(
-                    net.points[_GRADIENT, j], net.metric[VALUE, axis, j], net.pulls[axis], size
-                )
-        for target in range(net.y.shape[1]):
-            decay = net.decay * batches.shape[1]
-            vector.add_scaled(
-                net.weights[_GRADIENT, target], decay, net.weights[VALUE, target], size
-            )
-
-            if not net.has_slopes:
-                net.tail[_GRADIENT, target, :n_inputs] = 0.0
-
+        _find_gradient(net, batches[batch])
         net.steps += 1
         # Warm up, hold, then come to rest.
         phase = min(net.steps / 10.0, 1.0, 2.0 * (1.0 - (net.steps - 1) / net.total_steps))
         step_size = phase * net.step_size
         _adam(net.weights, step_size, net.steps)
         _adam(net.tail, 0.3 * step_size, net.steps)
-        _adam(net.metric, 0.5 * step_size / math.sqrt(n_inputs), net.steps)
+        _adam(net.metric, 0.5 * step_size / math.sqrt(net.points.shape[1]), net.steps)
         _adam(net.points, step_size, net.steps)
         _adam(net.log_rates, step_size * net.has_own_widths, net.steps)
