@@ -36,6 +36,7 @@ def first_table(result):
         ("batch --rows 200 --centers 40 --repeats 1", 5),
         ("threads --rows 40 --repeats 1", 6),
         ("growth --rows 10", 15),
+        ("merging --rows 10", 4),
     ],
 )
 def test_command_prints_its_table(benchmark, command, n_lines):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from benchmarks import growth, report, sources, stalls, startup, streams, threads, vectors
+from benchmarks import growth, merging, report, sources, stalls, startup, streams, threads, vectors
 from benchmarks.models import PEERS
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
@@ -116,6 +116,13 @@ def _threads(rows: int, repeats: int) -> None:
 def _growth(rows: int) -> None:
     """Time and memory at ten times each size."""
     growth.run(rows)
+
+
+@main.command("merging")
+@_size("--rows", 5000, merging.YOUNG, "Rows in each of four shards.")
+def _merging(rows: int) -> None:
+    """The error of merged models."""
+    merging.run(rows)
 
 
 @main.command("vectors")

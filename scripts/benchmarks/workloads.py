@@ -1,4 +1,4 @@
-"""Seeded rows of a smooth function, for the measurements in which accuracy plays no part."""
+"""Seeded rows of a smooth function."""
 
 from typing import Any
 
@@ -7,17 +7,21 @@ import numpy as np
 from streamrbf.numerics.state import Array
 
 Stream = list[tuple[dict[Any, float], Any]]
+NOISE = 0.1
 
 
 def points(n_rows: int, n_features: int, seed: int = 0) -> Array:
     return np.random.default_rng(seed).uniform(-1, 1, (n_rows, n_features))
 
 
+def clean_surface(x: Array, phase: int = 0) -> Array:
+    return np.sin(3 * x[:, 0] + phase) * np.cos(2 * x[:, 1]) + x[:, 2] ** 2
+
+
 def surface(n_rows: int, n_features: int, phase: int = 0) -> tuple[Array, Array]:
     """Points, and a noisy target that curves along the first three features."""
     x = points(n_rows, n_features)
-    noise = np.random.default_rng(1 + phase).normal(0, 0.1, n_rows)
-    return x, np.sin(3 * x[:, 0] + phase) * np.cos(2 * x[:, 1]) + x[:, 2] ** 2 + noise
+    return x, clean_surface(x, phase) + np.random.default_rng(1 + phase).normal(0, NOISE, n_rows)
 
 
 def surface_stream(n_rows: int, n_features: int, n_targets: int | None = None) -> Stream:
