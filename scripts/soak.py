@@ -104,7 +104,7 @@ def soak(model, rows_for_each, recovery_rows=RECOVERY_ROWS, troubles=TROUBLES):
                 model.learn_many(x, y)
                 probes = np.vstack([x[-50:], source.steady(50)[0]])
                 is_finite &= bool(np.isfinite(model.predict_interval_many(probes)).all())
-                sizes[-1] = max(sizes[-1], model._raw_memory_usage)
+                sizes[-1] = max(sizes[-1], model._nbytes)
         x = source.steady(500)[0]
         errors.append(float(np.sqrt(np.mean((model.predict_many(x) - truth(x)) ** 2))))
     return Outcome(errors, is_finite, sizes)

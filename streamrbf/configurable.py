@@ -10,11 +10,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from river import base
-
 from streamrbf import parameters, storage
-
-_MUTABLE = ("forgetting_factor", "track_level")
+from streamrbf.river_private import MUTABLE, Estimator
 
 
 @functools.cache
@@ -22,7 +19,7 @@ def _argument_names(public_class: type) -> tuple[str, ...]:
     return tuple(inspect.signature(public_class).parameters)
 
 
-class Configurable(base.Estimator):
+class Configurable(Estimator):
     """Checks the constructor's arguments, keeps them as attributes, and guards them after that."""
 
     _rules: ClassVar[Mapping[str, parameters.Rule]]
@@ -50,22 +47,12 @@ class Configurable(base.Estimator):
 
     @property
     def _parameters(self) -> dict[str, Any]:
-        """The arguments of the public class, whatever a subclass's own constructor takes."""
         return {name: getattr(self, name) for name in self._parameter_names}
-
-    def _get_params(self) -> dict[str, Any]:
-        # A subclass's `**keywords` hold the values from before any `mutate`.
-        present = self._parameters
-        return {name: present.get(name, value) for name, value in super()._get_params().items()}
-
-    @property
-    def _mutable_attributes(self) -> set[str]:
-        return set(_MUTABLE)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in getattr(self, "_parameter_names", ()):  # there are none until `_configure`
             super().__setattr__(name, value)
-        elif name in _MUTABLE:
+        elif name in MUTABLE:
             value = parameters.check(name, value, self._rules[name])
             with self._lock:
                 self._obey(name, value)
@@ -76,12 +63,8 @@ class Configurable(base.Estimator):
     def mutate(self, new_attrs: dict[str, Any]) -> None:
         """Change mutable parameters, and keep what was learned. If one is refused, none changes."""
         for name, value in new_attrs.items():
-            if name not in self._mutable_attributes:
-                raise ValueError(
-                    f"{name!r} is not a mutable attribute of {type(self).__name__}: "
-                    f"only {sorted(self._mutable_attributes)} are"
-                )
-            if name in _MUTABLE:
+            self._check_mutable(name)
+            if name in MUTABLE:
                 parameters.check(name, value, self._rules[name])
         with self._lock:
             super().mutate(new_attrs)

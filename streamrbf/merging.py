@@ -18,6 +18,7 @@ from streamrbf.ngnet import merging as ngnet_merging
 from streamrbf.ngnet.engine import NGnetEngine
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import State
+from streamrbf.river_private import MUTABLE
 from streamrbf.stream import pooling
 from streamrbf.stream.engine import Engine
 
@@ -94,9 +95,9 @@ def _check_parameters(models: Sequence[Model]) -> None:
                 f"model 1 is of class {type(first).__name__}, "
                 f"but model {number} is of class {type(model).__name__}"
             )
-        for name, value in first._get_params().items():
+        for name, value in first._parameters.items():
             other = getattr(model, name)
-            if name not in {"seed", *first._mutable_attributes} and not _agree(name, value, other):
+            if name not in {"seed", *MUTABLE} and not _agree(name, value, other):
                 raise _refusal(
                     f"model 1 has {name}={value!r:.200}, but model {number} has {other!r:.200}"
                 )

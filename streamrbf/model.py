@@ -19,6 +19,7 @@ from streamrbf.columns import NO_COLUMNS, Category, Columns, Layout, Name, Recor
 from streamrbf.configurable import Configurable
 from streamrbf.frames import Batch, Table
 from streamrbf.numerics.state import Array
+from streamrbf.river_private import gaussian
 from streamrbf.stream.calibration import gaussian_quantile
 from streamrbf.stream.dataset import Dataset, Rows
 from streamrbf.stream.engine import Engine
@@ -117,7 +118,7 @@ class Model(Configurable):
         return tuple(str(n) if isinstance(n, Category) else n for n in self._features.as_given)
 
     @property
-    def _raw_memory_usage(self) -> int:
+    def _nbytes(self) -> int:
         return self._engine.nbytes
 
     # One row.
@@ -201,13 +202,9 @@ class Model(Configurable):
         Its variance is the model's own, times a factor calibrated so that the central 90%
         interval covers 90% of targets.
         """
-        from river.proba import Gaussian  # importing it takes over a second
-
         with self._lock:
-            pairs = zip(*self._predict_with_deviation(x, level), strict=True)
-            # River has no public way to make a Gaussian from its moments.
-            gaussians = [Gaussian._from_state(1, mean, sigma**2, ddof=0) for mean, sigma in pairs]
-            return self._per_target(gaussians or [Gaussian._from_state(1, 0.0, 1.0, ddof=0)])
+            gaussians = list(map(gaussian, *self._predict_with_deviation(x, level)))
+            return self._per_target(gaussians or [gaussian(0.0, 1.0)])
 
     def predict_interval_one(
         self, x: Record, coverage: float = 0.9, *, level: bool = True

@@ -82,7 +82,7 @@ def _cost(family: Family, model: Any, stream: Stream) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
         saved = path.stat().st_size
-    return Cost(len(getattr(model, family.parts)), microseconds, model._raw_memory_usage, saved)
+    return Cost(len(getattr(model, family.parts)), microseconds, model._nbytes, saved)
 
 
 def _megabytes(model: Any, sizes: Sizes, n_queries: int) -> list[float]:

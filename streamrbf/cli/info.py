@@ -32,7 +32,7 @@ def info(model_path: Path) -> None:
     }
     show_table(["", ""], facts.items(), stderr=False)
     print()
-    parameters = ((name, _setting(value)) for name, value in model._get_params().items())
+    parameters = ((name, _setting(value)) for name, value in model._parameters.items())
     show_table(["parameter", "value"], parameters, stderr=False)
 
 

@@ -39,7 +39,7 @@ class Recipe:
         if self.family and not name.endswith(FAMILIES[self.family]):
             raise ValueError(f"--model {self.family} cannot resume a saved {name}.")
         self._check_names(type(model))
-        saved, asked = model._get_params(), model.clone(dict(self.parameters))._get_params()
+        saved, asked = model._parameters, model.clone(dict(self.parameters))._parameters
         for key in self.parameters:
             if _comparable(asked[key]) != _comparable(saved[key]):
                 raise ValueError(
