@@ -64,7 +64,9 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
         else:
             ngnet_merging.merge(cast(NGnetEngine, engine), shards)
     merged._features, merged._targets = features, targets
-    merged._target_name = next((p._target_name for p in parts if p._target_name is not None), None)
+    named = next((part for part in parts if part._target_name is not None), parts[0])
+    merged._target_name = named._target_name
+    merged._target_name_was_set = named._target_name_was_set
     return merged
 
 

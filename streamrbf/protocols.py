@@ -51,6 +51,8 @@ class SingleTarget(Model, base.MiniBatchRegressor):
 
     @target_name.setter
     def target_name(self, name: Name | None) -> None:
+        if not isinstance(name, Name):
+            raise TypeError(f"target_name must be one name, such as a string, not {name!r}")
         self._target_name, self._target_name_was_set = name, name is not None
 
     @property

@@ -115,6 +115,31 @@ def test_a_small_shard_from_another_region_is_learned(single_class):
     assert rmse(merged, X_TEST[far], CLEAN_TEST[far]) < 0.04
 
 
+def test_a_category_that_one_small_shard_saw_does_the_rest_no_harm(single_class):
+    X, y = surface(5001)
+    X["colour"] = np.where(X.index < 5000, np.where(X.index % 2, "red", "blue"), "green")
+    blank = small(single_class, categorical=["colour"])
+    big, stray = shards(blank, X, y + X.colour.eq("blue"), X.index == 5000)
+    red = X_TEST.assign(colour="red")
+    assert rmse(merge([big, stray]), red, Y_TEST) < 1.1 * rmse(big, red, Y_TEST)
+
+
+def test_three_rows_leave_an_ngnet_unsure():
+    X, y = surface(3)
+    for model in merge(shards(NGnetRegressor(), X, y, X.index)), NGnetRegressor().fit(X, y):
+        lower, upper = model.predict_interval_many(X_TEST)
+        assert np.all(upper - lower > 2 * y.std())
+
+
+def test_a_target_name_that_was_set_stays_set():
+    models = [trained(NGnetRegressor, 20) for _ in range(2)]
+    for model in models:
+        model.target_name = "price"
+    assert merge(models).fit(*surface(20)).target_name == "price"
+    with pytest.raises(TypeError, match="one name"):
+        models[0].target_name = ["price"]
+
+
 def test_rows_beyond_the_samples_count():
     X, y = surface(60_000)
     grid = pd.DataFrame({"a": np.linspace(-1, 1, 50), "b": 0.0})

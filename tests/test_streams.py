@@ -64,6 +64,13 @@ def test_an_abrupt_change_is_dated_and_followed(family, changed):
     assert error(model, changed) < 0.1
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_reversal_is_abrupt_however_slowly_the_lag_shows(family, seed):
+    model = teach(teach(family(seed=seed), places(20_000, 0)), places(1000, 1), lambda x: -wave(x))
+    assert len(model.changes) == 1
+    assert error(model, lambda x: -wave(x)) < 0.15
+
+
 def test_a_change_in_one_region_is_followed(family):
     def changed(x):
         return wave(x) + np.maximum(x[:, 0] - 1, 0)

@@ -18,7 +18,7 @@ from streamrbf.stream.dataset import Rows
 _HELD_OUT = 0.25
 _MOST_JUDGES = 512
 _FEW, _HEAVIER = 8, 4.0  # no row counts for more than `_HEAVIER` times the `_FEW`-th heaviest
-_EVEN_COPIES = 4.0  # a row with this many others like it is judged with them half the time
+_EVEN_COPIES = 8.0  # a row with this many others like it is judged with them half the time
 
 
 class Judges(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.basis import scoring, solving
 from streamrbf.basis.brief import Brief
-from streamrbf.basis.building import Steps, design
+from streamrbf.basis.building import Frame, Steps, design
 from streamrbf.basis.designer import Designer
 from streamrbf.basis.scoring import Score
 from streamrbf.basis.solving import Normal
@@ -22,6 +22,7 @@ _LEAST_GAIN = 0.01
 _STANDARD_ERRORS = 1.0  # of a measured gain are put down to luck
 _SAMPLE_NOISE = 0.03  # the error that fitting a sample adds, as a share of the whole
 _STALE_WEIGHT = 0.04
+_CLOCKLIKE = 0.9  # a feature's correlation with the rows' order
 
 
 class Rebuilt(NamedTuple):
@@ -95,6 +96,13 @@ def _gain(old: Basis, new: Score, brief: Brief, designer: Designer) -> Steps[flo
     return (savings.sum() - luck) / before.error if before.error else 0.0
 
 
+def _has_a_clock(brief: Brief) -> bool:
+    """Whether a feature keeps pace with the stream, and so will leave any old basis behind."""
+    table = np.c_[brief.serials, brief.rows.x[:, brief.columns]]
+    scores = Frame.of(table, np.ones(len(table)), np.arange(table.shape[1])).standardise(table)
+    return bool(np.any(np.abs(scores[:, 0] @ scores[:, 1:]) > _CLOCKLIKE * len(scores)))
+
+
 def _echo(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Array]:
     """The right side of the normal equations, had the rows held the old model's estimates."""
     cross = np.zeros((new.n_weights, 1 if new.field else len(offset)))
@@ -133,10 +141,10 @@ def rebuild(model: Expansion, designer: Designer) -> Steps[Rebuilt]:
     if mass > 2.0 * spoken_for and model.forgetting == 1.0 and not is_scarce.any():
         kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
         gain = yield from _gain(kept, score, brief, designer)
-        if gain < _LEAST_GAIN:
+        if gain < _LEAST_GAIN and not _has_a_clock(brief):
             return Rebuilt(kept, model.posterior.copy(), draft)
         # The smaller the gain, the closer the new function is held to the old.
-        echoes = min(_SAMPLE_NOISE / gain, 0.5 * (mass / spoken_for - 1.0))
+        echoes = min(_SAMPLE_NOISE / max(gain, _LEAST_GAIN), 0.5 * (mass / spoken_for - 1.0))
         cross = cross + echoes * (yield from _echo(model, basis, rows, offset))
         gram, spoken_for = (1.0 + echoes) * gram, (1.0 + echoes) * spoken_for
 

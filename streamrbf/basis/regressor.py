@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from streamrbf.basis import solving
 from streamrbf.basis.engine import BasisEngine
 from streamrbf.basis.state import LINEAR_TAIL, POLYNOMIAL, Basis, Posterior
-from streamrbf.columns import Columns, Name
+from streamrbf.columns import Name
 from streamrbf.model import Model
 from streamrbf.numerics.state import Array
 
@@ -44,15 +43,6 @@ class BasisTable:
 
 class BasisModel(Model):
     _engine: BasisEngine
-
-    def _plan_columns(
-        self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
-    ) -> tuple[Columns, Columns]:
-        """Names that a parameter lists join with the first row, so their first value adds none."""
-        if not afresh:
-            features = [name for name in features if name not in self._features.position]
-            targets = [name for name in targets if name not in self._targets.position]
-        return super()._plan_columns(features, targets, afresh)
 
     @property
     def basis(self) -> BasisTable:

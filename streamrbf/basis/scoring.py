@@ -48,7 +48,7 @@ def score(basis: Basis, brief: Brief, judges: Judges, ridge: float | None) -> St
             gram = whitened.T @ whitened
         else:
             gram = whitener.T @ normal.gram @ whitener
-        size = gram.diagonal()[centers].sum() / rows.w.sum()
+        size = float(gram.diagonal()[centers].sum() / rows.w.sum())
     else:
         gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
         size = max(1.0, gram.diagonal()[centers].max(initial=0.0) / rows.w.sum())

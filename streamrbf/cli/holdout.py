@@ -38,9 +38,9 @@ def show_held_out(model: Any, train: pa.Table, test: pa.Table, targets: Sequence
         has_y, has_truth = ~np.isnan(y), ~np.isnan(truth)
         if not (has_y.any() and has_truth.any()):
             continue
-        mean = y[has_y].mean()
+        mean = float(y[has_y].mean())
         slopes = np.linalg.lstsq(known[has_y], y[has_y] - mean)[0]
-        predictions = {
+        predictions: dict[str, Any] = {
             type(model).__name__: _floats(predicted[target] if len(targets) > 1 else predicted),
             "baseline: linear regression": mean + unseen @ slopes,
             "baseline: the mean": mean,

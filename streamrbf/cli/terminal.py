@@ -70,12 +70,13 @@ def counting(
 
 
 def _progress(*, hidden: bool) -> Progress:
+    is_off = hidden or not sys.stderr.isatty()
     return Progress(
         SpinnerColumn(),
         "{task.description}",
         TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=Console(stderr=True, quiet=is_off),  # some versions end even that with a newline
         transient=True,
         redirect_stdout=False,
-        disable=hidden or not sys.stderr.isatty(),
+        disable=is_off,
     )

@@ -63,7 +63,7 @@ def _sweep(network: Network, stream: Stream, rows: Rows) -> Expectations:
     log_scales = np.log(2 * np.pi * np.where(stream.targets.variance, stream.targets.variance, 1))
     per_row = math.log(network.count) + 0.5 * network.varying * math.log(2 * math.pi)
     constants = per_row * weights.sum() + 0.5 * weights @ ~np.isnan(rows.y) @ log_scales
-    return Expectations(sums, log_likelihood - constants, weights.sum())
+    return Expectations(sums, float(log_likelihood - constants), weights.sum())
 
 
 def expectations(network: Network, stream: Stream, data: Dataset) -> Expectations:
@@ -123,6 +123,10 @@ def _start(
     return network, priors
 
 
+def rows_for_a_unit(stream: Stream) -> int:
+    return int(growth.FIRST_REVIEW * (np.count_nonzero(stream.features.inverse_deviations()) + 1))
+
+
 def fit(
     template: Network,
     stream: Stream,
@@ -134,9 +138,9 @@ def fit(
 ) -> tuple[Network, Array]:
     """The best network, and its errors over its own deviations on rows held out from it."""
     template.varying = int(np.count_nonzero(stream.features.inverse_deviations()))
-    rows_for_a_unit = int(growth.FIRST_REVIEW * (template.varying + 1))
-    count = min(template.limit, max(1, data.n_rows // rows_for_a_unit), math.isqrt(data.n_rows))
-    sample = data.at_hand.at_most(max(4096, 4 * rows_for_a_unit * count), random)
+    fewest = rows_for_a_unit(stream)
+    count = min(template.limit, max(1, data.n_rows // fewest), math.isqrt(data.n_rows))
+    sample = data.at_hand.at_most(max(4096, 4 * fewest * count), random)
 
     # One unit gives the slopes' anchor; a short pilot run, the noise and the features' relevance.
     template.mean_noise = LOWEST_NOISE if count == 1 else 1.0
@@ -160,9 +164,13 @@ def fit(
         units=min(network.limit, network.count + 1), iterations=len(objectives)
     )
     network.objectives[:], network.born[:] = objectives, stream.rows
-    network.next_review = np.maximum(growth.REVIEW_GROWTH * network.age, rows_for_a_unit)
+    network.next_review = np.maximum(growth.REVIEW_GROWTH * network.age, fewest)
     network.focus[:, 0] = 1.0
-    refit = 0 if data.n_rows > 10 * rows_for_a_unit * count else _FOLD_ITERATIONS
+    if stream.rows < 2 * _FOLDS:  # too few to hold out, and perhaps fitted exactly
+        spare_rows = max(stream.rows - network.varying - 1, 0)
+        network.noise = (spare_rows * network.noise + 1.0) / (spare_rows + 1.0)
+        network.restore()
+    refit = 0 if data.n_rows > 10 * fewest * count else _FOLD_ITERATIONS
     return network, _held_out_errors(network, stream, sample, priors, refit, random)
 
 

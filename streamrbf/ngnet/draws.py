@@ -47,7 +47,9 @@ class Draws(NamedTuple):
         """
         explained = np.mean(self.bend(guide) ** 2, axis=0) / np.maximum(self.spread, 1e-300)
         noise = np.maximum(1.0 - explained, _LEAST_NOISE)
-        return self._replace(spread=noise * self.spread, weight=noise.mean() ** 2 * self.weight)
+        usual = guide.learner.mean_noise * guide.stream.targets.variance
+        spread = np.minimum(noise * self.spread, usual)  # a young unit's is mostly its prior
+        return self._replace(spread=spread, weight=noise.mean() ** 2 * self.weight)
 
     def rows(self, guide: NGnetEngine) -> Rows:
         """Each point twice: above and below the trend, bent as the guide is."""

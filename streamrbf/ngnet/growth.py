@@ -18,6 +18,7 @@ _OVERDUE = 15.0  # a unit this old divides, if there is room, even with no curva
 REVIEW_GROWTH = 1.4
 _JOIN_MARGIN = 4.0  # a division must gain this many times what the join that makes room loses
 _POWER_ITERATIONS = 8
+_NO_CURVATURE = 1e-9  # of the noise: far less than chance would show
 _HALF_MEAN = math.sqrt(2 / math.pi)  # the mean of one half of a standard Gaussian
 
 
@@ -31,12 +32,18 @@ def _begin_life(units: Units, stream: Stream, unit: int) -> None:
     units.age[unit], units.born[unit] = 0.0, stream.rows
     units.next_review[unit] = FIRST_REVIEW * (units.varying + 1)
     units.unsolved[unit], units.hunger[unit] = UNSOLVED, 0.0
+    for target in range(len(stream.y)):
+        units.recent_error[target, unit] = units.usual_error[target, unit] = 0.0
+    _choose_focus(units, stream, unit)
+
+
+@compiled
+def _choose_focus(units: Units, stream: Stream, unit: int) -> None:
+    """Follow the curvature afresh, for the target that the unit explains worst."""
     units.curvature[unit] = 0.0
-    # Curvature is followed for the target that the unit explains worst.
     worst, highest = 0, -1.0
     for target in range(len(stream.y)):
         units.focus[unit, target] = 0.0
-        units.recent_error[target, unit] = units.usual_error[target, unit] = 0.0
         unexplained = units.moments.var_y[unit, target]
         for j in range(len(stream.x)):
             unexplained -= units.slopes[unit, target, j] * units.moments.cov_yx[unit, target, j]
@@ -215,6 +222,8 @@ def review(units: Units, stream: Stream, unit: int) -> None:
     chance = units.noise[unit] * (units.varying + 1) / age  # the gain that noise alone would show
     for j in range(d):
         variance += direction[j] * vector.dot(units.moments.cov_xx[unit, j], direction, d)
+    if not gain > _NO_CURVATURE * units.noise[unit]:  # its target is constant, or linear
+        _choose_focus(units, stream, unit)
     if not variance > 1e-3 or (gain < chance and age < _OVERDUE * (units.varying + 1)):
         return
     twin = _free_place(units, stream, unit, gain - 2.0 * chance, units.received[unit])

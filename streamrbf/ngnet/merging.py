@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamrbf.ngnet import batch, growth
-from streamrbf.ngnet.draws import Draws, draw, unit_weights
+from streamrbf.ngnet import batch
+from streamrbf.ngnet.draws import draw, unit_weights
 from streamrbf.ngnet.engine import NGnetEngine
 from streamrbf.ngnet.state import UNSOLVED
 from streamrbf.stream.dataset import Dataset, Rows
@@ -17,7 +17,7 @@ _DRAWS_FOR_A_ROW = 2.0
 _ITERATIONS = 20
 _ENDLESS = 2**60  # the rows that the draws are a sample of
 _DOMINANT = 0.6  # of the weight
-_AGREEING = 0.99  # of the other shards' weight
+_MOST_NEWS = 0.1  # of the weight; more deserves units of its own, for which there may be no room
 
 
 def merge(engine: NGnetEngine, shards: Sequence[NGnetEngine]) -> None:
@@ -29,12 +29,9 @@ def merge(engine: NGnetEngine, shards: Sequence[NGnetEngine]) -> None:
         return
     # Every refit blurs the function a little, which would add up in a model merged again and again.
     if _weight(heaviest) >= _DOMINANT * total:
-        density = _DRAWS_FOR_A_ROW / engine.stream.mean_weight
-        density /= max(1.0, density * (total - _weight(heaviest)) / _DRAWS)
-        units = [unit for shard in others for unit in draw(shard, density, random)]
-        agreeing = sum(unit.weight for unit in units if unit.agrees_with(heaviest))
-        if agreeing >= _AGREEING * sum(unit.weight for unit in units):
-            _absorb(engine, heaviest, units, random)
+        known, news = _sort_out(others, heaviest, engine.stream.mean_weight, random)
+        if sum(rows.w.sum() for rows in news) <= _MOST_NEWS * total:
+            _absorb(engine, heaviest, known + news, random)
             return
     _refit(engine, shards, random)
 
@@ -43,15 +40,36 @@ def _weight(shard: NGnetEngine) -> float:
     return float(unit_weights(shard).sum())
 
 
+def _sort_out(
+    shards: Sequence[NGnetEngine],
+    judge: NGnetEngine,
+    row_weight: float,
+    random: np.random.Generator,
+) -> tuple[list[Rows], list[Rows]]:
+    """Rows for the shards' units: those that agree with the judge, and those that do not."""
+    density = _DRAWS_FOR_A_ROW / row_weight
+    density /= max(1.0, density * sum(map(_weight, shards)) / _DRAWS)
+    known, news = [], []
+    for shard in shards:
+        for unit in draw(shard, density, random):
+            if unit.agrees_with(judge):
+                known.append(unit.discounted(judge).rows(judge))
+            else:
+                news.append(unit.rows(shard))
+    return known, news
+
+
 def _absorb(
-    engine: NGnetEngine, heaviest: NGnetEngine, units: list[Draws], random: np.random.Generator
+    engine: NGnetEngine, heaviest: NGnetEngine, parts: list[Rows], random: np.random.Generator
 ) -> None:
-    """Keep one shard's units, and let them learn the others' rows online."""
+    """Keep one shard's units and calibration, and let the units learn the others' rows online."""
+    engine.stream.plain = heaviest.stream.plain.copy()
+    engine.stream.levelled = heaviest.stream.plain.copy()
     pupil = NGnetEngine({**engine.parameters, "forgetting_factor": 1.0, "track_level": False})
     pupil.install(engine.stream.copy(), heaviest.learner.copy())
     pupil.learner.unsolved[:] = UNSOLVED  # they were solved in the shard's own scales
-    if units:
-        rows = Rows.join([unit.discounted(heaviest).rows(heaviest) for unit in units])
+    if parts:
+        rows = Rows.join(parts)
         pupil.learn_rows(rows.take(random.permutation(rows.size)))
     network = pupil.learner.resized(iterations=0)
     network.born[:] = engine.stream.rows
@@ -62,8 +80,7 @@ def _refit(engine: NGnetEngine, shards: Sequence[NGnetEngine], random: np.random
     """Batch EM on all the rows: first bent as their own shards are, then as that first fit is."""
     stream, total = engine.stream, sum(map(_weight, shards))
     n_rows = total / stream.mean_weight
-    rows_for_a_unit = growth.FIRST_REVIEW * (np.count_nonzero(stream.features.variance) + 1)
-    count = int(np.clip(n_rows // rows_for_a_unit, 1, engine.learner.limit))
+    count = int(np.clip(n_rows // batch.rows_for_a_unit(stream), 1, engine.learner.limit))
     units = [(unit, shard) for shard in shards for unit in draw(shard, _DRAWS / total, random)]
     _fit(engine, Rows.join([unit.rows(shard) for unit, shard in units]), count, random)
     rows = Rows.join([unit.rows(engine) for unit, _ in units])

@@ -20,6 +20,9 @@ _PEAK_ROWS = 20.0  # the variance soon rises to meet the errors, so their peak i
 # The peak and the surprise that make a change abrupt. Errors that the level explains come in
 # streaks, so for them both are higher.
 ABRUPT, HIDDEN_ABRUPT = (5.0, 25.0), (30.0, 90.0)
+# Errors so great widen the intervals before a long-trained model shows its lag. So their surprise
+# ebbs at half the pace, and any that is left will do.
+VIOLENT = (20.0, 0.0)
 GENTLE_FADE, HARDEST_FADE = 0.3, 1e-4
 
 
@@ -38,7 +41,9 @@ def watch(drift: Drift, target: int, row: int, error: float, trend: float) -> bo
     square = min(error * error, 1e6)
     if drift.surprise[target] == 0.0:
         drift.start[target] = row
-    drift.surprise[target] += min(square, _SURPRISE_CAP) - _SURPRISE_ALLOWANCE
+    excess = min(square, _SURPRISE_CAP) - _SURPRISE_ALLOWANCE
+    is_violent = drift.peak[target] > VIOLENT[0]
+    drift.surprise[target] += 0.5 * excess if is_violent and excess < 0.0 else excess
     drift.recent[target] += (min(square, 80.0) - drift.recent[target]) / _PEAK_ROWS
     drift.peak[target] = max(drift.peak[target], drift.recent[target])
     if drift.surprise[target] <= 0.0:

@@ -42,7 +42,7 @@ def pool(engine: Engine[Any], streams: Sequence[Stream]) -> Stream:
     rows = [stream.rows for stream in streams]
     pooled.rows = sum(rows)
     pooled.mean_weight = np.average([stream.mean_weight for stream in streams], weights=rows)
-    pooled.indicator = np.min([stream.indicator for stream in streams], axis=0)
+    pooled.indicator[:] = np.min([stream.indicator for stream in streams], axis=0)
     _pool_scales(pooled.features, [stream.features for stream in streams])
     _pool_scales(pooled.targets, [stream.targets for stream in streams])
     _average(pooled.overshoot, [stream.overshoot for stream in streams], rows)
@@ -71,7 +71,7 @@ def _pool_scales(pooled: Scales, parts: Sequence[Scales]) -> None:
     # Measured from `low`, so that a constant column has no variance from rounding.
     pooled.mean = pooled.low + np.sum(shares * (means - pooled.low), axis=0)
     pooled.variance = np.sum(shares * (variances + (means - pooled.mean) ** 2), axis=0)
-    pooled.settled = settled.any(axis=0) | (pooled.count >= OPENING)
+    pooled.settled[:] = settled.any(axis=0) | (pooled.count >= OPENING)
     for column in np.flatnonzero(pooled.settled == 0).tolist():
         values = np.concatenate([part.opened_with(column) for part in parts])
         pooled.opening[column, : len(values)] = values

@@ -183,7 +183,8 @@ def _has_changed(stream: Stream, influence: float) -> bool:
             error, unit = error - stream.offset[target], scale / stream.levelled.factor[target]
         if drift.watch(stream.visible, target, stream.rows, unit * error, unit * trend):
             stream.fade = min(stream.fade, drift.GENTLE_FADE)
-            if drift.is_abrupt(stream.visible, target, *drift.ABRUPT):
+            is_violent = drift.is_abrupt(stream.visible, target, *drift.VIOLENT)
+            if is_violent or drift.is_abrupt(stream.visible, target, *drift.ABRUPT):
                 _note_abrupt(stream, stream.visible, target)
     if stream.fade == 1.0:
         return False

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamrbf import NGnetRegressor
+from streamrbf import MultiNGnetRegressor, NGnetRegressor
 
 
 def line(n_rows, seed=0):
@@ -84,3 +84,16 @@ def test_a_region_is_not_forgotten_because_the_stream_is_elsewhere():
     assert model.predict_many(left[:, None], level=False) == pytest.approx(
         np.sin(3 * left), abs=0.05
     )
+
+
+@pytest.mark.parametrize("n_fitted", [0, 200])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_constant_target_does_not_stop_the_network_growing(place, n_fitted):
+    x = np.random.default_rng(0).uniform(-2, 2, (6000, 2))
+    curve = np.sin(2 * x[:, 0]) * x[:, 1]
+    y = np.insert(curve[:, None], place, 7.0, axis=1)
+    model = MultiNGnetRegressor()
+    if n_fitted:
+        model.fit(x[:n_fitted], y[:n_fitted])
+    model.learn_many(x, y)
+    assert np.std(model.predict_many(x, level=False) - y, axis=0).max() < 0.06
