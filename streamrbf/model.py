@@ -401,13 +401,13 @@ class Model(Configurable):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         storage.check_format(state["format"])
-        vars(self).update(state.get("attributes", {}))
+        vars(self).update(state["attributes"])
         self._configure(**state["parameters"])
         parameters.check("seed", state["seed"], self._rules["seed"][1:])
         self._engine.parameters["seed"] = state["seed"]
         self._features, self._targets = Columns(*state["features"]), Columns(*state["targets"])
         self._target_name = state["target_name"]
-        self._target_name_was_set = bool(state.get("target_name_was_set"))
+        self._target_name_was_set = bool(state["target_name_was_set"])
         if not isinstance(self._target_name, Name):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         sizes = {"features": len(self._features), "targets": len(self._targets)}

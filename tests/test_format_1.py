@@ -18,8 +18,10 @@ ROW = {"a": 0.3, 7: -0.4, "colour": "red"}
 def test_it_opens_predicts_and_goes_on_learning(name):
     path = FOLDER / name
     model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else streamrbf.load(path)
-    prediction = model.predict_one(ROW)
-    assert prediction == pytest.approx(EXPECTED[name], rel=1e-6)
+    assert (model.n_rows, model.features) == (EXPECTED[name]["rows"], tuple(ROW))
+    prediction, (lower, upper) = model.predict_one(ROW), model.predict_interval_one(ROW)
+    for key, found in {"prediction": prediction, "lower": lower, "upper": upper}.items():
+        assert found == pytest.approx(EXPECTED[name][key], rel=1e-6)
     for a in np.linspace(-1, 1, 50).tolist():
         model.learn_one(ROW | {"a": a}, prediction)
     assert np.isfinite(model.predict_interval_many(np.zeros((1, 8)))).all()
