@@ -20,9 +20,11 @@ from streamrbf.columns import (
     to_weight,
     when_absent,
 )
+from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 
 Table = dict[Name, Array]
+_STACKED_ROWS = 16_384  # few enough to stay in the cache while their columns are written
 
 
 class Batch:
@@ -48,15 +50,24 @@ class Batch:
     def column(self, name: Any) -> Any:
         return self.array[:, name] if self.frame is None else self.frame.get_column(name)
 
+    def _is_finite_array(self) -> bool:
+        """One sweep over an array is far quicker than a strided check of each column."""
+        if self.frame is not None or self.array.dtype != float:
+            return False
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(self.array.sum()))
+
     def features(
         self, names: Sequence[Name], categorical: Collection[Name], known: Collection[Name] | None
     ) -> Table:
         """These columns as floats. `known`, if given, limits a categorical one's indicators."""
         limits.check_columns(len(names), 0)
         table: Table = {}
+        is_clean = self._is_finite_array()
         for name in names:
             if name not in categorical:
-                table[name] = to_floats("feature", name, self.column(name))
+                column = self.column(name)
+                table[name] = column if is_clean else to_floats("feature", name, column)
                 continue
             rows_of: dict[Category | None, list[int]] = {}
             for row, value in enumerate(_to_list(self.column(name))):
@@ -175,6 +186,8 @@ def require_columns(parameter: str, names: Collection[Name], table: Table) -> No
 def stack(table: Mapping[Name, Array], names: Sequence[Name], rows: slice, absent: float) -> Array:
     """The rows × names matrix. A column that the table lacks holds `absent`."""
     matrix = np.empty((rows.stop - rows.start, len(names)))
-    for index, name in enumerate(names):
-        matrix[:, index] = table[name][rows] if name in table else when_absent(name, absent)
+    for block in threads.blocks(len(matrix), _STACKED_ROWS):
+        for index, name in enumerate(names):
+            values = table[name][rows][block] if name in table else when_absent(name, absent)
+            matrix[block, index] = values
     return matrix

@@ -1,5 +1,6 @@
 """Clocks, and holding every library to one thread."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,7 @@ def fastest(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 def predict_then_learn(model: Any, stream: Stream) -> tuple[float, list[Any]]:
     """CPU microseconds per row, and the predictions."""
     predictions = []
+    gc.collect()  # building the stream makes a full collection due, which would be timed
     start = time.process_time()
     for x, y in stream:
         predictions.append(model.predict_one(x))
