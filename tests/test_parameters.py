@@ -45,7 +45,9 @@ def test_a_mutated_number_is_a_float_too(reloaded):
     assert reloaded(model).forgetting_factor == model.forgetting_factor == 0.9
 
 
-@pytest.mark.parametrize("value", [Fraction(1, 10**400), Fraction(10**400), np.timedelta64(1)])
+@pytest.mark.parametrize(
+    "value", [Fraction(1, 10**400), Fraction(10**400), np.timedelta64(1, "ns")]
+)
 def test_a_number_is_judged_as_it_would_be_used(value):
     with pytest.raises(ValueError, match="forgetting_factor must be"):
         NGnetRegressor(forgetting_factor=value)
