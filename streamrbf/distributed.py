@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamrbf import frames
-from streamrbf.columns import Category, Columns, Name
-from streamrbf.frames import Table
+from streamrbf.columns import Columns, Layout, Name, feature_of
+from streamrbf.frames import Batch, Table
 from streamrbf.model import Model
 from streamrbf.numerics import threads
 from streamrbf.stream.dataset import Dataset, Rows, Summary
@@ -130,7 +130,8 @@ class _Survey(NamedTuple):
 
 def _read(model: Model, part: Any, targets: list[Name], number: int) -> _Partition:
     try:
-        x, y, weights, name = model._read_batch(part.drop(columns=targets), part[targets], None)
+        batch = Batch(part.drop(columns=targets))
+        x, y, weights, name = model._read_batch(batch, part[targets], None)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in partition {number}, {error}") from error
@@ -138,22 +139,16 @@ def _read(model: Model, part: Any, targets: list[Name], number: int) -> _Partiti
 
 
 def _survey(partition: _Partition) -> _Survey:
-    features, targets = (
-        [name for name, values in table.items() if not np.isnan(values).all()]
-        for table in (partition.features, partition.targets)
-    )
+    features = list(frames.first_rows(partition.features))
+    targets = list(frames.first_rows(partition.targets))
     return _Survey(features, targets, partition.n_rows, partition.target_name)
 
 
-def _plan_columns(
-    model: Model, order: list[Name], surveys: Sequence[_Survey]
-) -> tuple[Columns, Columns]:
+def _plan_columns(model: Model, order: list[Name], surveys: Sequence[_Survey]) -> Layout:
     """The columns that `fit` would find in all the partitions put together."""
     features = dict.fromkeys(name for survey in surveys for name in survey.features)
     targets = dict.fromkeys(name for survey in surveys for name in survey.targets)
-    in_order = sorted(
-        features, key=lambda name: order.index(name.feature if isinstance(name, Category) else name)
-    )
+    in_order = sorted(features, key=lambda name: order.index(feature_of(name)))
     return model._plan_columns(in_order, list(targets), afresh=True)
 
 

@@ -170,8 +170,8 @@ def check_length(argument: str, length: int, n_rows: int) -> None:
 
 def first_rows(table: Table, known: Collection[Name] = ()) -> dict[Name, int]:
     """For each unknown column that has a value, the first row that holds one."""
-    present = {name: ~np.isnan(table[name]) for name in table if name not in known}
-    return {name: int(rows.argmax()) for name, rows in present.items() if rows.any()}
+    present = ((name, ~np.isnan(table[name])) for name in table if name not in known)
+    return {name: int(rows.argmax()) for name, rows in present if rows.any()}
 
 
 def require_columns(parameter: str, names: Collection[Name], table: Table) -> None:

@@ -245,10 +245,9 @@ class Model(Configurable):
     # Batches.
 
     def _read_batch(
-        self, X: Any, y: Any, w: Any, is_first: bool = True
+        self, batch: Batch, y: Any, w: Any, is_first: bool = True
     ) -> tuple[Table, Table, Array, Name | None]:
         """The checked columns of the rows that have weight."""
-        batch = X if isinstance(X, Batch) else Batch(X)
         names = [name for name in batch.names if name not in (self.ignore or ())]
         features = batch.features(names, self.categorical or (), known=None)
         targets, target_name = self._read_targets(y, batch.n_rows)
