@@ -5,14 +5,16 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from streamrbf.persistence import moved as _moved
+
 if TYPE_CHECKING:
-    from streamrbf.kernel.regressors import KernelRegressor, MultiKernelRegressor
-    from streamrbf.merging import merge
-    from streamrbf.ngnet.regressors import MultiNGnetRegressor, NGnetRegressor
+    from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
+    from streamrbf.estimators.loading import load
+    from streamrbf.estimators.ngnet import MultiNGnetRegressor, NGnetRegressor
+    from streamrbf.estimators.rbf import MultiRBFRegressor, RBFRegressor
+    from streamrbf.estimators.widths import area_share_width, half_height_width
     from streamrbf.numerics.threads import get_threads, set_threads
-    from streamrbf.rbf.regressors import MultiRBFRegressor, RBFRegressor
-    from streamrbf.rbf.widths import area_share_width, half_height_width
-    from streamrbf.storage import load
+    from streamrbf.parallel.merging import merge
 
     __version__: str
 
@@ -33,22 +35,24 @@ __all__ = [
 
 # Names are imported on first use, so that `streamrbf --help` does not wait for Numba.
 _CLASSES = {
-    "NGnetRegressor": "ngnet.regressors",
-    "MultiNGnetRegressor": "ngnet.regressors",
-    "RBFRegressor": "rbf.regressors",
-    "MultiRBFRegressor": "rbf.regressors",
-    "KernelRegressor": "kernel.regressors",
-    "MultiKernelRegressor": "kernel.regressors",
+    "NGnetRegressor": "estimators.ngnet",
+    "MultiNGnetRegressor": "estimators.ngnet",
+    "RBFRegressor": "estimators.rbf",
+    "MultiRBFRegressor": "estimators.rbf",
+    "KernelRegressor": "estimators.kernel",
+    "MultiKernelRegressor": "estimators.kernel",
 }
 _HOMES = {
     **_CLASSES,
-    "load": "storage",
-    "merge": "merging",
-    "area_share_width": "rbf.widths",
-    "half_height_width": "rbf.widths",
+    "load": "estimators.loading",
+    "merge": "parallel.merging",
+    "area_share_width": "estimators.widths",
+    "half_height_width": "estimators.widths",
     "get_threads": "numerics.threads",
     "set_threads": "numerics.threads",
 }
+
+_moved.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import streamrbf
+from tests.fixtures.format_1.streams import answers
 
 FOLDER = Path(__file__).parent / "fixtures" / "format_1"
 EXPECTED = json.loads((FOLDER / "predictions.json").read_text("utf-8"))
+ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 ROW = {"a": 0.3, 7: -0.4, "colour": "red"}
 
 
@@ -25,6 +27,22 @@ def test_it_opens_predicts_and_goes_on_learning(name):
     for a in np.linspace(-1, 1, 50).tolist():
         model.learn_one(ROW | {"a": a}, prediction)
     assert np.isfinite(model.predict_interval_many(np.zeros((1, 8)))).all()
+
+
+@pytest.mark.parametrize("stored_as", ["file", "pickle", "pipeline"])
+@pytest.mark.parametrize("name", ANSWERS)
+def test_it_opens_whole_and_learns_on_as_well(name, stored_as):
+    alone, pipeline, table = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    opened = streamrbf.load(FOLDER / f"{name}.model")
+    model = {"file": opened, "pickle": alone, "pipeline": pipeline[-1]}[stored_as]
+    assert np.array_equal(table.centers, (model.units if "NGnet" in name else model.basis).centers)
+    expected = ANSWERS[name]
+    found = answers(model, name, expected["rows"])
+    for key in "rows", "features", "changes":
+        assert found[key] == expected[key]
+    assert found["function"] == pytest.approx(expected["function"], rel=1e-6)
+    assert found["width"] == pytest.approx(expected["width"], rel=0.1)
+    assert found["error"] <= 1.05 * expected["error"]
 
 
 def test_every_class_has_a_file():

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import NGnetRegressor, limits
+from streamrbf import NGnetRegressor
+from streamrbf.inputs import limits
 from tests.support import label, labels, learn, run_python, snapshot, trained
 
 

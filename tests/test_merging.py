@@ -202,7 +202,7 @@ def test_scales_pool_exactly(single_class):
     X["a"], X["flat"] = 1e12 + 1e6 * X.a, 0.1
     X.loc[3::7, "b"] = np.nan
     merged = merge(shards(small(single_class), X, y, np.digitize(X.index, [5, 100])))
-    scales = merged._engine.stream.features
+    scales = merged._learner.example.features
     for name, expected in {"count": X.count(), "mean": X.mean(), "low": X.min()}.items():
         np.testing.assert_allclose(getattr(scales, name), expected, rtol=1e-9)
     np.testing.assert_allclose(scales.variance, [*X.var(ddof=0)[:2], 0.0], rtol=1e-8)
@@ -217,7 +217,10 @@ def test_columns_may_have_joined_in_any_order(multi_class, n_rows):
     usual.learn_many(X[:n_rows], Y[:n_rows])
     reversed_.learn_one({"b": 0.0}, {"z": 10.0})
     reversed_.learn_many(X[n_rows:], Y[n_rows:])
-    assert reversed_._features.names == ("b", "a") and reversed_._targets.names == ("z", "y")
+    assert reversed_._encoder.features.names == ("b", "a") and reversed_._encoder.targets.names == (
+        "z",
+        "y",
+    )
     for parts in [usual, reversed_], [reversed_, usual]:
         errors = merge(parts).predict_many(X_TEST) - two_targets(X_TEST, Y_TEST)
         assert np.sqrt((errors**2).mean()).max() < 0.12

@@ -37,7 +37,7 @@ def test_river_reports_raw_memory_usage(single_class):
     model = trained(single_class)
     number, unit = model._memory_usage.split()
     size = float(number) * 1024 ** "BKM".index(unit[0])
-    assert size == pytest.approx(model._engine.nbytes, rel=0.01)
+    assert size == pytest.approx(model._pipeline.nbytes, rel=0.01)
     assert (preprocessing.StandardScaler() | model)._raw_memory_usage > 0
 
 
@@ -83,7 +83,7 @@ def test_numba_cache_keeps_a_file_for_each_signature_and_no_index(new_process, t
     assert (new_process()(1), new_process()(1.5)) == (2, 2.5)
     files = [path.name for path in tmp_path.rglob("*.nb?")]
     assert [name[-4:] for name in files] == [".nbc", ".nbc"]
-    assert all(jit._fingerprint() in name for name in files)
+    assert all(jit._fingerprint(__name__) in name for name in files)
     later = new_process()
     assert (later(1.5), later(1)) == (2.5, 2)
     assert (later.stats.cache_hits.total(), later.stats.cache_misses.total()) == (2, 0)

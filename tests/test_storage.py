@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamrbf
-from streamrbf import storage
+from streamrbf.persistence import storage
 from tests.support import (
     CLASSES,
     assert_same_learning,

@@ -9,10 +9,10 @@ import numba
 
 from benchmarks.workloads import points, surface
 from streamrbf import NGnetRegressor, RBFRegressor
-from streamrbf.basis import functions, rls
-from streamrbf.basis.state import Basis
-from streamrbf.ngnet import gates
-from streamrbf.ngnet.state import Units
+from streamrbf.learners.basis import functions, rls
+from streamrbf.learners.basis.state import Basis
+from streamrbf.learners.ngnet import gates
+from streamrbf.learners.ngnet.state import Units
 from streamrbf.numerics import vector
 from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array, State, array
@@ -77,9 +77,9 @@ def _exp(n: int, work: Workspace, size: int) -> None:
 def hot_loops() -> list[Loop]:
     d, n = N_FEATURES, N_WEIGHTS
     x, y = surface(20_000, d)
-    units = NGnetRegressor(N_UNITS).fit(x, y, max_iter=1, n_init=1)._engine.learner
+    units = NGnetRegressor(N_UNITS).fit(x, y, max_iter=1, n_init=1)._learner.state
     network = RBFRegressor(centers=points(n, d), width=1.0, ridge=1.0).fit(x[:500], y[:500])
-    basis, work = network._engine.learner.basis, (Workspace(weights=n), n)
+    basis, work = network._learner.state.basis, (Workspace(weights=n), n)
     per_unit = d + d * (d + 1) + 2 * d + 2 + 2 * d  # offset, whitening, distance, gate, local model
     per_center = 3 * d + 1 + EXP_OPERATIONS
     return [

@@ -48,7 +48,7 @@ class UnseenCategories:
     """Names, once for each column, a value that the model did not learn."""
 
     def __init__(self, model: Any, schema: Schema) -> None:
-        from streamrbf.columns import category_of  # `--help` needs no Numba.
+        from streamrbf.inputs.columns import category_of  # `--help` needs no Numba.
 
         self._category_of = category_of
         self._known = set(parts_of(model)[1].features)

@@ -14,7 +14,8 @@ from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_FOLDERS = ("numerics", "stream", "ngnet", "basis")
+# Besides its own folder, compiled code may use these alone.
+_SHARED_SOURCES = ("numerics/*.py", "learners/protocol.py")
 
 
 class _CacheFiles(IndexDataCacheFile):
@@ -38,12 +39,12 @@ class _CacheFiles(IndexDataCacheFile):
 
 
 @functools.cache
-def _fingerprint() -> str:
-    """Digest of every source file that compiled code could depend on."""
+def _fingerprint(module: str) -> str:
+    """Digest of every source file that this module's compiled code could depend on."""
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for folder in _COMPILED_FOLDERS:
-        for source in sorted((package / folder).glob("*.py")):
+    for pattern in *_SHARED_SOURCES, "/".join([*module.split(".")[1:-1], "*.py"]):
+        for source in sorted(package.glob(pattern)):
             digest.update(source.read_bytes())
     return digest.hexdigest()[:10]
 
@@ -57,7 +58,7 @@ def _compile(function: Any, cache: bool, **options: bool) -> Any:
     jitted.get_call_template = lambda args, kw: resolve(tuple(map(numba.types.unliteral, args)), kw)
     if cache:
         # Numba names a cache file after the function, and checks only that function's own file.
-        function.__qualname__ += f"_{_fingerprint()}"
+        function.__qualname__ += f"_{_fingerprint(function.__module__)}"
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
             jitted.enable_caching()
             jitted._cache._cache_file.__class__ = _CacheFiles
@@ -91,3 +92,10 @@ def prepare(function: Any, *examples: Any) -> Callable[..., Any]:
     a state's address, `int(state)`, in place of the state.
     """
     return function.compile(tuple(map(numba.typeof, examples)))
+
+
+def address_of(function: Any, *examples: Any) -> int:
+    """Compile an entry point that returns nothing, and find it for `lowering.call`."""
+    prepare(function, *examples)
+    result = function.overloads[tuple(map(numba.typeof, examples))]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, from_dtype, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
@@ -38,8 +38,8 @@ def number_type(example: float) -> Any:
     return types.float64 if isinstance(example, float) else types.int64
 
 
-def array_type(n_axes: int) -> Any:
-    return types.Array(types.float64, n_axes, "C")
+def array_type(dtype: np.dtype, n_axes: int) -> Any:
+    return types.Array(from_dtype(dtype), n_axes, "C")
 
 
 @extending.register_model(StateType)
@@ -61,11 +61,8 @@ class _Attributes(AttributeTemplate):
     key = StateType
 
     def generic_resolve(self, state_type: StateType, name: str) -> Any:
-        if layout := state_type.kind._layout(name):
-            return layout[1]
-        # A compiled function among the class's attributes: the state's type picks the callee.
-        function = getattr(state_type.kind, name, None)
-        return types.Dispatcher(function) if extending.is_jitted(function) else None
+        layout = state_type.kind._layout(name)
+        return layout and layout[1]
 
 
 def _pointer(builder: Any, table: Any, slot: int, to: Any) -> Any:
@@ -81,19 +78,19 @@ def _load_constant(builder: Any, pointer: Any) -> Any:
 
 @extending.lower_getattr_generic(StateType)
 def _get(context: Any, builder: Any, state_type: StateType, table: Any, name: str) -> Any:
-    if not (layout := state_type.kind._layout(name)):
-        return context.get_dummy_value()
-    slot, field_type = layout
+    slot, field_type = state_type.kind._layout(name)
     if isinstance(field_type, StateType):
         return _load_constant(builder, _pointer(builder, table, slot, _SLOT.as_pointer()))
     if not isinstance(field_type, types.Array):
         return builder.load(_pointer(builder, table, slot, context.get_value_type(field_type)))
-    data = _load_constant(builder, _pointer(builder, table, slot, ir.DoubleType().as_pointer()))
+    item = context.get_data_type(field_type.dtype)
+    itemsize = _SLOT(context.get_abi_sizeof(item))
+    data = _load_constant(builder, _pointer(builder, table, slot, item.as_pointer()))
     shape = [
         _load_constant(builder, _pointer(builder, table, slot + 1 + axis, _SLOT))
         for axis in range(field_type.ndim)
     ]
-    strides = [_SLOT(8)]
+    strides = [itemsize]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
     view = context.make_array(field_type)(context, builder)
@@ -102,7 +99,7 @@ def _get(context: Any, builder: Any, state_type: StateType, table: Any, name: st
         data=data,
         shape=cgutils.pack_array(builder, shape),
         strides=cgutils.pack_array(builder, strides),
-        itemsize=_SLOT(8),
+        itemsize=itemsize,
         meminfo=None,
     )
     return view._getvalue()
@@ -116,3 +113,28 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
         raise TypeError(f"compiled code may assign numbers only, and {name} is none")
     value = context.cast(builder, value, value_type, field_type)
     builder.store(value, _pointer(builder, table, slot, value.type))
+
+
+def state_reader(kind: Any) -> Any:
+    """A function for compiled code that turns an address into the state of this kind there."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], _SLOT.as_pointer())
+
+    return extending.intrinsic(lambda _, address: (kind._numba_type_(types.int64), generate))
+
+
+@extending.intrinsic
+def call(_: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call the machine code at `address`, from `jit.address_of`, with two states."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, states = context.call_conv, signature.args[1:]
+        shape = convention.get_function_type(types.none, states)
+        function = builder.inttoptr(values[0], shape.as_pointer())
+        status, _ = convention.call_function(builder, function, types.none, states, values[1:])
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, first, second), generate

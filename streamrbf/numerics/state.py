@@ -19,12 +19,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamrbf.numerics import lowering
 from streamrbf.numerics.lowering import WIDTH
 
 Array = NDArray[np.float64]
+
+_LINE = 8 * WIDTH  # bytes
 
 
 class _Field:
@@ -52,8 +54,10 @@ class _Number(_Field):
 
 
 class _Array(_Field):
-    def __init__(self, axes: tuple[str | int, ...], fill: float, role: str, padded: bool) -> None:
-        self.axes, self.fill, self.padded = axes, fill, padded
+    def __init__(
+        self, axes: tuple[str | int, ...], fill: float, role: str, padded: bool, dtype: DTypeLike
+    ) -> None:
+        self.axes, self.fill, self.padded, self.dtype = axes, fill, padded, np.dtype(dtype)
         self.kept, self.is_scratch = role == "kept", role == "scratch"
         self.n_slots = 1 + len(axes)
 
@@ -69,31 +73,31 @@ def _allocate_arrays(state: State, fields: Iterable[_Array]) -> None:
         shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
         length = shape[-1]
         if field.padded:
-            shape[-1] += -length % WIDTH
-        size = math.prod(shape)
-        plans.append((field, shape, length, end, size))
-        end += size + -size % WIDTH
-    memory = np.zeros(end + WIDTH)
+            shape[-1] += -length % (_LINE // field.dtype.itemsize)
+        size = math.prod(shape) * field.dtype.itemsize
+        plans.append((field, shape, length, end))
+        end += size + -size % _LINE
+    memory = np.zeros(end + _LINE, np.uint8)
     address = lowering.address_of(memory)
-    first = -(address // 8) % WIDTH
-    for field, shape, length, start, size in plans:
-        values = memory[first + start : first + start + size].reshape(shape)[..., :length]
+    first = -address % _LINE
+    for field, shape, length, start in plans:
+        values = np.ndarray(shape, field.dtype, memory, first + start)[..., :length]
         if field.fill:
             values[...] = field.fill
         state.__dict__[field.name] = values
-        slots = address + 8 * (first + start), *shape
+        slots = address + first + start, *shape
         state._table[field.slot : field.slot + field.n_slots] = slots
 
 
 class _Part(_Field):
-    def __init__(self, kind: type[State], axes: dict[str, str]) -> None:
-        self.kind, self.axes = kind, axes
+    def __init__(self, kind: type[State], axes: dict[str, str], kept: bool) -> None:
+        self.kind, self.axes, self.kept = kind, axes, kept
 
     def __set__(self, state: State, value: State) -> None:
         state.__dict__[self.name] = value
         state._table[self.slot] = value._address
 
-    def translate(self, sizes: Mapping[str, int]) -> dict[str, int]:
+    def translate(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
         return {**sizes, **{own: sizes[to] for own, to in self.axes.items() if to in sizes}}
 
 
@@ -107,27 +111,30 @@ def whole(initial: int = 0, *, at_most: str | int | None = None, kept: bool = Tr
     return _Number(int(initial), kept, at_most)
 
 
-def array(*axes: str | int, fill: float = 0.0, padded: bool = False) -> Any:
-    """Declare an array of floats; new entries hold `fill`.
+def array(
+    *axes: str | int, fill: float = 0.0, padded: bool = False, dtype: DTypeLike = float
+) -> Any:
+    """Declare an array; new entries hold `fill`.
 
-    Compiled code sees the last axis of a `padded` array extended with zeros to whole `Lanes`.
+    Compiled code sees the last axis of a `padded` array extended with zeros to whole cache lines,
+    which for floats are whole `Lanes`. Stored integers are checked by `State.check` alone.
     """
-    return _Array(axes, fill, "kept", padded)
+    return _Array(axes, fill, "kept", padded, dtype)
 
 
-def scratch(*axes: str | int, padded: bool = False) -> Any:
+def scratch(*axes: str | int, padded: bool = False, dtype: DTypeLike = float) -> Any:
     """Declare an array of working space."""
-    return _Array(axes, 0.0, "scratch", padded)
+    return _Array(axes, 0.0, "scratch", padded, dtype)
 
 
-def derived(*axes: str | int, padded: bool = False) -> Any:
+def derived(*axes: str | int, padded: bool = False, dtype: DTypeLike = float) -> Any:
     """Declare an array that is never stored, because `State.restore` works it out again."""
-    return _Array(axes, 0.0, "derived", padded)
+    return _Array(axes, 0.0, "derived", padded, dtype)
 
 
-def part(kind: type[State], **axes: str) -> Any:
+def part(kind: type[State], *, kept: bool = True, **axes: str) -> Any:
     """Declare a nested state. `axes` gives the owner's name for axes that the part names anew."""
-    return _Part(kind, axes)
+    return _Part(kind, axes, kept)
 
 
 class State:
@@ -150,7 +157,7 @@ class State:
     def __init__(self, **sizes: int) -> None:
         self._allocate(sizes)
         for name, field in self._fields.items():
-            if isinstance(field, _Part):
+            if isinstance(field, _Part) and field.kept:
                 setattr(self, name, field.kind(**field.translate(sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
@@ -160,6 +167,8 @@ class State:
         for field in self._fields.values():
             if isinstance(field, _Number) and field.initial:
                 field.__set__(self, field.initial)
+            elif isinstance(field, _Part) and not field.kept:
+                field.__set__(self, field.kind(**field.translate(self._sizes)))
 
     def _adopt_table(self, table: NDArray[np.int64]) -> None:
         self._table, self._reals = table, table.view(np.float64)
@@ -172,7 +181,7 @@ class State:
         if isinstance(field, _Number):
             return field.slot, lowering.number_type(field.initial)
         if isinstance(field, _Array):
-            return field.slot, lowering.array_type(len(field.axes))
+            return field.slot, lowering.array_type(field.dtype, len(field.axes))
         return None if field is None else (field.slot, field.kind._numba_type_)
 
     @staticmethod
@@ -192,7 +201,7 @@ class State:
         copy._allocate({**self._sizes, **sizes})
         for name, field in self._fields.items():
             value = getattr(self, name)
-            if isinstance(field, _Part):
+            if isinstance(field, _Part) and field.kept:
                 setattr(copy, name, value.resized(**field.translate(sizes)))
             elif field.kept and isinstance(field, _Array):
                 target, shared = getattr(copy, name), ()
@@ -212,6 +221,17 @@ class State:
         for name, field in self._fields.items():
             if isinstance(field, _Array) and field.axes[0] == axis:
                 getattr(self, name)[index] = field.fill
+
+    def reorder(self, orders: Mapping[str, Any]) -> None:
+        """Put the entries along the named axes of every stored array in these orders."""
+        for name, field in self._fields.items():
+            value = getattr(self, name)
+            if isinstance(field, _Part) and field.kept:
+                value.reorder(field.translate(orders))
+            elif field.kept and isinstance(field, _Array):
+                for position, axis in enumerate(field.axes):
+                    if isinstance(axis, str) and axis in orders:
+                        value[...] = value.take(orders[axis], position)
 
     def borrow(self) -> Self:
         """A twin for another thread to read: it shares every array but the working space."""
@@ -242,7 +262,7 @@ class State:
         """Every kept field under its dotted name, without padding."""
         arrays = {}
         for name, field in self._fields.items():
-            if isinstance(field, _Part):
+            if isinstance(field, _Part) and field.kept:
                 arrays.update(getattr(self, name).to_arrays(f"{prefix}{name}."))
             elif field.kept:
                 arrays[prefix + name] = np.array(getattr(self, name), order="C")
@@ -264,7 +284,7 @@ class State:
         state = object.__new__(cls)
         state._allocate(sizes)
         for name, field in cls._fields.items():
-            if isinstance(field, _Part):
+            if isinstance(field, _Part) and field.kept:
                 nested = field.kind.from_arrays(arrays, field.translate(sizes), f"{prefix}{name}.")
                 setattr(state, name, nested)
             elif field.kept:
@@ -284,7 +304,7 @@ class State:
     ) -> None:
         """Read the length of each axis into `sizes`; all arrays that share an axis must agree."""
         for name, field in cls._fields.items():
-            if isinstance(field, _Part):
+            if isinstance(field, _Part) and field.kept:
                 field.kind._measure(arrays, f"{prefix}{name}.", sizes, field.axes)
             elif field.kept:
                 if prefix + name not in arrays:
@@ -302,7 +322,7 @@ class State:
 
 def _check_values(name: str, field: Any, values: NDArray[Any], sizes: Mapping[str, int]) -> None:
     is_whole = isinstance(field, _Number) and isinstance(field.initial, int)
-    if values.dtype != (np.int64 if is_whole else np.float64):
+    if values.dtype != getattr(field, "dtype", np.int64 if is_whole else np.float64):
         raise ValueError(f"{name} has the wrong type, {values.dtype}")
     if is_whole:
         highest = sizes[field.at_most] if isinstance(field.at_most, str) else field.at_most

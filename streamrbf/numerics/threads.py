@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import numbers
 import operator
 import os
 import threading
@@ -16,8 +17,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
-
-from streamrbf import parameters
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -29,7 +28,9 @@ _this_thread = threading.local()
 def set_threads(count: int | None) -> None:
     """Set the number of threads that batch methods use; `None` means one for each usable core."""
     global _chosen_count
-    parameters.check("count", count, (None, parameters.integer(1)))
+    is_whole = isinstance(count, numbers.Integral) and not isinstance(count, bool)
+    if count is not None and not (is_whole and count >= 1):
+        raise ValueError(f"count must be None or an integer ≥ 1, not {count!r:.80}")
     _chosen_count = None if count is None else int(count)
 
 

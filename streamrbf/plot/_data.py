@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
-from streamrbf.frames import to_floats
+from streamrbf.inputs.frames import to_floats
 
 Floats = NDArray[np.float64]
 Point = dict[Hashable, Any]

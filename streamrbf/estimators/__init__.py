@@ -1,0 +1,1 @@
+"""The public classes: parameters and River's protocols, and nothing numerical."""

@@ -1,0 +1,22 @@
+"""`load`: a model from its file."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import streamrbf
+from streamrbf.persistence import storage
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a file that `save` wrote. A damaged, foreign or newer file raises `ValueError`."""
+    return storage.read(path, _build)
+
+
+def _build(state: dict[str, Any]) -> Any:
+    if state["class"] not in streamrbf._CLASSES:
+        raise ValueError(f"it holds an unknown class, {state['class']!r}")
+    model = object.__new__(getattr(streamrbf, state["class"]))
+    model.__setstate__({**state, "attributes": {}})  # only a pickle may set any
+    return model

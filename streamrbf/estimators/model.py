@@ -1,0 +1,403 @@
+"""`Model`: what all six classes share, written once over a `Pipeline`."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import functools
+import itertools
+import math
+import os
+import secrets
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamrbf.estimators import explain
+from streamrbf.estimators.configurable import Configurable, public_class
+from streamrbf.estimators.river_private import gaussian
+from streamrbf.inputs import columns, frames, limits, parameters
+from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Record
+from streamrbf.inputs.encoder import Encoder
+from streamrbf.inputs.frames import Batch, Table
+from streamrbf.learners.dataset import Dataset
+from streamrbf.numerics.state import Array
+from streamrbf.online.calibration import gaussian_quantile
+from streamrbf.online.parts import HEAVIEST
+from streamrbf.online.pipeline import Pipeline, Recipe
+from streamrbf.persistence import migration, storage
+
+_COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+_OWN_ATTRIBUTES = (
+    "_encoder",
+    "_lock",
+    "_parameter_names",
+    "_pipeline",
+    "_target_name",
+    "_target_name_was_set",
+)
+
+
+class Model(Configurable):
+    """Hands the encoder's checked rows to the pipeline, and names its answers."""
+
+    forgetting_factor: float | str
+    track_level: bool
+    absent: str
+    categorical: Sequence[Name] | None
+    ignore: Sequence[Name] | None
+    seed: int | None
+
+    # What a subclass provides.
+
+    @abc.abstractmethod
+    def _recipe(self) -> Recipe: ...
+
+    @abc.abstractmethod
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        """A batch's checked targets, and the name that a single target came with."""
+
+    @abc.abstractmethod
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        """One value for each of the pipeline's targets, shaped like a prediction."""
+
+    @abc.abstractmethod
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        """A rows × targets matrix, shaped like a batch of predictions."""
+
+    def _check_first_batch(self, features: Table, targets: Table) -> None:
+        """Raise `ValueError` if a parameter names a column that the batch lacks."""
+
+    def _first_order(self, features: list[Name], targets: list[Name]) -> tuple[list[Name], ...]:
+        """The order of the first columns. Sorting makes the order of keys irrelevant."""
+        return columns.in_sorted_order(features), columns.in_sorted_order(targets)
+
+    # Parameters.
+
+    def _configure(self, **given: Any) -> None:
+        super()._configure(**given)
+        self._target_name: Name | None = None
+        self._target_name_was_set = False
+        self._encoder = Encoder(self._parameters)
+        self._pipeline = self._new_pipeline()
+
+    def _new_pipeline(self) -> Pipeline:
+        seed = secrets.randbits(62) if self.seed is None else self.seed
+        return Pipeline(self._recipe(), {**copy.deepcopy(self._parameters), "seed": seed})
+
+    def _obey(self, name: str, value: Any) -> None:
+        self._pipeline.reconfigure(name, value)
+
+    # What was learned.
+
+    @property
+    def features(self) -> tuple[Name, ...]:
+        """The names of the features learned so far, in the order in which they were given."""
+        return self._encoder.names
+
+    @property
+    def targets(self) -> tuple[Name, ...]:
+        """The names of the targets."""
+        return self._encoder.targets.as_given
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows learned."""
+        return self._pipeline.parts.rows
+
+    @property
+    def changes(self) -> list[int]:
+        """The values of `n_rows` at which change was detected; the last 1,000 are kept."""
+        return list(self._pipeline.changes)
+
+    @property
+    def _input_names(self) -> tuple[Name, ...]:
+        """As `features`, with an entry `"colour=red"` for each value of a categorical one."""
+        return tuple(
+            str(n) if isinstance(n, Category) else n for n in self._encoder.features.as_given
+        )
+
+    @property
+    def _nbytes(self) -> int:
+        return self._pipeline.nbytes
+
+    # One row.
+
+    def _learn_checked(self, x: Record, y: Record, w: float) -> None:
+        """Learn a row of any shape. `learn_one` comes here when its fast path does not apply."""
+        new_features: dict[Name, float] = {}
+        new_targets: dict[Name, float] = {}
+        row = self._encoder.row(x, new_features)
+        targets = self._encoder.targets.read("target", y, math.nan, new_targets)
+        weight = columns.to_weight(w)
+        if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
+            return
+        if new_features or new_targets:
+            planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
+            self._pipeline.check_room(len(planned[0]), len(planned[1]), 1)
+            self._take_columns(planned, new_features)
+            row = self._encoder.row(x)
+            targets = self._encoder.targets.read("target", y, math.nan)
+        pipeline = self._pipeline
+        pipeline.make_ready(n_new_rows=1)
+        pipeline.write(pipeline.row, 0, *row, *targets, weight)
+        pipeline.attend(pipeline.learn_row())
+
+    def _plan_columns(
+        self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
+    ) -> Layout:
+        """The columns once these names have joined."""
+        known = NO_COLUMNS if afresh else self._encoder.layout
+        return self._extend(known, features, targets)
+
+    def _extend(self, known: Layout, features: Sequence[Name], targets: Sequence[Name]) -> Layout:
+        # Names that a parameter lists join with the first row, so their first value adds none.
+        features = [name for name in features if name not in known[0].position]
+        targets = [name for name in targets if name not in known[1].position]
+        if known[1]:
+            ordered = [columns.in_sorted_order(features), columns.in_sorted_order(targets)]
+        else:
+            ordered = list(self._first_order(features, targets))
+        limits.check_columns(len(known[0]) + len(ordered[0]), len(known[1]) + len(ordered[1]))
+        return known[0].extended(ordered[0], features), known[1].extended(ordered[1], targets)
+
+    def _take_columns(self, planned: Layout, first_values: Mapping[Name, float]) -> None:
+        features, targets = planned
+        added, n_targets = (
+            features.names[len(self._encoder.features) :],
+            len(targets) - len(self._encoder.targets),
+        )
+        if added or n_targets:
+            indicators = [
+                self._encoder.is_indicator(name, first_values.get(name) == 1) for name in added
+            ]
+            self._pipeline.widen(indicators, n_targets)
+        self._encoder = self._encoder.over(planned)
+
+    def _predict(self, x: Record, level: bool, with_deviation: bool) -> float:
+        """Leave the prediction in the pipeline's stream, and return that of the first target."""
+        pipeline, features = self._pipeline, self._encoder.features
+        # Other mappings may invent a value for an absent key.
+        if type(x) is dict and self._encoder.is_plain:
+            try:
+                features.write(pipeline.row, 0, *features.values_of(x))
+            except (KeyError, struct.error):
+                pass
+            else:
+                value = pipeline.predict_row(level, with_deviation)
+                if value == value:
+                    return value
+        features.write(pipeline.row, 0, *self._encoder.row(x))
+        return pipeline.predict_row(level, with_deviation)
+
+    def _predict_with_deviation(self, x: Record, level: bool) -> tuple[Array, Array]:
+        self._pipeline.make_ready(n_new_rows=0)
+        self._predict(x, level, True)
+        return self._pipeline.parts.prediction.copy(), self._pipeline.parts.deviation.copy()
+
+    def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
+        """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
+
+        Its variance is the model's own, times a factor calibrated so that the central 90%
+        interval covers 90% of targets.
+        """
+        with self._lock:
+            gaussians = list(map(gaussian, *self._predict_with_deviation(x, level)))
+            return self._per_target(gaussians or [gaussian(0.0, 1.0)])
+
+    def predict_interval_one(
+        self, x: Record, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)`, which should hold the target with probability `coverage`."""
+        coverage = parameters.check("coverage", coverage, _COVERAGE)
+        with self._lock:
+            means, deviations = self._predict_with_deviation(x, level)
+            lower, upper = self._interval(means[None], deviations[None], coverage, level)
+            return self._per_target(lower[0].tolist()), self._per_target(upper[0].tolist())
+
+    def _interval(
+        self, means: Array, deviations: Array, coverage: float, level: bool
+    ) -> tuple[Array, Array]:
+        if not self._encoder.targets:
+            reach = np.full((len(means), 1), gaussian_quantile(coverage))
+            return -reach, reach
+        reach = deviations * self._pipeline.quantiles(coverage, level)
+        return means - reach, means + reach
+
+    def gradient_one(self, x: Record) -> Any:
+        """`{feature: ∂y/∂feature}` of the learned function, without the level, in the data's units.
+
+        For several targets, one such dict for each.
+        """
+        with self._lock:
+            self._predict(x, False, False)
+            slopes = self._pipeline.gradient()[:, self._encoder.features.shown].tolist()
+            gradients = [dict(zip(self._input_names, row, strict=True)) for row in slopes]
+            return self._per_target(gradients or [{}])
+
+    def debug_one(self, x: Record) -> str:
+        """A table of what makes up the prediction for `x`."""
+        with self._lock:
+            self._predict(x, True, False)
+            return explain.describe(self._pipeline, self.targets, self._encoder.targets.shown)
+
+    # Batches.
+
+    def _read_batch(
+        self, batch: Batch, y: Any, w: Any, is_first: bool = True
+    ) -> tuple[Table, Table, Array, Name | None]:
+        """The checked columns of the rows that have weight."""
+        features = self._encoder.table(batch)
+        targets, target_name = self._read_targets(y, batch.n_rows)
+        weights = frames.weights(w, batch.n_rows)
+        if not (useful := weights >= 1 / HEAVIEST).all():
+            features, targets = ({n: c[useful] for n, c in t.items()} for t in (features, targets))
+        if is_first and useful.any():
+            self._check_first_batch(features, targets)
+        return features, targets, weights[useful], target_name
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        batch = Batch(X)
+        features, targets, weights, target_name = self._read_batch(
+            batch, y, w, not self._encoder.targets
+        )
+        if not len(weights):
+            return
+        with self._lock:
+            known = self._encoder.layout
+            # Planned in full, so that a late column is refused before any row is learned.
+            for rows, planned in list(self._plan_stages(features, targets, len(weights))):
+                first_values = {name: values[rows.start] for name, values in features.items()}
+                self._take_columns(batch.arrange(planned, known, features, targets), first_values)
+                self._pipeline.learn_rows(self._encoder.rows(features, targets, weights, rows))
+            if self._target_name is None:
+                self._target_name = target_name
+
+    def _plan_stages(
+        self, features: Table, targets: Table, n_rows: int
+    ) -> Iterator[tuple[slice, Layout]]:
+        """Runs of rows, and the columns of each. One joins at its first value, as in the loop."""
+        planned = self._encoder.layout
+        new_features = frames.first_rows(features, self._encoder.features.position)
+        new_targets = frames.first_rows(targets, self._encoder.targets.position)
+        whole = self._extend(planned, list(new_features), list(new_targets))
+        self._pipeline.check_room(len(whole[0]), len(whole[1]), n_rows)
+        starts = sorted({0, *new_features.values(), *new_targets.values(), n_rows})
+        for start, stop in itertools.pairwise(starts):
+            joining = [name for name, row in new_features.items() if row == start]
+            joining_targets = [name for name, row in new_targets.items() if row == start]
+            if joining or joining_targets:
+                planned = self._extend(planned, joining, joining_targets)
+                self._pipeline.check_room(len(planned[0]), len(planned[1]), stop)
+            yield slice(start, stop), planned
+
+    def fit(self, X: Any, y: Any, w: Any = None) -> Self:
+        """Forget everything and run the batch algorithm. `learn_one` carries on from the result."""
+        return self._fit_batch(X, y, w)
+
+    def _fit_batch(self, X: Any, y: Any, w: Any, **options: Any) -> Self:
+        batch = Batch(X)
+        features, targets, weights, target_name = self._read_batch(batch, y, w)
+        if not len(weights):
+            raise ValueError("fit needs at least one row with a positive weight, and has none")
+        present = [list(frames.first_rows(table)) for table in (features, targets)]
+        planned = self._plan_columns(present[0], present[1], afresh=True)
+        encoder = self._encoder.over(batch.arrange(planned, NO_COLUMNS, features, targets))
+        data = Dataset(encoder.rows(features, targets, weights, slice(0, len(weights))))
+        return self._fit_dataset(data, encoder, target_name, **options)
+
+    def _fit_dataset(
+        self, data: Dataset, encoder: Encoder, target_name: Name | None, **options: Any
+    ) -> Self:
+        features, targets = encoder.layout
+        pipeline = self._new_pipeline()
+        pipeline.check_room(len(features), len(targets), data.n_rows)
+        only_ones = np.all((data.at_hand.x == 1) | np.isnan(data.at_hand.x), axis=0)
+        indicators = [
+            self._encoder.is_indicator(name, is_only_one)
+            for name, is_only_one in zip(features.names, only_ones.tolist(), strict=True)
+        ]
+        pipeline.fit(data, indicators, **options)
+        with self._lock:
+            self._pipeline, self._encoder = pipeline, encoder
+            if target_name is not None or not self._target_name_was_set:
+                self._target_name, self._target_name_was_set = target_name, False
+        return self
+
+    def _predict_batch(self, batch: Batch, level: bool, spread: bool) -> tuple[Array, Array]:
+        table = self._encoder.known_table(batch)
+        if spread:
+            self._pipeline.make_ready(n_new_rows=0)
+        return self._pipeline.predict_rows(
+            functools.partial(self._encoder.matrix, table),
+            batch.n_rows,
+            bool(level),
+            spread,
+        )
+
+    def predict_many(self, X: Any, *, level: bool = True) -> Any:
+        """What `predict_one` gives for each row, in the same kind of container as `X`."""
+        batch = Batch(X)
+        with self._lock:
+            return self._per_row(self._predict_batch(batch, level, spread=False)[0], batch)
+
+    def predict_interval_many(
+        self, X: Any, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
+        coverage = parameters.check("coverage", coverage, _COVERAGE)
+        batch = Batch(X)
+        with self._lock:
+            means, deviations = self._predict_batch(batch, level, spread=True)
+            lower, upper = self._interval(means, deviations, coverage, level)
+            reach = gaussian_quantile(coverage)
+            return self._per_row(lower, batch, -reach), self._per_row(upper, batch, reach)
+
+    # Storing.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `streamrbf.load` opens. The write is atomic."""
+        storage.write(path, self._state())
+
+    def _state(self) -> dict[str, Any]:
+        with self._lock:
+            return {
+                "format": storage.FORMAT,
+                "class": public_class(type(self)).__name__,
+                "parameters": self._parameters,
+                "seed": self._pipeline.parameters["seed"],
+                "features": self._encoder.features.state,
+                "targets": self._encoder.targets.state,
+                "target_name": self._target_name,
+                "target_name_was_set": self._target_name_was_set,
+                "arrays": self._pipeline.to_arrays(),
+            }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a file holds, and the attributes that a user or a subclass has added."""
+        own = {*_OWN_ATTRIBUTES, *self._parameter_names}
+        added = {name: value for name, value in vars(self).items() if name not in own}
+        return {**self._state(), "attributes": added}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        storage.check_format(state["format"])
+        vars(self).update(state["attributes"])
+        self._configure(**state["parameters"])
+        parameters.check("seed", state["seed"], self._rules["seed"][1:])
+        self._pipeline.parameters["seed"] = state["seed"]
+        layout = Columns(*state["features"]), Columns(*state["targets"])
+        self._encoder = self._encoder.over(layout)
+        self._target_name = state["target_name"]
+        self._target_name_was_set = bool(state["target_name_was_set"])
+        if not isinstance(self._target_name, Name):
+            raise ValueError(f"{self._target_name!r} cannot be the name of a target")
+        sizes = {"features": len(self._encoder.features), "targets": len(self._encoder.targets)}
+        limits.check_columns(*sizes.values())
+        limits.check_columns(0, self._encoder.targets.array_width)
+        arrays = state["arrays"]
+        if state["format"] == 1:
+            arrays = migration.from_format_1(arrays)
+        self._pipeline.load_arrays(arrays, sizes)

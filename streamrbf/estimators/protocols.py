@@ -1,0 +1,144 @@
+"""River's two protocols, for one target and for several. `learn_one` is the hot path."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrbf.estimators.model import Model
+from streamrbf.inputs import columns, frames, limits
+from streamrbf.inputs.columns import Name, Record
+from streamrbf.inputs.frames import Batch, Table
+from streamrbf.numerics.state import Array
+from streamrbf.online.parts import REFUSED
+
+_ONLY_TARGET = "y"
+
+
+class SingleTarget(Model, base.MiniBatchRegressor):
+    def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
+        """Learn one row with weight `w`. A call that raises changes nothing."""
+        with self._lock:
+            pipeline, features = self._pipeline, self._encoder.features
+            if pipeline.is_ready and type(x) is dict and len(x) == len(features.names):
+                try:
+                    pipeline.write(pipeline.row, 0, *features.values_of(x), y, w)
+                except (KeyError, struct.error):
+                    pass
+                else:
+                    if y == y and (events := pipeline.learn_row()) != REFUSED:
+                        if events:
+                            pipeline.attend(events)
+                        return
+            self._learn_checked(x, {_ONLY_TARGET: columns.to_target(self.targets[0], y)}, w)
+
+    def predict_one(self, x: Record, *, level: bool = True) -> float:
+        """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
+        with self._lock:
+            return self._predict(x, level, False)
+
+    @property
+    def target_name(self) -> Name | None:
+        """What to call the target in output. `fit` and `learn_many` take it from a named series.
+
+        `fit` forgets a name that came that way. It keeps one that was set, unless `y` has its own.
+        """
+        return self._target_name
+
+    @target_name.setter
+    def target_name(self, name: Name | None) -> None:
+        if not isinstance(name, Name):
+            raise TypeError(f"target_name must be one name, such as a string, not {name!r}")
+        self._target_name, self._target_name_was_set = name, name is not None
+
+    @property
+    def targets(self) -> tuple[Name, ...]:
+        """The name of the one target: `target_name`, or else "y"."""
+        return (_ONLY_TARGET if self._target_name is None else self._target_name,)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._encoder.targets.names not in ((), (_ONLY_TARGET,)):
+            raise ValueError(f"a model of one target cannot hold {self._encoder.targets.names}")
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        name, values = frames.vector("target", "y", y, n_rows)
+        _require_a_target(np.isnan(values), [_ONLY_TARGET if name is None else name])
+        return {_ONLY_TARGET: values}, name
+
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        return values[0]
+
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        column = values[:, 0] if values.shape[1] else np.full(len(values), unlearned)
+        return batch.series_like(column, self.targets[0])
+
+
+class MultiTarget(Model, base.MultiTargetRegressor):
+    def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
+        """Learn one row with weight `w`. A target that is absent or `None` is missing."""
+        with self._lock:
+            pipeline, features, targets = (
+                self._pipeline,
+                self._encoder.features,
+                self._encoder.targets,
+            )
+            usual = type(x) is type(y) is dict and (len(x), len(y)) == (len(features), len(targets))
+            if pipeline.is_ready and usual:
+                try:
+                    values = targets.values_of(y)
+                    pipeline.write(pipeline.row, 0, *features.values_of(x), *values, w)
+                except (KeyError, struct.error):
+                    pass
+                else:
+                    is_whole = all([v == v for v in values])  # noqa: C419
+                    if is_whole and (events := pipeline.learn_row()) != REFUSED:
+                        if events:
+                            pipeline.attend(events)
+                        return
+            if not hasattr(y, "items"):
+                raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
+            present = {n: columns.to_target(n, v) for n, v in y.items() if not columns.is_null(v)}
+            self._learn_checked(x, present, w)
+
+    def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
+        """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
+        with self._lock:
+            self._predict(x, level, False)
+            return self._encoder.targets.label(self._pipeline.parts.prediction.tolist())
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        batch = Batch(y, "y")
+        frames.check_length("y", batch.n_rows, n_rows)
+        limits.check_columns(0, len(batch.names))
+        table = {name: frames.to_floats("target", name, batch.column(name)) for name in batch.names}
+        empty = np.ones(n_rows, bool)
+        for values in table.values():
+            empty &= np.isnan(values)
+        _require_a_target(empty, batch.names)
+        return table, None
+
+    def _per_target(self, values: Sequence[Any]) -> Any:
+        return self._encoder.targets.label(values)
+
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        targets = self._encoder.targets
+        if batch.frame is not None:
+            return batch.table_like(values[:, targets.shown], self.targets)
+        # An array has no names, so a column that has had no value yet must hold its place.
+        places = list(dict.fromkeys([*range(targets.array_width), *self.targets]))
+        array = np.full((len(values), len(places)), unlearned)
+        array[:, [places.index(name) for name in targets.names]] = values
+        return array
+
+
+def _require_a_target(is_empty: np.ndarray, names: Sequence[Name]) -> None:
+    if is_empty.any():
+        raise ValueError(
+            f"target {', '.join(map(repr, names))} is NaN or missing in row {is_empty.argmax()} "
+            "of the batch: drop the rows that have no target"
+        )

@@ -1,0 +1,190 @@
+"""Batches in and out: pandas, polars, Arrow or NumPy to checked columns of floats, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from streamrbf.inputs.columns import (
+    Layout,
+    Name,
+    array_width,
+    not_numeric,
+    to_float,
+    to_weight,
+    when_absent,
+)
+from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
+
+Table = dict[Name, Array]
+_STACKED_ROWS = 16_384  # few enough to stay in the cache while their columns are written
+
+
+class Points:
+    """Points whose columns have names: what a frame given as a parameter is loaded as."""
+
+    def __init__(self, columns: list[Any], values: Any) -> None:
+        self.columns, self._values = list(columns), np.array(values, float)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values, dtype)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} points over {self.columns}>"
+
+
+def column_names(points: Any) -> list[Any] | None:
+    """The names of a frame's columns; `None` for an array."""
+    frame = nw.from_native(points, eager_only=True, pass_through=True)
+    return list(frame.columns) if isinstance(frame, nw.DataFrame | Points) else None
+
+
+class Batch:
+    """A table as the user gave it. Array columns are named 0, 1, …"""
+
+    def __init__(self, data: Any, argument: str = "X") -> None:
+        if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
+            data = arrow.table(data)  # as an array, it would lose its names
+        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        self.frame = frame if isinstance(frame, nw.DataFrame) else None
+        if self.frame is not None:
+            self.n_rows, self.names = len(self.frame), list[Name](self.frame.columns)
+            return
+        self.array = _to_array(data)
+        if self.array.ndim != 2:
+            raise ValueError(
+                f"{argument} must be a data frame or a 2-D array, not {type(data).__name__} "
+                f"of shape {self.array.shape}: reshape one column with [:, None], and collect "
+                "a lazy frame"
+            )
+        self.n_rows, self.names = len(self.array), list(range(self.array.shape[1]))
+
+    def column(self, name: Any) -> Any:
+        return self.array[:, name] if self.frame is None else self.frame.get_column(name)
+
+    def is_finite_array(self) -> bool:
+        """One sweep over an array is far quicker than a strided check of each column."""
+        if self.frame is not None or self.array.dtype != float:
+            return False
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(self.array.sum()))
+
+    def arrange(self, planned: Layout, known: Layout, features: Table, targets: Table) -> Layout:
+        """`planned`, with its new names shown in this batch's order, wherever their gaps are."""
+        return (
+            planned[0].shown_as([*known[0].as_given, *features], array_width(self.names)),
+            planned[1].shown_as([*known[1].as_given, *targets], array_width(targets)),
+        )
+
+    def series_like(self, values: Array, name: Name) -> Any:
+        if self.frame is None:
+            return values
+        backend = self.frame.implementation
+        series = nw.new_series(str(name), values, backend=backend).to_native()
+        return self._with_index(series.rename(name)) if backend.is_pandas_like() else series
+
+    def table_like(self, values: Array, names: Sequence[Name]) -> Any:
+        assert self.frame is not None
+        if self.frame.implementation.is_pandas_like():
+            return self._with_index(type(self.frame.to_native())(values, columns=list(names)))
+        columns = dict(zip(map(str, names), values.T, strict=True))
+        if len(columns) < len(names):
+            raise ValueError(f"the targets {list(names)} are not distinct as text: use pandas")
+        return nw.from_dict(columns, backend=self.frame.implementation).to_native()
+
+    def _with_index(self, result: Any) -> Any:
+        assert self.frame is not None
+        if (index := nw.maybe_get_index(self.frame)) is not None:
+            result.index = index
+        return result
+
+
+def _to_array(data: Any) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(float), np.nan)
+    array = np.asarray(data)
+    # One text cell in a list would turn every number into text, and hide the culprit.
+    return np.asarray(data, object) if array.dtype.kind in "US" else array
+
+
+def to_list(column: Any) -> list[Any]:
+    return column.to_list() if isinstance(column, nw.Series) else column.tolist()
+
+
+def to_floats(role: str, name: Name, column: Any) -> Array:
+    """One column as floats, with NaN for what is missing."""
+    if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
+        # Arrow refuses to round a large integer, such as a time in nanoseconds.
+        is_arrow_integer = column.implementation.is_pyarrow() and column.dtype.is_integer()
+        column = (column if is_arrow_integer else column.cast(nw.Float64)).to_numpy()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
+        raise not_numeric(role, name, f"values of type {column.dtype}")
+    if isinstance(column, nw.Series) or column.dtype.kind not in "biuf":
+        return np.array([to_float(role, name, value) for value in to_list(column)], float)
+    values = column.astype(float, copy=False)
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(f"{role} {name!r} is infinite in row {infinite.argmax()} of the batch")
+    return values
+
+
+def vector(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | None, Array]:
+    """The name, if it has one, and the values of a series, a 1-D array or a one-column table."""
+    name: Name | None = None
+    column = nw.from_native(data, series_only=True, pass_through=True)
+    if isinstance(column, nw.Series):
+        name = None if column.name == "" else column.name
+    elif np.ndim(data) == 2 and len((batch := Batch(data, argument)).names) == 1:
+        name, column = None if batch.frame is None else batch.names[0], batch.column(batch.names[0])
+    elif (column := _to_array(data)).ndim != 1:
+        raise ValueError(
+            f"{argument} must hold one value for each row, but has shape {column.shape}"
+            + ("; several targets need a Multi… class" if role == "target" and column.ndim else "")
+        )
+    check_length(argument, len(column), n_rows)
+    return name, to_floats(role, argument if name is None else name, column)
+
+
+def weights(w: Any, n_rows: int) -> Array:
+    if w is None or np.isscalar(w):
+        return np.full(n_rows, 1.0 if w is None else to_weight(w))
+    values = vector("weight", "w", w, n_rows)[1]
+    for extreme in (values.min(initial=0), values.max(initial=0)):
+        to_weight(extreme)
+    return values
+
+
+def check_length(argument: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but {argument} has {length}")
+
+
+def first_rows(table: Table, known: Collection[Name] = ()) -> dict[Name, int]:
+    """For each unknown column that has a value, the first row that holds one."""
+    present = ((name, ~np.isnan(table[name])) for name in table if name not in known)
+    return {name: int(rows.argmax()) for name, rows in present if rows.any()}
+
+
+def require_columns(parameter: str, names: Collection[Name], table: Table) -> None:
+    """A misspelt name in a parameter would join the model as a column that never has a value."""
+    if lacking := [name for name in names if name not in table]:
+        raise ValueError(
+            f"{parameter} has the columns {list(names)}, but the batch has no {lacking} among "
+            f"{list(table)[:20]}: correct the names, or add those columns, with NaN if need be"
+        )
+
+
+def stack(table: Mapping[Name, Array], names: Sequence[Name], rows: slice, absent: float) -> Array:
+    """The rows × names matrix. A column that the table lacks holds `absent`."""
+    matrix = np.empty((rows.stop - rows.start, len(names)))
+    for block in threads.blocks(len(matrix), _STACKED_ROWS):
+        for index, name in enumerate(names):
+            values = table[name][rows][block] if name in table else when_absent(name, absent)
+            matrix[block, index] = values
+    return matrix

@@ -1,0 +1,1 @@
+"""What turns numbered columns into estimates. `protocol` says what a learner must do."""

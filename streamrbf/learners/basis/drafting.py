@@ -1,0 +1,124 @@
+"""Trains the draft network a little further on the current sample."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamrbf.learners.basis.building import Frame, Steps
+from streamrbf.learners.basis.descent import BATCH_ROWS, VALUE, Descent, descend
+from streamrbf.learners.basis.state import Draft
+from streamrbf.learners.dataset import Rows
+from streamrbf.numerics import threads
+from streamrbf.numerics.clustering import squared_distances
+from streamrbf.numerics.state import Array
+
+_STEP_SIZE = 0.03
+_WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
+_RENEWED_SHARE = 0.1
+_ROUNDING = 0.005  # of the metric's mean square is added in every direction
+_MOST_COORDINATES = 32
+_SLICE_WORK = 1.5e6  # centre coordinates visited in one slice: about a millisecond
+_PROBE_ROWS = 400
+
+
+def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
+    """Up to `count` distinct indices, each as likely as its odds, which may be zero."""
+    order = np.argsort(-odds / random.exponential(size=len(odds)), kind="stable")
+    return order[: min(count, np.count_nonzero(odds))]
+
+
+def _seed_metric(draft: Draft, frame: Frame) -> Array:
+    """The draft's metric on standardised inputs, with a direction for each input that is new."""
+    size = min(len(frame.columns), _MOST_COORDINATES)
+    metric: Array = np.zeros((max(size, len(draft.metric)), len(frame.columns)))
+    metric[: len(draft.metric)] = draft.metric[:, frame.columns] / frame.scale
+    fresh = np.flatnonzero(~metric.any(axis=0))
+    places = (len(draft.metric) + np.arange(len(fresh))) % len(metric)
+    metric[places, fresh] = len(frame.columns) ** -0.5 * (0.3 if len(draft.points) else 1.0)
+    if len(draft.points) and len(metric) == len(frame.columns):
+        # A direction that has shrunk to nothing has no gradient to bring it back.
+        square = metric.T @ metric
+        square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
+        metric[:] = np.linalg.cholesky(square, upper=True)
+    return metric
+
+
+def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> None:
+    """Put the new centres, and the least useful of the first `kept`, at badly fitted rows."""
+    probes = draw(weights, max(_PROBE_ROWS, len(net.in_use)), random)
+    rows, metric = net.rows[probes], net.metric[VALUE, :, :-1]
+    points, log_rates = net.points[VALUE].T, net.log_rates[VALUE, 0]
+    squares = squared_distances(rows[:, :-1] @ metric.T, points[:kept] @ metric.T)
+    values = np.exp(-np.minimum(squares * np.exp(log_rates[:kept]), 100.0))
+    residuals = net.y[probes] - values @ net.weights[VALUE, :, :kept].T - rows @ net.tail[VALUE].T
+    net.tail[VALUE, :, -1] += np.nansum(residuals, axis=0) / len(probes)
+    residuals = np.nan_to_num(residuals - np.nansum(residuals, axis=0) / len(probes))
+    usefulness = values.std(axis=0) * np.linalg.norm(net.weights[VALUE, :, :kept], axis=0)
+    n_dropped = max(int(_RENEWED_SHARE * kept), np.count_nonzero(values.max(axis=0) < 1e-3))
+    places = np.r_[np.argsort(usefulness, kind="stable")[:n_dropped], kept : len(points)]
+    misfit = np.sum(residuals**2, axis=1)
+    chosen = draw(
+        np.minimum(misfit, 10 * misfit.mean()) + 0.3 * misfit.mean() + 1e-30, len(places), random
+    )
+    places = places[: len(chosen)]
+    log_rates[places] = np.median(log_rates[:kept]) if kept else 0.0
+    points[places], net.weights[VALUE, :, places] = rows[chosen, :-1], 0.0
+
+
+def train(
+    draft: Draft,
+    frame: Frame,
+    rows: Rows,
+    count: int,
+    visits: int,
+    own_widths: bool,
+    has_slopes: bool,
+    random: np.random.Generator,
+) -> Steps[Draft]:
+    """A draft of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
+    metric, kept = _seed_metric(draft, frame), len(draft.points)
+    targets = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1]))
+    count = max(count, kept)
+    net = Descent(
+        rows=rows.size,
+        inputs=len(frame.columns),
+        targets=rows.y.shape[1],
+        coordinates=len(metric),
+        centers=count,
+    )
+    net.rows[:, :-1], net.rows[:, -1] = frame.standardise(rows.x), 1.0
+    net.y = targets.standardise(rows.y)
+    # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
+    size = np.sum(metric**2)
+    net.metric[VALUE, :, :-1] = metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
+    net.points[VALUE, :, :kept] = np.clip(frame.standardise(draft.points).T, -1e3, 1e3)
+    net.log_rates[VALUE, 0, :kept] = draft.log_rates
+    net.weights[VALUE, :, :kept] = np.clip(draft.weights * targets.scale[:, None], -30, 30)
+    slopes = draft.slopes[:, frame.columns] * targets.scale[:, None] / frame.scale
+    net.tail[VALUE, :, :-1] = np.clip(slopes, -10, 10)
+    yield
+    _renew_centers(net, kept, rows.w, random)
+
+    net.total_steps, net.has_own_widths = -(-visits // BATCH_ROWS), own_widths
+    net.has_slopes = has_slopes
+    effective_rows = rows.w.sum() ** 2 / np.sum(rows.w**2)
+    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * draft.noise_share / effective_rows
+    # Each row comes up in proportion to its weight, and as evenly as that allows.
+    ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
+    order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)
+    batches = random.permutation(order).reshape(-1, BATCH_ROWS).astype(float)
+    steps_in_a_slice = int(_SLICE_WORK / (BATCH_ROWS * (count + 8) * (len(metric) + 8))) + 1
+    for block in threads.blocks(len(batches), max(steps_in_a_slice, len(batches) // 128)):
+        yield
+        descend(net, batches[block])
+
+    trained = draft.resized(draft_coordinates=len(metric), draft_centers=count)
+    deviations = np.divide(1.0, targets.scale, out=0 * targets.scale, where=targets.scale > 0)
+    trained.metric[:] = 0.0
+    trained.metric[:, frame.columns] = net.metric[VALUE, :, :-1] * frame.scale
+    trained.points[:] = rows.x[0]
+    trained.points[:, frame.columns] = net.points[VALUE].T / frame.scale + frame.shift
+    trained.log_rates = np.minimum(net.log_rates[VALUE, 0], 20.0)
+    trained.weights = net.weights[VALUE] * deviations[:, None]
+    trained.slopes[:, frame.columns] = net.tail[VALUE, :, :-1] * deviations[:, None] * frame.scale
+    return trained

@@ -1,0 +1,250 @@
+"""One row's prediction, variance and update, for RBF networks and kernels."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.learners.basis import rls, sampling
+from streamrbf.learners.basis.functions import activate, self_similarity, weight_count
+from streamrbf.learners.basis.state import Basis, Expansion, Posterior
+from streamrbf.learners.protocol import Example
+from streamrbf.numerics import vector
+from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.lanes import WIDTH, fma, load, store
+from streamrbf.numerics.state import Array
+
+_MOMENTUM_RATE = 0.005
+_NOISE_RATE = 0.003
+_FAMILIAR_LEVERAGE = 0.3
+NUGGET = 1e-7  # of k(x, x)
+LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
+
+
+@compiled
+def _combine(basis: Basis, posterior: Posterior, weights: Array, result: Array) -> None:
+    """Each target's weighted sum of the activations."""
+    size, latent = weight_count(basis), posterior.latent
+    if basis.field:
+        for component in range(len(basis.activations)):
+            result[component] = vector.dot(weights[0], basis.activations[component], size)
+        return
+    for index in range(len(latent)):
+        result[index] = latent[index] = vector.dot(weights[index], basis.activations[0], size)
+    for target in range(len(posterior.rotation)):
+        result[target] = 0.0
+        for index in range(len(latent)):
+            result[target] += posterior.rotation[target, index] * latent[index]
+
+
+@entry_point
+def predict(model: Expansion, example: Example) -> None:
+    activate(model.basis, example.x)
+    _combine(model.basis, model.posterior, model.posterior.weights, model.estimate)
+
+
+@compiled
+def _project(basis: Basis, posterior: Posterior, component: int) -> None:
+    for factor in range(len(posterior.upper)):
+        posterior.leverage[factor] = rls.project(
+            posterior.upper[factor],
+            posterior.diagonal[factor],
+            basis.activations[component],
+            weight_count(basis),
+            posterior.projected[factor],
+        )
+
+
+@compiled
+def _unexplained(basis: Basis, posterior: Posterior, component: int, size: int) -> float:
+    """k(x, x) − kᵀK⁻¹k: the prior variance that the first `size` weights cannot express."""
+    upper, diagonal = posterior.prior_upper[0], posterior.prior_diagonal[0]
+    row = basis.activations[component]
+    explained = rls.project(upper, diagonal, row, size, posterior.prior_projected)
+    return max(self_similarity(basis) - explained, 0.0)
+
+
+@entry_point
+def find_variance(model: Expansion, example: Example) -> None:
+    """The noise, raised by the doubt about the weights: for a kernel, the GP's posterior."""
+    basis, posterior, doubt = model.basis, model.posterior, model.inflation
+    # Last component first, so that `update` finds the first one projected.
+    for component in range(len(basis.activations) - 1, -1, -1):
+        _project(basis, posterior, component)
+        beyond = 0.0
+        if basis.is_kernel:
+            beyond = (
+                _unexplained(basis, posterior, component, weight_count(basis)) / posterior.ridge
+            )
+        for target in range(component + 1 if basis.field else len(doubt)):
+            doubt[target] = posterior.leverage[0] + beyond
+        for target in range(len(posterior.rotation)):
+            doubt[target] = 0.0
+            for index in range(len(posterior.rotation)):
+                latent = posterior.leverage[index] + beyond * posterior.strengths[index]
+                doubt[target] += posterior.rotation[target, index] ** 2 * latent
+    # Radial functions that die away would otherwise be surest where there is no data.
+    strangeness = 0.0
+    if not basis.is_kernel and basis.nearest > model.farthest:
+        strangeness = 1.0 - model.farthest / basis.nearest
+    for target in range(len(doubt)):
+        doubt[target] = 1.0 + example.mean_weight * doubt[target]
+        variance, noise = example.targets.variance[target], model.noise[target]
+        model.variance[target] = (
+            noise * doubt[target] if noise else variance
+        ) + strangeness * variance
+
+
+@compiled
+def _add_center(basis: Basis, posterior: Posterior, x: Array, weight: float) -> float:
+    """Make the row a centre, with weights that earlier rows say nothing of. Returns its nugget."""
+    center, first, strongest = basis.count, weight_count(basis), 1.0
+    for index in range(len(posterior.strengths)):
+        strongest = max(strongest, posterior.strengths[index])
+    for index in range(len(basis.columns)):
+        basis.points[center, index] = x[int(basis.columns[index])]
+    for axis in range(len(basis.position)):
+        basis.centers[axis, center] = basis.position[axis]
+    # The nugget is taken out of the row's noise again, so it should stay below that.
+    own, noise = self_similarity(basis), posterior.ridge / (weight * strongest)
+    nugget = vector.clip(0.5 * noise, LEAST_NUGGET * own, NUGGET * own) + 1e-100
+    basis.rates[center], basis.nuggets[center] = basis.new_rate, nugget
+    basis.count += 1
+    activate(basis, x)
+    prior_upper, prior_diagonal = posterior.prior_upper[0], posterior.prior_diagonal[0]
+    for component in range(len(basis.activations)):
+        new = first + component
+        variance = _unexplained(basis, posterior, component, new) + nugget
+        rls.expand(prior_upper, prior_diagonal, posterior.prior_projected, new, posterior.gain)
+        vector.add_scaled(prior_upper[new], -1.0, posterior.gain, new)
+        prior_diagonal[new] = 1.0 / variance
+        for factor in range(len(posterior.upper)):
+            strength = posterior.strengths[factor] if len(posterior.strengths) else 1.0
+            vector.copy(posterior.upper[factor, new], prior_upper[new])
+            posterior.diagonal[factor, new] = strength / (posterior.ridge * variance)
+        basis.activations[component, new] += nugget
+    return nugget
+
+
+@inlined
+def _move(posterior: Posterior, latent: int, step: float, size: int) -> None:
+    weights, momentum = posterior.weights[latent], posterior.momentum[latent]
+    for start in range(0, size, WIDTH):
+        change = step * load(posterior.gain, start)
+        store(weights, start, load(weights, start) + change)
+        store(momentum, start, fma(1.0 - _MOMENTUM_RATE, load(momentum, start), change + 1e-200))
+
+
+@compiled
+def _learn(model: Expansion, x: Array, y: Array, weight: float, forgetting: float) -> None:
+    """Update the posterior with a row that is activated and projected. NaN in `y` is missing."""
+    basis, posterior, nugget = model.basis, model.posterior, 0.0
+    if basis.count < min(model.budget, len(basis.points)):
+        nugget = _add_center(basis, posterior, x, weight)
+    size, errors = weight_count(basis), model.inflation
+    n_factors, coupled = len(posterior.upper), len(posterior.strengths) > 0
+    loss = 0.0 if forgetting == 1.0 else min(1.0 - forgetting**posterior.freedom, 0.5)
+    for component in range(len(basis.activations)):
+        if nugget or component:
+            _project(basis, posterior, component)
+        _combine(basis, posterior, posterior.weights, errors)
+        for target in range(len(y)):
+            errors[target] = 0.0 if math.isnan(y[target]) else y[target] - errors[target]
+        if basis.field and math.isnan(y[component]):
+            continue
+        for factor in range(n_factors):
+            strength = posterior.strengths[factor] if coupled else 1.0
+            exact = weight / max(1.0 - weight * nugget * strength / posterior.ridge, 0.5)
+            kept = rls.forgetful_weight(exact, posterior.leverage[factor], loss)
+            upper, diagonal = posterior.upper[factor], posterior.diagonal[factor]
+            rls.absorb(upper, diagonal, posterior.projected[factor], size, kept, posterior.gain)
+            if coupled:
+                error = 0.0
+                for target in range(n_factors):
+                    error += posterior.rotation[target, factor] * errors[target]
+                _move(posterior, factor, exact * error, size)
+            else:
+                for latent in range(len(posterior.weights)):
+                    _move(posterior, latent, exact * errors[latent + component], size)
+
+
+@entry_point
+def catch_up(model: Expansion, forgetting: float) -> None:
+    """Teach a new basis the rows that arrived while it was being built."""
+    backlog = model.backlog
+    for slot in range(backlog.count):
+        activate(model.basis, backlog.x[slot])
+        _project(model.basis, model.posterior, 0)
+        _learn(model, backlog.x[slot], backlog.y[slot], backlog.w[slot], forgetting)
+
+
+@compiled
+def _remember(model: Expansion, example: Example, is_struggling: bool) -> None:
+    """Offer the row to the sample, and count it towards the next rebuild."""
+    sample, is_repeat = model.sample, model.sample.serial > 0
+    for j in range(len(example.x)):
+        is_repeat &= example.x[j] == model.last_x[j]
+        model.last_x[j] = example.x[j]
+    if is_repeat:
+        sampling.repeat(sample, example.y, example.weight)
+    else:
+        is_strange = model.adaptive == 1 and (
+            is_struggling or model.basis.nearest > model.basis.reach
+        )
+        slot = sampling.choose_slot(
+            sample, model.seed, example.x, example.features.variance, is_strange
+        )
+        if slot >= 0:
+            sampling.put(sample, slot, example.x, example.y, example.weight)
+        model.age += 1.0
+        model.since += 1.0
+        model.strangers += is_strange
+    if model.rebuilding and model.backlog.count < len(model.backlog.w):
+        sampling.put(model.backlog, model.backlog.count, example.x, example.y, example.weight)
+
+
+@compiled
+def rebuild_is_due(model: Expansion) -> bool:
+    """A rebuild costs in proportion to the sample, so the sample's size sets the shortest gap."""
+    since, kept = model.since, model.sample.count
+    if model.hurry:
+        return since >= kept >> (model.hurry + 1)
+    if not model.adaptive or since < kept // 2:
+        return False
+    share = 0.5 if kept > 40 else 0.75  # of the stream that must be new
+    return since >= max(share * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
+
+
+@entry_point
+def update(model: Expansion, example: Example) -> None:
+    """Learn the row. Ask for service if a rebuild is due or under way, or more room is needed."""
+    basis, posterior, is_struggling = model.basis, model.posterior, False
+    for target in range(len(example.y)):
+        square = (example.y[target] - model.estimate[target]) ** 2 / model.inflation[target]
+        if not math.isnan(square) and example.rows > 1:
+            influence = min(example.weight / example.mean_weight, 1.0)
+            model.noise_rows[target] += 1.0
+            rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
+            if model.noise_rows[target] > 20.0 and model.noise[target]:
+                # Else a spike would linger in the variance, and a change would not stand out.
+                square = min(square, 16.0 * model.noise[target])
+            model.noise[target] += rate * (square - model.noise[target])
+            model.least_noise[target] = min(model.least_noise[target], model.noise[target])
+            is_struggling |= model.noise[target] > 2.0 * model.least_noise[target] > 0.0
+    if example.detects_change:
+        _combine(basis, posterior, posterior.momentum, model.trend)
+    is_known = example.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
+    # A basis that has a centre at every row of its sample has no reach to go by.
+    reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
+    is_covered = basis.nearest <= reach
+    # Rows that the basis cannot express spoil the fit at those that it can.
+    model.uncovered += 0.02 * ((0.0 if is_covered else 1.0) - model.uncovered)
+    model.is_familiar = is_known and is_covered and model.uncovered < 0.2
+    model.farthest = max(model.farthest, basis.nearest)
+    model.mass += example.weight
+    _remember(model, example, is_struggling)
+    _learn(model, example.x, example.y, example.weight, example.forgetting)
+
+    model.is_due = rebuild_is_due(model)
+    needs_room = len(basis.points) == basis.count < model.budget
+    needs_room |= len(model.sample.w) == model.sample.count < model.sample.limit
+    model.needs_service = needs_room or model.is_due + model.rebuilding > 0

@@ -1,0 +1,26 @@
+"""The distinct points of some rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamrbf.learners.basis.building import Indices, Space, totals
+from streamrbf.learners.dataset import Rows
+from streamrbf.numerics.state import Array
+
+
+def weighted_points(space: Space, rows: Rows) -> tuple[Array, Array]:
+    """The distinct points in order of appearance, and the weight of the rows at each."""
+    points = space.points(rows.x)
+    first, labels = distinct_rows(points)
+    return points[first], totals(labels, rows.w)
+
+
+def distinct_rows(x: Array) -> tuple[Indices, Indices]:
+    """Where each distinct row first occurs, in order, and each row's number among those."""
+    if not x.shape[1]:
+        return np.zeros(1, np.intp), np.zeros(len(x), np.intp)
+    whole_rows = np.ascontiguousarray(x + 0.0).view(f"V{8 * x.shape[1]}").ravel()
+    _, first, labels = np.unique(whole_rows, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[labels]

@@ -1,0 +1,222 @@
+"""The state of an RBF or kernel model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamrbf.learners.dataset import Rows
+from streamrbf.learners.protocol import LearnerState
+from streamrbf.numerics.lanes import WIDTH
+from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
+
+# Functions of a distance, then the kernels that are not.
+SHAPES = (
+    *("gaussian", "cubic", "thin_plate", "cauchy", "multiquadric", "inverse_multiquadric"),
+    *("identity", "laplace", "periodic", "polynomial"),
+)
+(
+    GAUSSIAN,
+    CUBIC,
+    THIN_PLATE,
+    CAUCHY,
+    MULTIQUADRIC,
+    INVERSE_MULTIQUADRIC,
+    IDENTITY,
+    LAPLACE,
+    PERIODIC,
+    POLYNOMIAL,
+) = range(len(SHAPES))
+
+SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)
+NO_TAIL, CONSTANT_TAIL, LINEAR_TAIL = range(3)
+
+BACKLOG_ROWS = 256  # a rebuild is spread over at most this many rows
+
+
+class Basis(State):
+    """Fixed functions of the features: first the tail's, then each centre's.
+
+    A scalar basis has one component. A field's has one for each target, and as many functions for
+    each centre. "Inputs" are the features in use; "coordinates" are their image under the metric.
+    """
+
+    shape: int = whole(at_most=len(SHAPES) - 1)
+    field: int = whole(at_most=CURL_FREE)
+    tail: int = whole(at_most=LINEAR_TAIL)
+    is_kernel: int = whole(at_most=1)  # weights are penalised by the kernel's norm, not their own
+    degree: int = whole(1, at_most=100)
+    offset: float = real()
+    period: float = real(1.0)
+
+    columns: Array = array("inputs")  # the feature behind each input
+    shift: Array = array("inputs")
+    tail_scale: Array = array("inputs")
+    metric: Array = array("coordinates", "inputs", padded=True)
+
+    count: int = whole(at_most="centers")
+    points: Array = array("centers", "inputs")  # in the data's units
+    centers: Array = array("coordinates", "centers", padded=True)
+    rates: Array = array("centers", padded=True)  # 1/width²
+    nuggets: Array = array("centers")  # added to a kernel matrix's diagonal to keep it invertible
+    row_weights: Array = array("centers")  # of the rows at the centres, in an exact fit
+    selection_errors: Array = array("centers")  # after each centre that "ols" chose
+    new_rate: float = real(1.0)
+    reach: float = real()  # the largest `nearest` among the rows of the sample
+
+    shifted: Array = scratch("inputs", padded=True)
+    position: Array = scratch("coordinates")
+    values: Array = scratch("centers", padded=True)
+    activations: Array = scratch("components", "room", padded=True)
+    nearest: float = real(kept=False)  # s² to the nearest centre
+
+    # Never read: it records the length of an axis that no other kept array has.
+    per_component: Array = array("components")
+
+    @staticmethod
+    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
+        return {"room": (sizes["centers"] + 1) * sizes["components"] + sizes["inputs"] + WIDTH}
+
+    @property
+    def n_components(self) -> int:
+        return len(self.per_component)
+
+    @property
+    def n_tail(self) -> int:
+        return (0, self.n_components, 1 + len(self.columns))[self.tail]
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_tail + self.count * self.n_components
+
+    @property
+    def capacity(self) -> int:
+        """The number of weights when every centre's place is taken."""
+        return self.n_tail + len(self.points) * self.n_components
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.columns.astype(np.intp)
+
+    def check(self) -> None:
+        components = len(self.position) if self.field else 1
+        if self.n_components != components or (self.field and self.tail == LINEAR_TAIL):
+            raise ValueError("the basis has the wrong number of components")
+
+
+class Posterior(State):
+    """Least-squares weights, and their covariance as U diag(d) Uᵀ with U unit upper triangular.
+
+    Row j of `upper` is U's column j above the diagonal. Targets share one factor, unless a coupling
+    rotates them into latent targets, each with its own ridge and factor. After an exact fit there
+    are no factors until they are needed.
+    """
+
+    ridge: float = real(1.0)
+    freedom: float = real(1.0)  # the effective number of weights
+    weights: Array = array("latents", "weights", padded=True)
+    momentum: Array = array("latents", "weights", padded=True)  # how they have lately been moving
+    upper: Array = array("factors", "weights", "weights", padded=True)
+    diagonal: Array = array("factors", "weights", padded=True)
+    # A constant coupling is rotation · diag(strengths) · rotationᵀ.
+    rotation: Array = array("coupled", "coupled")
+    strengths: Array = array("coupled")
+    # For a kernel, the inverse kernel matrix in the same factored form.
+    prior_upper: Array = array("priors", "weights", "weights", padded=True)
+    prior_diagonal: Array = array("priors", "weights", padded=True)
+
+    latent: Array = scratch("latents")
+    projected: Array = scratch("factors", "weights", padded=True)  # Uᵀφ
+    leverage: Array = scratch("factors")  # φᵀPφ
+    prior_projected: Array = scratch("weights", padded=True)
+    gain: Array = scratch("weights", padded=True)
+
+
+class Sample(State):
+    """Rows kept for choosing the next basis."""
+
+    limit: int = whole()
+    count: int = whole(at_most="slots")
+    offered: float = real()  # rows that could have been kept, less those since forgotten
+    serial: int = whole()  # distinct rows seen
+    latest: int = whole(at_most="slots")  # one more than the slot of the last row; 0 if not kept
+    x: Array = array("slots", "features")
+    y: Array = array("slots", "targets", fill=np.nan)
+    w: Array = array("slots")
+    born: Array = array("slots")
+    freshness: Array = array("slots", fill=1.0)  # what is left after the changes since
+
+    def rows(self) -> Rows:
+        return Rows(self.x, self.y, self.w).take(slice(self.count))
+
+
+class Draft(State):
+    """A Gaussian network trained by gradient descent, which carries on at each rebuild.
+
+    It lends its metric, and to a default RBF network its centres and widths. In the data's units.
+    """
+
+    metric: Array = array("draft_coordinates", "features")
+    points: Array = array("draft_centers", "features")
+    log_rates: Array = array("draft_centers")
+    weights: Array = array("targets", "draft_centers")
+    slopes: Array = array("targets", "features")
+    rate: float = real(1.0)  # the factor on 1/width² that last did best with its metric,
+    plain_rate: float = real(0.5)  # and without
+    noise_share: float = real(0.5)  # of the targets' variance
+
+
+class Expansion(LearnerState):
+    """A weighted sum of basis functions, and all that is needed to improve it."""
+
+    basis: Basis = part(Basis)
+    posterior: Posterior = part(Posterior)
+    sample: Sample = part(Sample)
+    draft: Draft = part(Draft)
+
+    seed: int = whole()
+    budget: int = whole()  # a kernel takes each row as a centre until it has this many
+    has_forgotten: int = whole(at_most=1)  # after a change
+    mass: float = real()  # the weight of the rows behind the posterior
+    noise: Array = array("targets")
+    noise_rows: Array = array("targets")
+    least_noise: Array = array("targets")  # since the last rebuild
+    uncovered: float = real()  # the recent share of rows beyond the basis's reach
+    farthest: float = real()  # the largest `basis.nearest` of a learned row
+    last_x: Array = array("features")
+
+    # When to rebuild. A basis that the user has fixed is not `adaptive`.
+    adaptive: int = whole(at_most=1)
+    rebuilds: int = whole()
+    age: float = real()
+    since: float = real()
+    strangers: float = real()
+    hurry: int = whole(at_most=8)  # each unit halves the gap, and wears off with a rebuild
+    # Rows that arrive during a rebuild, for the new basis to catch up on.
+    rebuilding: int = whole(at_most=1)
+    backlog: Sample = part(Sample, slots="backlog_slots")
+    # What the stream held when that rebuild began.
+    live: Array = array("features")
+    forgetting: float = real(1.0)
+
+    is_due: int = whole(kept=False)
+    inflation: Array = scratch("targets")  # predictive variance over noise
+
+    def check(self) -> None:
+        basis, posterior = self.basis, self.posterior
+        latents, coupled = len(posterior.weights), len(posterior.strengths)
+        has_factors = len(posterior.upper) > 0
+        consistent = (
+            np.all((basis.columns >= 0) & (basis.columns < len(self.last_x)))
+            and posterior.weights.shape[1] == basis.capacity
+            and len(posterior.upper) in (0, max(coupled, 1))
+            and len(posterior.prior_upper) == (basis.is_kernel and has_factors)
+            and coupled in (0, latents)
+            and latents * basis.n_components <= len(self.noise)
+            and (not basis.field or (latents, coupled) == (1, 0))
+            and (basis.is_kernel or not self.budget)
+            and len(self.backlog.w) == BACKLOG_ROWS
+        )
+        if not consistent:
+            raise ValueError("the basis and its weights do not match")

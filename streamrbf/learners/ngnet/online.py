@@ -1,0 +1,121 @@
+"""Online EM: one row's update of the discounted statistics."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.learners.ngnet import gates, growth
+from streamrbf.learners.ngnet.maximise import choose_gated, maximise, survey
+from streamrbf.learners.ngnet.moments import accumulate
+from streamrbf.learners.ngnet.state import Units
+from streamrbf.learners.protocol import NO_VARIANCE, Example, inverse_deviation
+from streamrbf.numerics import lanes, vector
+from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.lanes import WIDTH, fma, load, store
+
+LEAST_SHARE = 0.05  # a unit with less of a row's posterior is not updated
+STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
+_SURVEY_ROWS = 32
+_STARVED = 3.0
+
+
+@compiled
+def _follow_errors(units: Units, example: Example) -> None:
+    """The trend is the gated blend of each unit's recent mean error, less its usual one."""
+    for target in range(len(example.y)):
+        error, trend = example.y[target] - example.base[target], lanes.broadcast(0.0)
+        for start in range(0, units.count, WIDTH):
+            gate = load(units.gate, start)
+            recent = load(units.recent_error[target], start)
+            usual = load(units.usual_error[target], start)
+            trend = fma(gate, recent - usual, trend)
+            if not math.isnan(error):
+                store(units.recent_error[target], start, fma(0.1 * gate, error - recent, recent))
+                store(units.usual_error[target], start, fma(0.01 * gate, error - usual, usual))
+        units.trend[target] = lanes.total(trend)
+
+
+@inlined
+def _share(units: Units, unit: int) -> float:
+    """The posterior; but a unit so wrong that it wins no rows learns from those that it gates."""
+    gate, posterior = units.gate[unit], units.posterior[unit]
+    units.hunger[unit] = vector.clip(units.hunger[unit] + gate - 4.0 * posterior, 0.0, 2 * _STARVED)
+    return max(posterior, gate) if units.hunger[unit] > _STARVED else posterior
+
+
+@compiled
+def _receive(units: Units, example: Example, unit: int, weight: float) -> None:
+    """Discount a unit by the weight that it receives, so that it forgets only where rows fall."""
+    moments, d, y = units.moments, len(example.x), units.filled_y
+    discount = example.forgetting
+    if example.detects_change:
+        # Rising towards 1, so that a row counts as the square of the unit's age when it came.
+        discount = 1.0 - 2.0 / (units.age[unit] + growth.FIRST_REVIEW * (units.varying + 1) + 2.0)
+    moments.weight[unit] *= discount**weight
+    residual = 0.0
+    for target in range(len(y)):
+        local = units.local[target, unit]
+        y[target] = local if math.isnan(example.y[target]) else example.y[target]
+        if units.focus[unit, target]:
+            residual = (y[target] - local) * inverse_deviation(example.targets, target)
+    accumulate(moments, unit, example.x, y, weight)
+    step = moments.step_x
+    for j in range(d):
+        vector.add_scaled(units.curvature[unit, j], weight * residual * step[j], step, d)
+    units.received[unit] += weight
+    units.age[unit] += weight
+    units.unsolved[unit] += weight
+
+
+@entry_point
+def update(units: Units, example: Example) -> None:
+    """Learn the row, and ask for service if the units need more room."""
+    varying = 0
+    for j in range(len(example.x)):
+        varying += example.features.live[j] * example.features.variance[j] > NO_VARIANCE
+    # Gates can be compared only if they cover the same features.
+    all_stale, units.varying = varying != units.varying, varying
+    all_stale |= choose_gated(units, example)
+    _follow_errors(units, example)
+
+    nearest = 0
+    for unit in range(units.count):
+        if units.distance[unit] < units.distance[nearest]:
+            nearest = unit
+    is_inside = units.distance[nearest] < varying + math.sqrt(2.0 * varying) + 1.0
+    units.is_familiar = is_inside and not growth.is_young(units, nearest)
+    if not growth.produce(units, example, nearest):
+        gates.expect(units, example, example.y)
+        due, weight = -1, example.weight / example.mean_weight
+        for unit in range(units.count):
+            share = _share(units, unit)
+            if share >= LEAST_SHARE:
+                _receive(units, example, unit, weight * share)
+                if units.age[unit] >= units.next_review[unit]:
+                    due = unit
+        if due >= 0:
+            growth.review(units, example, due)
+
+    for unit in range(units.count):
+        if all_stale or units.unsolved[unit] >= STALE_SHARE * units.moments.weight[unit]:
+            maximise(units, example, unit)
+    if example.rows % _SURVEY_ROWS == 0 or example.rows < _SURVEY_ROWS:
+        survey(units, example)
+    units.needs_service = units.count == len(units.center) < units.limit
+
+
+STEPS = gates.predict, gates.find_variance, update
+
+
+class Network(Units):
+    """`Units`, which can be checked and restored."""
+
+    def check(self) -> None:
+        if not 0 < len(self.center) <= self.limit:
+            raise ValueError("the number of units is out of range")
+
+    def restore(self) -> None:
+        if self.count:
+            gates.publish_all(self)
+        else:  # the same, without waiting for the compiler
+            self.packed[:, :WIDTH] = gates.NO_UNIT

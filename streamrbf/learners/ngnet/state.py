@@ -1,0 +1,83 @@
+"""The state of an NGnet: each unit's statistics, and the parameters last solved from them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from streamrbf.learners.protocol import LearnerState
+from streamrbf.numerics.lanes import WIDTH
+from streamrbf.numerics.state import Array, State, array, derived, part, real, scratch, whole
+
+UNSOLVED = 1e100  # as a unit's `unsolved`, it forces an M step
+
+
+class Moments(State):
+    """EM's sufficient statistics, as weighted means and covariances, which never cancel."""
+
+    weight: Array = array("units")
+    mean_x: Array = array("units", "features")
+    mean_y: Array = array("units", "targets")
+    cov_xx: Array = array("units", "features", "features", padded=True)
+    cov_yx: Array = array("units", "targets", "features", padded=True)
+    var_y: Array = array("units", "targets")
+    step_x: Array = scratch("features", padded=True)
+
+
+class Units(LearnerState):
+    limit: int = whole(1)
+    count: int = whole(at_most="units")
+    moments: Moments = part(Moments)
+
+    # The parameters, in the data's units.
+    center: Array = array("units", "features")
+    whitener: Array = array("units", "features", "features")  # lower triangular: Σ⁻¹ = AᵀA
+    log_height: Array = array("units")  # ln |Σ|^−½
+    intercept: Array = array("units", "targets")  # the local model's value at the centre
+    slopes: Array = array("units", "targets", "features")
+    noise: Array = array("units", fill=1.0, padded=True)  # over standardised targets
+    support: Array = array("units", fill=1.0, padded=True)  # the weight that they were solved from
+
+    # The priors of the M step.
+    anchor: Array = array("units", "targets", "features")  # the parent's slopes
+    relevance: Array = array("features", fill=1.0)  # mean squared slope, relative to the average
+    gated: Array = array("features", fill=1.0)  # 0 for one that the gates leave out
+    mean_noise: float = real(1.0)
+
+    # What decides when units are solved, divided and deleted.
+    varying: int = whole(at_most="features")
+    unsolved: Array = array("units")  # weight received since the last M step
+    received: Array = array("units")  # weight received ever, with a share of the parent's
+    age: Array = array("units")  # weight received since birth
+    next_review: Array = array("units")
+    hunger: Array = array("units")  # gate that it has held lately without winning any rows
+    born: Array = array("units")
+    focus: Array = array("units", "targets")  # 1 for the target whose residual `curvature` follows
+    curvature: Array = array("units", "features", "features", padded=True)
+    recent_error: Array = array("targets", "units", padded=True)
+    usual_error: Array = array("targets", "units", padded=True)
+
+    objectives: Array = array("iterations")  # of the last batch EM
+
+    # The parameters again, eight units abreast in the order in which `gates.predict` reads them.
+    packed: Array = derived("blocks", "entries", padded=True)
+    log_noise: Array = derived("units", padded=True)
+    precision: Array = derived("units", padded=True)
+
+    # For the row in hand.
+    offsets: Array = scratch("lane_features", padded=True)
+    distance: Array = scratch("units", padded=True)  # squared Mahalanobis
+    log_gate: Array = scratch("units", padded=True)
+    gate: Array = scratch("units", padded=True)
+    local: Array = scratch("targets", "units", padded=True)
+    posterior: Array = scratch("units", padded=True)
+    filled_y: Array = scratch("targets")
+    direction: Array = scratch("features", padded=True)
+    matrix: Array = scratch("features", "features", padded=True)
+    vectors: Array = scratch(4, "features", padded=True)
+
+    @staticmethod
+    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
+        d = sizes["features"]
+        entries = 1 + d + d * (d + 1) // 2 + sizes["targets"] * (d + 1)
+        blocks = -(-sizes["units"] // WIDTH)
+        return {"blocks": blocks, "entries": entries * WIDTH, "lane_features": d * WIDTH}

@@ -1,0 +1,229 @@
+"""Turns an RBF network's parameters into a basis."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamrbf.learners import limits
+from streamrbf.learners.basis.brief import Brief
+from streamrbf.learners.basis.building import Form, Frame, Space, Steps, finish, make_basis
+from streamrbf.learners.basis.designer import (
+    Design,
+    Designer,
+    Plan,
+    metric_draft_size,
+    plain_metric,
+    supported_centers,
+    typical_rate,
+)
+from streamrbf.learners.basis.drafting import draw
+from streamrbf.learners.basis.learner import BasisLearner
+from streamrbf.learners.basis.points import weighted_points
+from streamrbf.learners.basis.scoring import Score, score
+from streamrbf.learners.basis.state import SHAPES, Basis, Draft
+from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.rbf import centers, interpolation, optimization, selection, widths
+from streamrbf.numerics.state import Array
+
+TAILS = ("none", "constant", "linear")
+_FEWEST_TO_HOLD_OUT = 20
+_NEARBY_RATES = (1.0, 0.7, 1.4)
+
+# The effort in a fit, and in a rebuild or a trial.
+_THOROUGH = {"candidates": 2000, "rows": 4096, "descent_steps": 200, "k_means_slices": 6}
+_QUICK = {"candidates": 400, "rows": 1024, "descent_steps": 40, "k_means_slices": 1}
+
+
+def _effort(brief: Brief) -> dict[str, int]:
+    return _THOROUGH if brief.thorough else _QUICK
+
+
+def _training_rows(brief: Brief) -> Rows:
+    """Rows whose targets may place the centres, which leaves the others fit to judge them."""
+    rows = brief.tempered
+    if np.count_nonzero(~brief.held_out) >= _FEWEST_TO_HOLD_OUT:
+        rows = rows.take(~brief.held_out)
+    return rows.at_most(_effort(brief)["rows"], brief.random)
+
+
+class RBFDesigner(Designer):
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        super().__init__(parameters)
+        self.form = Form(SHAPES.index(parameters["transfer"]), TAILS.index(parameters["tail"]))
+        self.width, self.n_centers = parameters["width"], parameters["n_centers"]
+        self.tunes_width = isinstance(self.width, str) and self.width == "auto"
+        self.method, self.given = parameters["centers"], None
+        if not isinstance(self.method, str):
+            self.method, self.given = "given", np.array(self.method, float)
+
+    @property
+    def is_textbook(self) -> bool:
+        return self.given is not None or not self.tunes_width
+
+    def check_room(self, n_features: int, n_targets: int, n_rows: int) -> None:
+        count = min(self.n_centers, n_rows) if self.given is None else len(self.given)
+        remedy = "use fewer centres, such as centers='kmeans' with n_centers=1000"
+        limits.check_system(count, f"an RBF network of {count:,} centres", remedy)
+
+    def fixed_basis(self, n_features: int) -> Basis | None:
+        if self.given is None or self.tunes_width or self.ridge is None:
+            return None
+        points = np.pad(self.given, ((0, 0), (0, n_features - self.given.shape[1])))
+        frame = Frame.of(points, np.ones(len(points)), np.arange(n_features))
+        return self._basis(self._space(frame), points)
+
+    def _space(self, frame: Frame, draft: Draft | None = None) -> Space:
+        if not self.is_textbook:
+            metric = plain_metric(frame) if draft is None else draft.metric[:, frame.columns]
+            return Space(frame, metric)
+        # The data's units. Features that given centres lack serve the tail alone.
+        size = len(frame.columns) if self.given is None else self.given.shape[1]
+        scale = np.where(frame.scale > 0, frame.scale, 1.0)
+        return Space(frame._replace(scale=scale), np.eye(size, len(frame.columns)))
+
+    def _basis(self, space: Space, points: Array, tuned_rate: float = 1.0) -> Basis:
+        rates = widths.rates(self.width, space.positions(points), tuned_rate)
+        return make_basis(self.form, *space, points, rates)
+
+    # A design: tune the metric, width and ridge on first centres, then refine those.
+
+    def design(self, brief: Brief) -> Steps[Design]:
+        frame = brief.frame
+        if self.is_textbook:
+            make = yield from self._bases(brief, frame, None)
+            found = yield from self.tune_plain(make, brief, self.tunes_width)
+        else:
+            frame, is_auto = frame.varying(), self.method == "auto"
+            size = supported_centers(brief, self.n_centers) if is_auto else metric_draft_size(brief)
+            bases = functools.partial(self._bases, brief, frame)
+            found = yield from self.tune_with_draft(brief, frame, size, is_auto, bases)
+        if self.method == "ols":
+            return found._replace(score=(yield from self._selected(brief, found.score)))
+        if self.method == "optimize":
+            return found._replace(score=(yield from self._optimized(brief, found.score)))
+        return found
+
+    def _bases(
+        self, brief: Brief, frame: Frame, draft: Draft | None
+    ) -> Steps[Callable[[float], Basis]]:
+        """The basis as a function of the factor on 1/width²."""
+        space = self._space(frame, draft)
+        if draft is not None and self.method == "auto":
+            own_points, own_rates = space.points(draft.points), np.exp(draft.log_rates)
+            return lambda rate: make_basis(self.form, *space, own_points, rate * own_rates)
+        unit = typical_rate(space.positions(space.points(brief.rows.x))) if draft is None else 1.0
+        if self.method == "ols":
+            rows, goal = _training_rows(brief), self.parameters["error_goal"]
+            candidates = self._candidates(space, rows, _QUICK["candidates"], brief.random)
+
+            def select(rate: float) -> Steps[Array]:
+                return selection.select(candidates(rate * unit), rows, self.n_centers, goal)
+
+            if brief.thorough:  # the best centres depend on the width
+                return lambda rate: self._basis(space, finish(select(rate)), rate * unit)
+            points = yield from select(brief.draft.plain_rate if draft is None else draft.rate)
+        else:
+            points = yield from self._place(brief, space)
+        return lambda rate: self._basis(space, points, rate * unit)
+
+    def _place(self, brief: Brief, space: Space) -> Steps[Array]:
+        """Centres that do not depend on the targets."""
+        if self.given is not None:
+            points = np.tile(space.frame.shift, (len(self.given), 1))
+            points[:, : self.given.shape[1]] = self.given
+            return points
+        points, odds = weighted_points(space, brief.rows)
+        is_auto = self.method == "auto"
+        count = supported_centers(brief, self.n_centers) if is_auto else self.n_centers
+        if len(points) <= count:
+            return points
+        if self.method == "random" or (is_auto and self.tunes_width):
+            return points[draw(odds, count, brief.random)]
+        slices = _effort(brief)["k_means_slices"]
+        return (yield from centers.k_means(space, points, odds, count, slices, brief.random))
+
+    def _candidates(
+        self, space: Space, rows: Rows, most: int, random: np.random.Generator
+    ) -> Callable[[float], Basis]:
+        """A basis of rows for "ols" to choose from, all of one width, for each tuned rate."""
+        points, odds = weighted_points(space, rows)
+        drawn = draw(odds, max(most, 2 * self.n_centers), random)
+        # A rule gives the width for as many centres as will be chosen, not for all the candidates.
+        guide = space.positions(points[drawn[: self.n_centers]])
+
+        def at_rate(tuned_rate: float) -> Basis:
+            rate = float(np.median(widths.rates(self.width, guide, tuned_rate)))
+            return make_basis(self.form, *space, points[np.sort(drawn)], rate)
+
+        return at_rate
+
+    def _selected(self, brief: Brief, tuned: Score) -> Steps[Score]:
+        """Choose the centres again from all the rows, at the tuned metric, width and ridge.
+
+        A greedy choice changes by leaps with the width, so a small fit tries some nearby too.
+        """
+        is_small = brief.thorough and brief.rows.size <= _THOROUGH["candidates"]
+        may_vary = is_small and self.tunes_width and not self.parameters["error_goal"]
+        scores = []
+        for factor in _NEARBY_RATES if may_vary else (1.0,):
+            scores.append((yield from self._select(brief, tuned, factor * tuned.basis.new_rate)))
+        return min(scores, key=lambda found: found.error)
+
+    def _select(self, brief: Brief, tuned: Score, rate: float) -> Steps[Score]:
+        space, rows = Space.of(tuned.basis), brief.rows
+        candidates = self._candidates(space, rows, _effort(brief)["candidates"], brief.random)
+        points = yield from selection.select(candidates(rate), rows, self.n_centers, 0.0)
+
+        def first(count: int) -> Basis:
+            return self._basis(space, points[:count], rate)
+
+        penalty, goal = self.penalty(tuned.ridge, rows.y.shape[1]), self.parameters["error_goal"]
+        basis = first((yield from selection.fewest(first, len(points), penalty, rows, goal)))
+        if not brief.thorough:  # a fit measures them on every row
+            basis.selection_errors = yield from selection.errors(basis, penalty, rows)
+        return (yield from score(basis, brief, brief.judges(True), tuned.ridge))
+
+    def _optimized(self, brief: Brief, tuned: Score) -> Steps[Score]:
+        rows, steps = _training_rows(brief), _effort(brief)["descent_steps"]
+        moves_widths = isinstance(self.width, str)
+        basis = yield from optimization.optimize(
+            tuned.basis, rows, tuned.ridge, steps, moves_widths
+        )
+        judges = brief.judges(all_may_judge=rows.size == brief.rows.size)
+        return (yield from score(basis, brief, judges, self.ridge))
+
+    # Plans for a fit.
+
+    def plan(self, brief: Brief) -> Plan:
+        basis = self.fixed_basis(brief.rows.x.shape[1])
+        if basis is None or self.ridge is None:
+            return super().plan(brief)
+        return Plan(basis, self.ridge, brief.draft, basis.n_weights)
+
+    def exact_plan(self, brief: Brief, data: Dataset) -> Plan | None:
+        """Interpolation: there is no ridge, and the centres are the rows."""
+        if self.ridge != 0 or data.at_hand.size < data.n_rows:
+            return None
+        x, width, points = data.at_hand.x[:, brief.columns], self.width, None
+        if self.given is not None:
+            kept = interpolation.matching_centers(self.given, x)
+            if kept is not None:
+                points = self.given[kept]
+                width = np.asarray(width)[kept] if np.ndim(width) else width
+        elif self.method in ("random", "kmeans"):
+            points = interpolation.distinct_points(x, self.n_centers)
+        if points is None:
+            return None
+        space, rate = self._space(brief.frame), 1.0
+        if self.tunes_width:
+            rate = interpolation.best_rate(self.form, space, points, brief.rows)
+        rates = widths.rates(width, space.positions(points), rate)
+        return Plan(make_basis(self.form, *space, points, rates), 0.0, brief.draft, len(points))
+
+
+class RBFNetwork(BasisLearner):
+    designer_type = RBFDesigner

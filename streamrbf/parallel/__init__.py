@@ -1,0 +1,1 @@
+"""Learning in shards: merging, and Dask."""

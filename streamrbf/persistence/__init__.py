@@ -1,0 +1,1 @@
+"""The model file, and what keeps the models of earlier releases opening."""

@@ -1,0 +1,42 @@
+"""Turns the arrays of format 1 into those of today's format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def from_format_1(old: Mapping[str, NDArray[Any]]) -> Arrays:
+    return {"changes": old["changes"], **_parts(old), **_learner(old)}
+
+
+def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def _parts(old: Mapping[str, NDArray[Any]]) -> Arrays:
+    return _under("stream.", old)
+
+
+def _learner(old: Mapping[str, NDArray[Any]]) -> Arrays:
+    learner = _under("learner.", old)
+    if "center" in learner:
+        arrays = _ngnet(learner)
+    else:
+        arrays = _expansion(learner, old["changes"])
+        if snapshot := _under("snapshot.", old):
+            arrays |= {f"snapshot.{k}": v for k, v in _expansion(snapshot, old["changes"]).items()}
+    return {f"learner.{key}": values for key, values in arrays.items()}
+
+
+def _ngnet(old: Arrays) -> Arrays:
+    return old
+
+
+def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:
+    return {**old, "has_forgotten": np.array(len(changes) > 0, np.int64)}

@@ -1,1 +1,0 @@
-"""What surrounds every learner on a stream: scales, level, calibration and change detection."""
