@@ -12,10 +12,11 @@ from distributed import Client, KilledWorker, LocalCluster
 
 from streamrbf import distributed
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
-from streamrbf.cli.tables.bulk import Part, read_part, split_file
+from streamrbf.cli.paths import is_pipe
+from streamrbf.cli.tables.bulk import read_part, split_file
 from streamrbf.cli.tables.names import listed
 from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling, is_pipe
+from streamrbf.cli.tables.table import Spelling
 from streamrbf.cli.terminal import working
 
 
@@ -49,14 +50,15 @@ def read_frame(paths: Sequence[str], spelling: Spelling, schema: Schema) -> Any:
     """Return a lazy frame of the rows with a target, which workers read by the usual rules."""
     if any(map(is_pipe, paths)):
         raise ValueError("Dask's workers read the files themselves, so DATA cannot be a pipe.")
-    parts = [part for path in paths for part in split_file(str(Path(path).absolute()))]
+    files = [str(Path(path).absolute()) for path in paths]
+    parts = [(file, groups) for file in files for groups in split_file(file)]
     empty = schema.collect([]).to_pandas()
     frame = dd.from_map(_read, parts, spelling=spelling, schema=schema, meta=empty)
     return frame.dropna(subset=schema.target_names, how="all")
 
 
-def _read(part: Part, spelling: Spelling, schema: Schema) -> Any:
-    return read_part(part, spelling, schema).to_pandas()
+def _read(part: tuple[str, range | None], spelling: Spelling, schema: Schema) -> Any:
+    return read_part(*part, spelling, schema).to_pandas()
 
 
 def fit_frame(model: Any, frame: Any, targets: list[str], holdout: float) -> Any:

@@ -16,8 +16,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         from streamrbf.cli.compiling import announcing_compilation  # `--help` needs no Numba.
 
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        _prepare_output()
         try:
             with announcing_compilation(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
@@ -34,6 +33,15 @@ class Command(click.Command):
             raise click.ClickException(f"Out of memory. {error}") from error
         finally:
             _flush_or_discard_output()
+
+
+def _prepare_output() -> None:
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if isinstance(sys.stdout.buffer, io.RawIOBase):
+        # Unbuffered, as under `python -u`, text drops whatever a full disk does not take.
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), line_buffering=True)
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def _flush_or_discard_output() -> None:

@@ -14,12 +14,19 @@ from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
 from streamrbf.cli.models import Recipe, announce_saved
-from streamrbf.cli.options import NEW_FILE, check_destination, model_options, spelling_options
-from streamrbf.cli.tables.bulk import Part, read_parquet_part
+from streamrbf.cli.options import (
+    NEW_FILE,
+    bad_row_option,
+    check_destination,
+    model_options,
+    spelling_options,
+)
+from streamrbf.cli.paths import expand, is_parquet
+from streamrbf.cli.tables.bulk import read_part
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
-from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters, guessed_text
+from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters
 from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling, Table, expand, is_parquet, open_table
+from streamrbf.cli.tables.table import Spelling, Table, open_table
 from streamrbf.cli.terminal import counting, notice, working
 
 
@@ -38,6 +45,7 @@ from streamrbf.cli.terminal import counting, notice, working
 @click.option(
     "--workers", type=click.IntRange(min=1), metavar="N", help="Fit on N local Dask processes."
 )
+@bad_row_option
 @spelling_options
 def fit(
     data: tuple[str, ...],
@@ -47,6 +55,7 @@ def fit(
     holdout: float,
     scheduler: str | None,
     workers: int | None,
+    on_bad_row: str,
     spelling: Spelling,
 ) -> None:
     """Fit a model to DATA, report its error, and save it.
@@ -62,10 +71,11 @@ def fit(
     check_destination(out, paths)
     with open_table(paths, spelling, choice.names_wanted()) as table:
         schema = choose_schema(table, choice)
+        schema.skips_bad_rows = on_bad_row == "skip"
         targets = [str(name) for name in schema.target_names]
         recipe.build(targets, {})  # A bad parameter should not wait for a long read.
         on_cluster = bool(scheduler or workers)
-        rows = None if on_cluster else _read_all(table, paths, schema, choice)
+        rows = None if on_cluster else _read_all(table, paths, spelling, schema)
         schema.announce()
         model = recipe.build(targets, column_parameters(table, schema))
     if rows is None:
@@ -79,24 +89,24 @@ def fit(
     announce_saved(model, out)
 
 
-def _read_all(table: Table, paths: Sequence[str], schema: Schema, choice: Choice) -> pa.Table:
+def _read_all(table: Table, paths: Sequence[str], spelling: Spelling, schema: Schema) -> pa.Table:
     """Read every row, and leave out the columns that the sample made look more useful."""
     if all(map(is_parquet, paths)):
         with working("Reading"):
-            rows = pa.concat_tables(read_parquet_part(Part(path), schema) for path in paths)
+            rows = pa.concat_tables(read_part(path, None, spelling, schema) for path in paths)
     else:
         with counting("Reading", table.rows) as counted:
             rows = schema.collect(counted)
     if not len(rows):
-        raise ValueError(f"{table.source} has a header but no rows.")
-    guesses = guessed_text(table, schema, choice)
-    for column in list(schema.features):
+        raise ValueError(f"{table.source} has a header but no rows that can be read.")
+    for column in schema.features:
         values = rows[column.name]
         if values.null_count == len(rows):
-            schema.leave_out(column, Kind.EMPTY)
-        elif column in guesses and pc.count_distinct(values).as_py() > MOST_CATEGORIES:
-            schema.leave_out(column, Kind.FREE_TEXT)
-    return rows.select([column.name for column in schema.features + schema.targets])
+            schema.left_out[str(column.name)] = Kind.EMPTY
+        elif column in schema.guessed_text and pc.count_distinct(values).as_py() > MOST_CATEGORIES:
+            schema.left_out[str(column.name)] = Kind.FREE_TEXT
+    schema.features = [c for c in schema.features if c.name not in schema.left_out]
+    return rows.select([column.name for column in schema.columns])
 
 
 def _labelled(rows: pa.Table, targets: Sequence[str], source: str) -> pa.Table:

@@ -8,7 +8,7 @@ import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.models import announce_saved
 from streamrbf.cli.options import NEW_FILE, check_destination
-from streamrbf.cli.tables.table import expand
+from streamrbf.cli.paths import expand
 from streamrbf.cli.terminal import working
 
 

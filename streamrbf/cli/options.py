@@ -26,6 +26,17 @@ interval_option = click.option(
     metavar="COVERAGE",
     help="Add COL_lower and COL_upper, which hold this share of the targets, such as 0.9.",
 )
+spreadsheet_option = click.option(
+    "--spreadsheet-safe",
+    is_flag=True,
+    help="Put ' before text that a spreadsheet would run as a formula.",
+)
+bad_row_option = click.option(
+    "--on-bad-row",
+    type=click.Choice(["stop", "skip"]),
+    default="stop",
+    help="Stop at a row that cannot be read, or report it and go on.",
+)
 
 
 def spelling_options(command: Callback) -> Callback:
@@ -39,13 +50,21 @@ def spelling_options(command: Callback) -> Callback:
         type=click.Choice(list(DECIMAL_MARKS)),
         help="The decimal mark, if the numbers do not show it.",
     )
+    @click.option(
+        "--missing",
+        multiple=True,
+        metavar="TEXT",
+        help="A cell that means no value, such as -999. Repeat it for several.",
+    )
     @wraps(command)
-    def with_spelling(encoding: str, decimal: str | None, **others: Any) -> None:
+    def with_spelling(
+        encoding: str, decimal: str | None, missing: tuple[str, ...], **others: Any
+    ) -> None:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError:
             raise click.UsageError(f"--encoding {encoding} is not a text encoding.") from None
-        command(spelling=Spelling(encoding, DECIMAL_MARKS.get(decimal or "")), **others)
+        command(spelling=Spelling(encoding, DECIMAL_MARKS.get(decimal or ""), missing), **others)
 
     return with_spelling
 

@@ -1,6 +1,7 @@
 """The CSV that `predict` and `stream` write: the input's columns, then the predictions."""
 
 import csv
+import re
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -9,13 +10,15 @@ from itertools import count
 from typing import Any
 
 from streamrbf.cli.models import has_several_targets
-from streamrbf.cli.tables.cells import BOOLEANS, as_text
+from streamrbf.cli.tables.cells import BOOLEANS, as_text, readings
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.roles import sampled_kind
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
+
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]\s*\S")
 
 
 class Predictor:
@@ -49,13 +52,17 @@ class Predictor:
 class Output:
     """Writes commas and decimal points, however the input was spelled."""
 
-    def __init__(self, table: Table, schema: Schema, added: list[str], *, flush: bool) -> None:
+    def __init__(
+        self, table: Table, schema: Schema, added: list[str], *, flush: bool, defuse: bool
+    ) -> None:
         self._plain = csv.writer(sys.stdout, lineterminator="\n")
         self._quoted = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
         self._numbers = schema.numbers
         self._table, self._schema = table, schema
         self._flush = flush
-        self._write(table.header + [_unused(name, table.header) for name in added], [])
+        self._defuse = defuse
+        names = [*table.header_as_saved, *(_unused(name, table.header) for name in added)]
+        self._write(list(map(str, names)), [])
 
     def write(self, row: Row, predictions: Sequence[float | None]) -> None:
         cells = [cell if isinstance(cell, str) else _spelled(cell) for cell in row.cells]
@@ -67,7 +74,7 @@ class Output:
         for i, is_sure in self._numeric_columns.items():
             text = cells[i].strip()
             is_number = "," in text or (is_sure and text.casefold() not in BOOLEANS)
-            if is_number and isinstance(row.cells[i], str):
+            if is_number and type(row.cells[i]) is str:
                 with suppress(ValueError):
                     cells[i] = self._numbers.plain(text)
 
@@ -77,19 +84,26 @@ class Output:
 
         In a column that the model does not read, `1.200` may be a code, unless others have commas.
         """
-        used = self._schema.features + self._schema.targets
-        numeric = {column.position: True for column in used if not column.is_text}
+        used = self._schema.columns
+        numeric = {column.position: True for column in used if column.kind is Kind.NUMBER}
         for i in set(range(len(self._table.header))) - {column.position for column in used}:
             if sampled_kind(self._table, i) is Kind.NUMBER:
                 numeric[i] = any("," in as_text(row.cells[i]) for row in self._table.sample)
         return numeric
 
     def _write(self, cells: list[str], predictions: Sequence[float | None]) -> None:
+        if self._defuse:
+            cells = list(map(_defused, cells))
         # Before Python 3.13 the csv module does not always quote a lone carriage return.
         writer = self._quoted if "\r" in "".join(cells) else self._plain
         writer.writerow([*cells, *predictions])
         if self._flush:
             sys.stdout.flush()
+
+
+def _defused(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run. A signed number is no formula."""
+    return f"'{cell}" if _FORMULA.match(cell) and not readings(cell.strip()) else cell
 
 
 def _spelled(cell: object) -> str:

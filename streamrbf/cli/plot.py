@@ -16,9 +16,10 @@ from streamrbf.cli.options import (
     check_destination,
     spelling_options,
 )
+from streamrbf.cli.paths import expand
 from streamrbf.cli.tables.names import position, split_lists
 from streamrbf.cli.tables.roles import match_schema
-from streamrbf.cli.tables.table import Spelling, expand, open_table
+from streamrbf.cli.tables.table import Spelling, open_table
 from streamrbf.cli.terminal import counting, notice, working
 
 # Each kind of plot, and the most features that it can be told to show.

@@ -8,12 +8,18 @@ import click
 
 from streamrbf.cli.command import Command
 from streamrbf.cli.models import load_trained, parts_of
-from streamrbf.cli.options import EXISTING_FILE, interval_option, spelling_options
+from streamrbf.cli.options import (
+    EXISTING_FILE,
+    interval_option,
+    spelling_options,
+    spreadsheet_option,
+)
 from streamrbf.cli.output import Output, Predictor
+from streamrbf.cli.paths import expand
 from streamrbf.cli.tables.roles import match_schema
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling, expand, open_table
+from streamrbf.cli.tables.table import Spelling, open_table
 from streamrbf.cli.terminal import counting, notice
 
 
@@ -21,9 +27,14 @@ from streamrbf.cli.terminal import counting, notice
 @click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
 @click.argument("data", nargs=-1, required=True)
 @interval_option
+@spreadsheet_option
 @spelling_options
 def predict(
-    model_path: Path, data: tuple[str, ...], interval: float | None, spelling: Spelling
+    model_path: Path,
+    data: tuple[str, ...],
+    interval: float | None,
+    spreadsheet_safe: bool,
+    spelling: Spelling,
 ) -> None:
     """Predict each row of DATA with a saved model.
 
@@ -35,7 +46,7 @@ def predict(
     predictor = Predictor(model, model.targets, interval, level=False)
     with open_table(paths, spelling, [str(name) for name in model.features]) as table:
         schema = match_schema(table, model)
-        output = Output(table, schema, predictor.names, flush=False)
+        output = Output(table, schema, predictor.names, flush=False, defuse=spreadsheet_safe)
         unseen = UnseenCategories(model, schema)
         with counting("Predicting", table.rows, beside_output=True) as rows:
             for row in rows:
@@ -52,7 +63,7 @@ class UnseenCategories:
 
         self._category_of = category_of
         self._known = set(parts_of(model)[1].features)
-        self._watched = [column.name for column in schema.features if column.is_text]
+        self._watched = schema.categories
 
     def point_out(self, row: Row, x: Mapping[Hashable, Any]) -> None:
         for name in list(self._watched):

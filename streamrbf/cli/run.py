@@ -25,13 +25,15 @@ class Run:
         schema: Schema,
         coverage: float | None,
         checkpoints: Checkpoints,
+        *,
+        defuse: bool,
     ) -> None:
         self._model = model
         self._schema = schema
         self._checkpoints = checkpoints
         self._has_several_targets = has_several_targets(model)
         self._predictor = Predictor(model, schema.target_names, coverage, level=True)
-        self._output = Output(table, schema, self._predictor.names, flush=True)
+        self._output = Output(table, schema, self._predictor.names, flush=True, defuse=defuse)
         self._scores = RunningScores(schema.target_names)
         self._n_passed = self._n_read = self._n_learned = self._n_bad = 0
 

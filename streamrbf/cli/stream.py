@@ -9,21 +9,24 @@ import click
 import streamrbf
 from streamrbf.cli.checkpoints import Checkpoints
 from streamrbf.cli.command import Command
+from streamrbf.cli.live import rechecking_text
 from streamrbf.cli.models import Recipe, has_several_targets
 from streamrbf.cli.options import (
     EXISTING_FILE,
     NEW_FILE,
+    bad_row_option,
     check_destination,
     interval_option,
     model_options,
     spelling_options,
+    spreadsheet_option,
 )
+from streamrbf.cli.paths import expand, is_pipe
 from streamrbf.cli.run import Run
 from streamrbf.cli.signals import Stopped, catching_signals
-from streamrbf.cli.tables.live import rechecking_text
 from streamrbf.cli.tables.names import listed, matches, split_lists
 from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters, resume_schema
-from streamrbf.cli.tables.table import Spelling, expand, is_pipe, open_table
+from streamrbf.cli.tables.table import Spelling, open_table
 
 
 @click.command(cls=Command)
@@ -45,13 +48,9 @@ from streamrbf.cli.tables.table import Spelling, expand, is_pipe, open_table
     metavar="ROWS",
     help="Save to --out after this many learned rows, or a minute if that is sooner.",
 )
-@click.option(
-    "--on-bad-row",
-    type=click.Choice(["stop", "skip"]),
-    default="stop",
-    help="Save and stop, or report the row and go on.",
-)
+@bad_row_option
 @interval_option
+@spreadsheet_option
 @spelling_options
 def stream(
     data: tuple[str, ...],
@@ -63,6 +62,7 @@ def stream(
     checkpoint_every: int,
     on_bad_row: str,
     interval: float | None,
+    spreadsheet_safe: bool,
     spelling: Spelling,
 ) -> None:
     """Predict each row of DATA, then learn it.
@@ -81,15 +81,16 @@ def stream(
     try:
         with catching_signals() as shield, open_table(paths, spelling, wanted, live=live) as table:
             if model is None:
-                schema = choose_schema(table, choice)
+                schema = choose_schema(table, choice, live=live)
                 model = recipe.build(schema.target_names, column_parameters(table, schema))
                 if live:
-                    table.rows = rechecking_text(table, schema, choice)
+                    table.rows = rechecking_text(table.rows, schema)
             else:
                 recipe.check_describes(model)
                 schema = resume_schema(table, model, _resumed_targets(model, choice), choice)
             schema.announce()
-            run = Run(model, table, schema, interval, Checkpoints(model, out, checkpoint_every))
+            checkpoints = Checkpoints(model, out, checkpoint_every)
+            run = Run(model, table, schema, interval, checkpoints, defuse=spreadsheet_safe)
             run.process(table.rows, shield, skip=skip, skip_bad=on_bad_row == "skip")
     except Stopped as stop:
         raise click.exceptions.Exit(stop.exit_status) from None

@@ -174,3 +174,11 @@ def test_merge_joins_the_models_of_shards(run, lines):
     expected = merged.predict_many(pd.read_csv("flats.csv")).tolist()
     assert predictions(run, "m") == pytest.approx(expected)
     assert "at least two" in run("merge 0.model --out m", status=2).stderr
+
+
+def test_fit_skips_bad_rows_when_asked(run, lines, fitted):
+    dirty = [lines[0], ",,,m²,,€\n", *lines[1:50], "1,2\n", *lines[50:]]
+    command = "fit - --target price --model ngnet --out m"
+    assert "line 2, column 'area'" in run(command, dirty, status=1).stderr
+    assert run(f"{command} --on-bad-row skip", dirty).stderr.count("Skipped") == 2
+    assert predictions(run, "m") == predictions(run, "flats.model")

@@ -199,3 +199,16 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(start, run, lines):
     assert "Error: m: File too large. The model was not saved" in messages
     assert Path("m").read_bytes() == before
     assert sorted(path.name for path in Path().iterdir()) == ["flats.csv", "m"]
+
+
+@posix_only
+def test_unbuffered_output_that_is_cut_short_is_an_error(start, run, lines):
+    room = len(run(f"stream flats.csv {FLAGS}").stdout_bytes) - 5
+    limited = (
+        "import os, resource; from streamrbf.cli import main; "
+        "os.dup2(os.open('out', os.O_WRONLY | os.O_CREAT), 1); "
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, [{room}] * 2); main()"
+    )
+    process = start("-uc", limited, "stream", "flats.csv", *FLAGS.split())
+    assert "Error: File too large" in process.communicate()[1]
+    assert process.returncode == 1

@@ -1,21 +1,26 @@
 """The table reader, on files as people save them."""
 
+import csv
 import datetime
 import decimal
 import gzip
+import io
 import json
 import math
+import os
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamrbf.cli.tables import bulk
+from streamrbf.cli.paths import expand
+from streamrbf.cli.tables import bulk, delimited
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, expand, open_table
+from streamrbf.cli.tables.table import Spelling, open_table
 
 CLEAN = "town,area,price\nZürich,50.5,1200.25\nOslo,,900\nOslo,-3,1500.5\n"
 EXPECTED = [("Zürich", 50.5, 1200.25), ("Oslo", None, 900), ("Oslo", -3, 1500.5)]
@@ -73,6 +78,11 @@ SAME_AS_CLEAN = {
     "joined exports": "\ufeff" + CLEAN.replace("Oslo,-3", "\ufefftown,area,price\nOslo,-3"),
     "zero-width space": CLEAN.replace("price", "price\u200b"),
     "totals": CLEAN + "Total,47.5,3600.75\n",
+    "note below": CLEAN + "\nSource: a survey\n",
+    "notes with commas below totals": CLEAN + "Total,1,2\nSource: Oslo, 2020\n* rough figures,,\n",
+    "sentence below": CLEAN + "Exported by the city\n",
+    "padding before quotes": CLEAN.replace("50.5", ' "50.5"').replace("area", ' "area"'),
+    "quoted between tabs": CLEAN.replace(",", "\t").replace("Oslo", '"Oslo"'),
     "JSON Lines": JSON_LINES,
     "JSON Lines with absent keys": JSON_LINES.replace('"area": null, ', ""),
     **{word: CLEAN.replace(",,", f",{word},") for word in ["NA", "n/a", "NaN", "NULL", "#N/A"]},
@@ -91,6 +101,109 @@ def test_group_labels_above_the_header_may_name_the_target(saved):
 
 def test_a_title_may_mention_the_target(saved):
     assert read(saved("Price, by town\nprice,,\n" + CLEAN)) == EXPECTED
+
+
+def cells(path, *wanted, **spelling):
+    with open_table([str(path)], Spelling(**spelling), wanted) as table:
+        return [table.header, *(row.fault or list(row.cells) for row in table.rows)]
+
+
+@pytest.mark.parametrize("above", ["month,year\n1,2018\n2,2007\n", "a,b,c,d\n1,2,3,4\n\n"])
+def test_a_small_table_above_the_header_is_passed_over(saved, above):
+    assert read(saved(f"Site: 4\n{above}{CLEAN}")) == EXPECTED
+
+
+def test_a_later_row_of_numbers_is_never_the_header(saved):
+    assert cells(saved("a,b\n5,6\n0,1\n7,8\n"), "0", "1")[0] == ["a", "b"]
+
+
+@pytest.mark.parametrize("wanted", ["price", "absent"])
+@pytest.mark.parametrize("cell", ["a|b|c|d|e", "1|2|3|4|5", "new|price|big|old"])
+def test_bars_in_cells_do_not_make_the_delimiter(saved, cell, wanted):
+    rows = [["tags", "price"], [cell, "1"], [cell, "2"]]
+    assert cells(saved("".join(f"{a},{b}\n" for a, b in rows)), wanted) == rows
+
+
+@pytest.mark.parametrize("note", ['"Big" one', '"unclosed', '5" pipe', 'a "b" c', '"a" or "b"'])
+def test_a_stray_quote_between_tabs_is_text(saved, note):
+    rows = [["a", "note", "y"], ["1", note, "2"], ["3", 'closed"', "4"]]
+    assert cells(saved("".join("\t".join(row) + "\n" for row in rows)), "y") == rows
+
+
+@pytest.mark.parametrize("delimiter", delimited.DELIMITERS)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(
+    rows=st.lists(st.lists(st.text('a ",;|\n=', max_size=6), min_size=2, max_size=2), max_size=4)
+)
+def test_cells_are_read_exactly_as_they_were_written(tmp_path_factory, delimiter, rows):
+    rows = [["n", "a", "b"], *([str(n), *row] for n, row in enumerate(rows))]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    path = tmp_path_factory.getbasetemp() / "exact.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert cells(path, "n") == rows
+
+
+def test_a_long_cell_is_read(saved):
+    note = "a word\n" * 40_000
+    assert cells(saved(f'a,note\n1,"{note}"\n2,b\n'), "a")[1:] == [["1", note], ["2", "b"]]
+
+
+@pytest.mark.parametrize("start", ["x" * 200, "x\n" * 100, 'one\nsaid "so" '])
+def test_no_line_of_an_unreadable_cell_becomes_a_row(saved, monkeypatch, start):
+    monkeypatch.setattr(delimited, "LONGEST_CELL", 100)
+    try:
+        with pytest.raises(ValueError, match="line 2: check the quotes"):
+            cells(saved(f'a,note\n1,"{start}\n7,inside\nend"\n2,b\n'), "a")
+    finally:
+        csv.field_size_limit(2**17)
+
+
+def test_the_user_names_marks_for_missing(saved):
+    path = saved("town,area,price\n***,***,1\nOslo,-999.000,2\nUNKNOWN,-999,3\nOslo,999,4\n")
+    rows = read(path, missing=["***", "-999", "unknown"])
+    assert rows == [(None, None, 1), ("Oslo", None, 2), (None, None, 3), ("Oslo", 999, 4)]
+
+
+def test_parts_are_read_by_number(saved, tmp_path, capsys):
+    paths = [str(saved(f"a,price\n{i},1\n", f"part.{i}.csv")) for i in range(12)]
+    assert expand([str(tmp_path / "part.*.csv")]) == expand(paths) == paths
+    assert not capsys.readouterr().err
+    assert expand(sorted(paths)) == sorted(paths)
+    assert "quote their pattern" in capsys.readouterr().err
+
+
+def in_bulk(paths, choice, *, skip=False, **spelling):
+    with open_table(paths, Spelling(**spelling), choice.names_wanted()) as table:
+        schema = choose_schema(table, choice)
+    schema.skips_bad_rows = skip
+    parts = [bulk.read_part(path, None, Spelling(**spelling), schema) for path in paths]
+    return [tuple(row.values()) for part in parts for row in part.to_pylist()]
+
+
+def test_partition_folders_are_columns(tmp_path):
+    folder = tmp_path / "run=3"
+    columns = {"a": [1, 2, 3], "shop": ["007", None, "a/b c"], "price": [4, 5, 6]}
+    pq.write_to_dataset(pa.table(columns), folder, partition_cols=["shop"])
+    paths, choice = expand([f"{folder}/**/*.parquet"]), Choice(["price"], categorical=["shop"])
+    expected = [(1, "007", 4), (2, None, 5), (3, "a/b c", 6)]
+    assert read(*paths, choice=choice) == in_bulk(paths, choice) == expected
+    assert read(paths[0]) == [(1, 4)]
+    assert cells(paths[0], "shop") == [["a", "price", "shop"], [1, 4, "007"]]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_is_seconds(unit):
+    waits = pd.to_timedelta([90, None, -2], "s").as_unit(unit)
+    pd.DataFrame({"wait": waits, "price": [1, 2, 3]}).to_parquet("a.parquet")
+    expected = [(90, 1), (None, 2), (-2, 3)]
+    assert read("a.parquet") == in_bulk(["a.parquet"], Choice(["price"])) == expected
+
+
+def test_parquet_in_bulk_heeds_missing_marks_and_skips_bad_rows():
+    pq.write_table(pa.table({"a": [-999, math.inf, 5], "price": [1, 2, 3]}), "a.parquet")
+    rows = in_bulk(["a.parquet"], Choice(["price"]), skip=True, missing=["-999"])
+    assert rows == [(None, 1), (5, 3)]
 
 
 def test_a_row_of_numbers_is_no_repeat_of_the_header(saved):
@@ -132,13 +245,15 @@ REFUSED = [
     (CLEAN.replace("Zürich", '"Zü\nrich"').replace("-3", "1_0"), "line 5, column 'area'"),
     (CLEAN.replace("-3", "1e999"), "line 4, column 'area': '1e999' is too large"),
     (CLEAN.replace("-3", '"1,5"'), "line 4, column 'area': '1,5' is not a number with a decimal"),
-    ("share,price\n5%,1\n6%,2\n", "line 2, column 'share': '5%' is not.*remove its unit"),
+    ("share,price\n5%,1\n6%,2\n", "line 2, column 'share': '5%' is not.*its unit.*--ignore"),
     (CLEAN.replace("900", "$900"), "line 3, column 'price': .*remove its unit"),
     (CLEAN.replace("-3", "(3)"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3-"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3²"), "line 4, column 'area': '3²' is not"),
     (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*delete the row if it is not data"),
-    (CLEAN + "Source: a survey\n", "line 5: .*this row 1, starting with 'Source: a survey'"),
+    (CLEAN + "Source: a survey\nOslo,1,2\n", "line 5: .*this row 1, starting with 'Source: a"),
+    (CLEAN + "Osl", "line 5: .*this row 1, starting with 'Osl'"),
+    (CLEAN + "New York,5", "line 5: .*this row 2, starting with 'New York'"),
     ('area,price\n"1,234",5\n', "'1,234' is 1234 or 1.234; choose with --decimal"),
     ("area;price\n1.234;5\n", "'1.234' is 1.234 or 1234; choose with --decimal"),
     (CLEAN + "Oslo,1\n", "line 5: the header has 3 cells, this row 2"),
@@ -238,13 +353,13 @@ def test_parquet_reads_the_same_by_row_and_in_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(bulk, "PART_ROWS", 2)
     with open_table([path], Spelling(), ["price"]) as table:
         schema = choose_schema(table, Choice(["price"]))
-    parts = [bulk.read_part(part, Spelling(), schema) for part in bulk.split_file(path)]
+    parts = [bulk.read_part(path, part, Spelling(), schema) for part in bulk.split_file(path)]
     assert [len(part) for part in parts] == [2, 1]
     assert [tuple(row.values()) for part in parts for row in part.to_pylist()] == expected
 
     pq.write_table(pa.table({**columns, "price": [1, 2, math.inf]}), path, row_group_size=1)
     with pytest.raises(ValueError, match="row 3, column 'price': 'inf'"):
-        bulk.read_part(bulk.split_file(path)[1], Spelling(), schema)
+        bulk.read_part(path, bulk.split_file(path)[1], Spelling(), schema)
 
 
 def parquet_bytes():
@@ -256,18 +371,21 @@ def parquet_bytes():
 ORIGINALS = {
     "clean.csv": CLEAN.encode(),
     "german.csv": GERMAN.encode(),
+    "quoted.tsv": CLEAN.replace(",", "\t").replace("Oslo", '"Os\nlo"').encode(),
+    "margins.csv": f"Site: 4\na,b\n1,2\n{CLEAN}Total,1,2\nSource: a, b\n".encode(),
     "clean.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "clean.jsonl": JSON_LINES.encode(),
     "clean.parquet": parquet_bytes(),
 }
 SPLINTERS = st.binary(max_size=3) | st.sampled_from(
-    [bytes([byte]) for byte in b'",;\t\n\r\0.{}[]\\e-'] + [b"inf", b"1e999", b"price", b"\\ud800"]
+    [bytes([byte]) for byte in b'",;\t\n\r\0.{}[]\\e-| '] + [b"inf", b"1e999", b"price", b"\\ud800"]
 )
+N_MUTATIONS = int(os.environ.get("STREAMRBF_FUZZ_EXAMPLES", "100"))
 EDITS = st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 12), SPLINTERS), max_size=4)
 
 
 @pytest.mark.parametrize("name", ORIGINALS)
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(derandomize=True, database=None, deadline=None, max_examples=N_MUTATIONS)
 @given(edits=EDITS, live=st.booleans())
 def test_a_mutated_table_gives_finite_values_or_names_itself(tmp_path_factory, name, edits, live):
     content = bytearray(ORIGINALS[name])

@@ -37,6 +37,10 @@ _DATE = re.compile(
 )
 
 
+class Missing(str):
+    """A cell that holds the user's own mark for a missing value. It is still copied as it is."""
+
+
 def as_text(cell: object) -> str:
     """Spell a cell of any format as a CSV file would."""
     if isinstance(cell, dict | list):
@@ -48,7 +52,8 @@ def as_category(cell: object) -> str | None:
     """Return the cell's text, with spaces and accents as the models compare them, or None."""
     is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
     text = " ".join((f"{cell:.0f}" if is_whole else as_text(cell)).split())
-    return None if text.casefold() in MISSING else unicodedata.normalize("NFC", text)
+    is_missing = isinstance(cell, Missing) or text.casefold() in MISSING
+    return None if is_missing else unicodedata.normalize("NFC", text)
 
 
 def is_date(text: str) -> bool:
@@ -74,8 +79,8 @@ def _remedy(text: str) -> str:
     if re.fullmatch(r"\(.*\d.*\)|.*\d-", text):
         return "write a negative one with a leading minus sign"
     if re.fullmatch(r"[-+]?[$€£¥].*\d|[-+]?\d[\d., ]*[%$€£¥]", text):
-        return "remove its unit"
-    return "correct the cell or empty it, or delete the row if it is not data"
+        return "remove its unit, or leave the column out with --ignore"
+    return "correct it, name it in --missing, or delete the row if it is not data"
 
 
 class Numbers:
@@ -85,21 +90,27 @@ class Numbers:
     both. So does `1.234`, but it is in doubt only between semicolons, where commas are the custom.
     """
 
-    def __init__(self, mark: str | None, *, semicolons: bool) -> None:
+    def __init__(self, mark: str | None, missing: Iterable[str], *, semicolons: bool) -> None:
         self.mark = mark
+        found = filter(None, map(readings, missing))  # So -999 also marks -999.00.
+        self._missing = {float(plain.get(mark or ".") or min(plain.values())) for plain in found}
         self._semicolons = semicolons
 
     def settle(self, cells: Iterable[object]) -> None:
         if self.mark is None:
-            votes = Counter(self._mark_of(cell.strip()) for cell in cells if isinstance(cell, str))
+            votes = Counter(self._mark_of(cell.strip()) for cell in cells if type(cell) is str)
             if votes["."] or votes[","]:
                 self.mark = "," if votes[","] > votes["."] else "."
 
     def read(self, cell: object) -> float | None:
         """Return the cell's finite number, or None if it is missing."""
+        number = self._number(cell)
+        return None if number in self._missing else number
+
+    def _number(self, cell: object) -> float | None:
         if isinstance(cell, float) and math.isfinite(cell):
             return cell
-        if isinstance(cell, str) and self.mark == "." and "_" not in cell:
+        if type(cell) is str and self.mark == "." and "_" not in cell:
             try:  # Nearly every cell ends here, several times sooner than through the patterns.
                 if math.isfinite(number := float(cell)):
                     return number

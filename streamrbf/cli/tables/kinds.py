@@ -10,7 +10,7 @@ MOST_CATEGORIES = 50
 FEWEST_ROWS_TO_TELL_IDENTIFIERS = 10
 
 _IDENTIFIER_NAME = re.compile(r"|id|uuid|guid|unnamed: \d+|__index_level_\d+__", re.I)
-_IDENTIFIER_ENDING = re.compile(r"(?i:[-_ .]id|^index|^row)$|[a-z]I[dD]$")
+_IDENTIFIER_END = re.compile(r"(?i:[-_ .]id|^index|^row)$|[a-z]I[dD]$")
 
 
 class Kind(Enum):
@@ -34,7 +34,7 @@ def kind_of(name: str | None, cells: Sequence[object]) -> Kind:
     texts = [text for text in map(as_category, cells) if text is not None]
     n_distinct = len(set(texts))
     never_repeats = n_distinct == len(texts) >= FEWEST_ROWS_TO_TELL_IDENTIFIERS
-    if never_repeats and _IDENTIFIER_ENDING.search(name or "") and all(map(_is_code, texts)):
+    if never_repeats and _IDENTIFIER_END.search(name or "") and not set(".,") & set("".join(texts)):
         return Kind.IDENTIFIER
     if 2 * sum(map(is_meant_as_number, texts)) >= len(texts):
         return Kind.NUMBER
@@ -43,7 +43,3 @@ def kind_of(name: str | None, cells: Sequence[object]) -> Kind:
     if never_repeats:
         return Kind.IDENTIFIER
     return Kind.CATEGORY if n_distinct <= MOST_CATEGORIES else Kind.FREE_TEXT
-
-
-def _is_code(text: str) -> bool:
-    return "." not in text and "," not in text

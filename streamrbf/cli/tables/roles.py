@@ -1,5 +1,6 @@
 """Deciding which columns are features, which are targets and which are left out."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ class Choice:
         return [*self.targets, *self.columns, *self.categorical]
 
 
-def choose_schema(table: Table, choice: Choice) -> Schema:
+def choose_schema(table: Table, choice: Choice, *, live: bool = False) -> Schema:
     """Give each column its part in a new model: as the user chose, or else as its cells suggest."""
     targets = [Column(table.header[i], i) for i in _positions(table, choice.targets)]
     chosen, ignored = _positions(table, choice.columns), _positions(table, choice.ignore)
@@ -39,10 +40,15 @@ def choose_schema(table: Table, choice: Choice) -> Schema:
         if i in ignored or (chosen and i not in chosen + texts):
             continue
         kind = Kind.CATEGORY if i in texts else sampled_kind(table, i, by_name=not chosen)
-        if kind in (Kind.NUMBER, Kind.CATEGORY):
-            schema.features.append(Column(name, i, kind is Kind.CATEGORY))
-            if kind is Kind.CATEGORY:
-                _point_out_lookalikes(name, [row.cells[i] for row in table.sample])
+        cells = [row.cells[i] for row in table.sample]
+        if kind is Kind.NUMBER:
+            schema.features.append(Column(name, i))
+            if live and cells and as_category(cells[0]) is None:
+                notice(f"{name!r} starts empty, so it is read as numbers. See --categorical.")
+        elif kind is Kind.CATEGORY:
+            schema.features.append(Column(name, i, kind))
+            schema.guessed_text += [] if i in texts else schema.features[-1:]
+            _point_out_lookalikes(name, cells)
         elif chosen:
             raise ValueError(
                 f"Column {name!r} holds {kind.value}. Turn it into numbers, or name it in "
@@ -69,11 +75,11 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
             f"{table.source} lacks {listed(absent)}. The model needs {listed(model.features)}; "
             f"the columns are {listed(table.header)}."
         )
-    texts = model.categorical or ()
-    features = [Column(name, table.position(name), name in texts) for name in model.features]
+    kinds = dict.fromkeys(model.categorical or (), Kind.CATEGORY)
+    features = [Column(n, table.position(n), kinds.get(n, Kind.NUMBER)) for n in model.features]
     schema = Schema(features, [Column(t, table.position(t)) for t in targets], table.numbers)
-    columns = schema.features + schema.targets
-    if shared := [a.name for a in columns if sum(a.position == b.position for b in columns) > 1]:
+    n_uses = Counter(column.position for column in schema.columns)
+    if shared := [name for name, i, _ in schema.columns if n_uses[i] > 1]:
         raise ValueError(f"{table.source} has only one column for {listed(shared)}.")
     return _settled(schema, table)
 
@@ -81,7 +87,7 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
 def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice: Choice) -> Schema:
     """Match a model that goes on learning: columns that it has no values of yet join it."""
     schema = match_schema(table, model, targets)
-    taken = {column.position for column in schema.features + schema.targets}
+    taken = {column.position for column in schema.columns}
     taken.update(_spellings(table, model.ignore))
     texts = _spellings(table, model.categorical)
     unwanted = set(_positions(table, choice.ignore))
@@ -98,7 +104,7 @@ def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice:
         if i in taken or i in unwanted:
             continue
         if i in texts:
-            schema.features.append(Column(texts[i], i, is_text=True))
+            schema.features.append(Column(texts[i], i, Kind.CATEGORY))
         elif (kind := sampled_kind(table, i)) is Kind.NUMBER:
             schema.features.append(Column(name, i))
         else:
@@ -106,20 +112,11 @@ def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice:
     return schema
 
 
-def guessed_text(table: Table, schema: Schema, choice: Choice) -> list[Column]:
-    """Return the categories that only the sample vouches for."""
-    told = _positions(table, choice.categorical)
-    return [column for column in schema.features if column.is_text and column.position not in told]
-
-
 def column_parameters(table: Table, schema: Schema) -> Mapping[str, tuple[Hashable, ...] | None]:
     """Return the parameters with which a model takes this table's rows as they are."""
-    used = {column.position for column in schema.features + schema.targets}
+    used = {column.position for column in schema.columns}
     ignore = dict.fromkeys(name for i, name in enumerate(table.header) if i not in used)
-    return {
-        "categorical": tuple(column.name for column in schema.features if column.is_text) or None,
-        "ignore": tuple(ignore) or None,
-    }
+    return {"categorical": tuple(schema.categories) or None, "ignore": tuple(ignore) or None}
 
 
 def sampled_kind(table: Table, i: int, *, by_name: bool = True) -> Kind:
@@ -127,7 +124,7 @@ def sampled_kind(table: Table, i: int, *, by_name: bool = True) -> Kind:
 
 
 def _settled(schema: Schema, table: Table) -> Schema:
-    numeric = [c.position for c in schema.features + schema.targets if not c.is_text]
+    numeric = [c.position for c in schema.columns if c.kind is Kind.NUMBER]
     schema.numbers.settle(row.cells[i] for row in table.sample for i in numeric)
     return schema
 

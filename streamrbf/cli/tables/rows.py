@@ -1,11 +1,11 @@
 """The row that every file format produces."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
+
+from streamrbf.cli.tables.cells import Missing, as_category
 
 MOST_BAD_ROWS_AHEAD = 100
-
-Record = TypeVar("Record", bound=tuple)
 
 
 class Row(NamedTuple):
@@ -13,7 +13,7 @@ class Row(NamedTuple):
 
     origin: str
     number: int
-    cells: Sequence[object]
+    cells: Sequence[Any]
     fault: str | None = None
 
     @property
@@ -22,20 +22,26 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """One file's column names, and its rows, read as they are asked for."""
+    """One file's column names as saved, and its rows, read as they are asked for."""
 
-    header: list[str]
+    header: Sequence[object]
     rows: Iterator[Row]
     semicolons: bool = False
 
 
-def read_ahead(records: Iterator[Record], n_sound: int) -> list[Record]:
-    """Take records, each of which ends in its fault or None, until `n_sound` are sound."""
-    ahead = []
-    n_bad = 0
-    for record in records:
-        ahead.append(record)
-        n_bad += record[-1] is not None
+def read_ahead(rows: Iterator[Row], n_sound: int) -> list[Row]:
+    ahead, n_bad = [], 0
+    for row in rows:
+        ahead.append(row)
+        n_bad += bool(row.fault)
         if len(ahead) - n_bad == n_sound or n_bad == MOST_BAD_ROWS_AHEAD:
             break
     return ahead
+
+
+def marking_missing(rows: Iterator[Row], marks: Sequence[str]) -> Iterator[Row]:
+    def marked(cell: object) -> object:
+        return Missing(cell) if (as_category(cell) or "").casefold() in folded else cell
+
+    folded = {text.casefold() for text in map(as_category, marks) if text}
+    return (row._replace(cells=list(map(marked, row.cells))) for row in rows) if folded else rows

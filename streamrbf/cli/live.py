@@ -5,36 +5,25 @@ from itertools import islice
 
 from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind, kind_of
-from streamrbf.cli.tables.roles import Choice, guessed_text
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Column, Schema
-from streamrbf.cli.tables.table import SAMPLE_ROWS, Table
-from streamrbf.cli.terminal import notice
+from streamrbf.cli.tables.table import SAMPLE_ROWS
 
 FEWEST_ROWS_TO_RECHECK = 8
 
 
-def rechecking_text(table: Table, schema: Schema, choice: Choice) -> Iterator[Row]:
+def rechecking_text(rows: Iterator[Row], schema: Schema) -> Iterator[Row]:
     """Pass on a live table's rows, but stop if they show that its first row misled.
 
     One row cannot tell a category from an identifier, or from a mistyped number.
     """
-    for name, i, is_text in schema.features:
-        if table.sample and not is_text and as_category(table.sample[0].cells[i]) is None:
-            notice(f"{name!r} starts empty and is read as numbers. For text, use --categorical.")
-    return _rechecked(table.rows, guessed_text(table, schema, choice))
-
-
-def _rechecked(rows: Iterator[Row], guesses: Sequence[Column]) -> Iterator[Row]:
     seen: list[Row] = []
     for row in islice(rows, SAMPLE_ROWS):
-        if not row.fault:
-            seen.append(row)
-            if len(seen) >= FEWEST_ROWS_TO_RECHECK and len(seen).bit_count() == 1:  # as they double
-                _check(guesses, seen)
+        seen += [] if row.fault else [row]
+        if len(seen) >= FEWEST_ROWS_TO_RECHECK and len(seen).bit_count() == 1:  # as they double
+            _check(schema.guessed_text, seen)
         yield row
-    if seen:
-        _check(guesses, seen)
+    _check(schema.guessed_text if seen else [], seen)
     yield from rows
 
 
