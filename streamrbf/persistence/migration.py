@@ -35,7 +35,7 @@ def _learner(old: Mapping[str, NDArray[Any]]) -> Arrays:
 
 
 def _ngnet(old: Arrays) -> Arrays:
-    return old
+    return {"deficit" if key == "hunger" else key: values for key, values in old.items()}
 
 
 def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:

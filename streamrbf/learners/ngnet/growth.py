@@ -30,7 +30,7 @@ def is_young(units: Units, unit: int) -> bool:
 def _begin_life(units: Units, example: Example, unit: int) -> None:
     units.age[unit], units.born[unit] = 0.0, example.rows
     units.next_review[unit] = FIRST_REVIEW * (units.varying + 1)
-    units.unsolved[unit], units.hunger[unit] = UNSOLVED, 0.0
+    units.unsolved[unit], units.deficit[unit] = UNSOLVED, 0.0
     for target in range(len(example.y)):
         units.recent_error[target, unit] = units.usual_error[target, unit] = 0.0
     _choose_focus(units, example, unit)
@@ -136,7 +136,7 @@ def produce(units: Units, example: Example, nearest: int) -> bool:
         if is_young(units, nearest) or units.distance[nearest] <= 5.0 * (units.varying + 5):
             return False
         for target in range(len(example.y)):
-            miss = example.y[target] - example.base[target]
+            miss = example.y[target] - units.estimate[target]
             if not math.isnan(miss):
                 error += (miss * inverse_deviation(example.targets, target)) ** 2 / len(example.y)
         if error <= 4.0 * units.noise[nearest]:
@@ -151,7 +151,7 @@ def produce(units: Units, example: Example, nearest: int) -> bool:
     vector.copy(units.moments.mean_x[unit], example.x)
     for target in range(len(example.y)):
         value = example.y[target]
-        units.moments.mean_y[unit, target] = example.base[target] if math.isnan(value) else value
+        units.moments.mean_y[unit, target] = units.estimate[target] if math.isnan(value) else value
     _begin_life(units, example, unit)
     return True
 

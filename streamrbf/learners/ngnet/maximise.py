@@ -106,7 +106,7 @@ def maximise(units: Units, example: Example, unit: int) -> None:
 
 
 @compiled
-def survey(units: Units, example: Example) -> None:
+def update_priors(units: Units, example: Example) -> None:
     """Take the priors on noise and relevance from the network as a whole."""
     relevance, total, noise = units.relevance, 0.0, 0.0
     relevance[:] = 0.0

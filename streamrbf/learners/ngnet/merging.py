@@ -18,11 +18,11 @@ _DRAWS_FOR_A_ROW = 2.0
 _ITERATIONS = 20
 _ENDLESS = 2**60  # the rows that the draws are a sample of
 _DOMINANT = 0.6  # of the weight
-_MOST_NEWS = 0.1  # of the weight; more deserves units of its own, for which there may be no room
+_MOST_NOVEL = 0.1  # of the weight; more deserves units of its own, for which there may be no room
 
 
 def merge(merged: Learner[Network], shards: Sequence[Learner[Network]]) -> None:
-    """Teach a new merged, whose stream is already pooled, what the others know."""
+    """Teach a new learner, whose scales are already pooled, what the others know."""
     random = np.random.default_rng(merged.parameters["seed"])
     heaviest, *others = sorted(shards, key=_weight, reverse=True)
     total = sum(map(_weight, shards))
@@ -30,9 +30,9 @@ def merge(merged: Learner[Network], shards: Sequence[Learner[Network]]) -> None:
         return
     # Every refit blurs the function a little, which would add up in a model merged again and again.
     if _weight(heaviest) >= _DOMINANT * total:
-        known, news = _sort_out(others, heaviest, merged.example.mean_weight, random)
-        if sum(rows.w.sum() for rows in news) <= _MOST_NEWS * total:
-            _absorb(merged, heaviest, known + news, random)
+        known, novel = _split_by_agreement(others, heaviest, merged.example.mean_weight, random)
+        if sum(rows.w.sum() for rows in novel) <= _MOST_NOVEL * total:
+            _absorb(merged, heaviest, known + novel, random)
             return
     _refit(merged, shards, random)
 
@@ -41,23 +41,23 @@ def _weight(shard: Learner[Network]) -> float:
     return float(unit_weights(shard).sum())
 
 
-def _sort_out(
+def _split_by_agreement(
     shards: Sequence[Learner[Network]],
-    judge: Learner[Network],
+    reference: Learner[Network],
     row_weight: float,
     random: np.random.Generator,
 ) -> tuple[list[Rows], list[Rows]]:
-    """Rows for the shards' units: those that agree with the judge, and those that do not."""
+    """Rows for the shards' units: those that agree with the reference, and those that do not."""
     density = _DRAWS_FOR_A_ROW / row_weight
     density /= max(1.0, density * sum(map(_weight, shards)) / _DRAWS)
-    known, news = [], []
+    known, novel = [], []
     for shard in shards:
         for unit in draw(shard, density, random):
-            if unit.agrees_with(judge):
-                known.append(unit.discounted(judge).rows(judge))
+            if unit.agrees_with(reference):
+                known.append(unit.discounted(reference).rows(reference))
             else:
-                news.append(unit.rows(shard))
-    return known, news
+                novel.append(unit.rows(shard))
+    return known, novel
 
 
 def _absorb(
@@ -67,14 +67,14 @@ def _absorb(
     random: np.random.Generator,
 ) -> None:
     """Keep one shard's units, and let them learn the others' rows online."""
-    pupil = type(merged)(merged.parameters, merged.example.copy())
-    pupil.example.forgetting, pupil.example.detects_change = 1.0, 0
-    pupil.state = heaviest.state.copy()
-    pupil.state.unsolved[:] = UNSOLVED  # they were solved in the shard's own scales
+    absorber = type(merged)(merged.parameters, merged.example.copy())
+    absorber.example.forgetting, absorber.example.detects_change = 1.0, 0
+    absorber.state = heaviest.state.copy()
+    absorber.state.unsolved[:] = UNSOLVED  # they were solved in the shard's own scales
     if parts:
         rows = Rows.join(parts)
-        pupil.learn_rows(rows.take(random.permutation(rows.size)))
-    network = pupil.state.resized(iterations=0)
+        absorber.learn_rows(rows.take(random.permutation(rows.size)))
+    network = absorber.state.resized(iterations=0)
     network.born[:] = merged.example.rows
     merged.state = network
 

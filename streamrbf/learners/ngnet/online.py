@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.learners.ngnet import gates, growth
-from streamrbf.learners.ngnet.maximise import choose_gated, maximise, survey
+from streamrbf.learners.ngnet.maximise import choose_gated, maximise, update_priors
 from streamrbf.learners.ngnet.moments import accumulate
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.learners.protocol import NO_VARIANCE, Example, inverse_deviation
@@ -15,15 +15,15 @@ from streamrbf.numerics.lanes import WIDTH, fma, load, store
 
 LEAST_SHARE = 0.05  # a unit with less of a row's posterior is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
-_SURVEY_ROWS = 32
-_STARVED = 3.0
+_PRIOR_ROWS = 32
+_DEAD_DEFICIT = 3.0
 
 
 @compiled
 def _follow_errors(units: Units, example: Example) -> None:
     """The trend is the gated blend of each unit's recent mean error, less its usual one."""
     for target in range(len(example.y)):
-        error, trend = example.y[target] - example.base[target], lanes.broadcast(0.0)
+        error, trend = example.y[target] - units.estimate[target], lanes.broadcast(0.0)
         for start in range(0, units.count, WIDTH):
             gate = load(units.gate, start)
             recent = load(units.recent_error[target], start)
@@ -39,8 +39,10 @@ def _follow_errors(units: Units, example: Example) -> None:
 def _share(units: Units, unit: int) -> float:
     """The posterior; but a unit so wrong that it wins no rows learns from those that it gates."""
     gate, posterior = units.gate[unit], units.posterior[unit]
-    units.hunger[unit] = vector.clip(units.hunger[unit] + gate - 4.0 * posterior, 0.0, 2 * _STARVED)
-    return max(posterior, gate) if units.hunger[unit] > _STARVED else posterior
+    units.deficit[unit] = vector.clip(
+        units.deficit[unit] + gate - 4.0 * posterior, 0.0, 2 * _DEAD_DEFICIT
+    )
+    return max(posterior, gate) if units.deficit[unit] > _DEAD_DEFICIT else posterior
 
 
 @compiled
@@ -99,8 +101,8 @@ def update(units: Units, example: Example) -> None:
     for unit in range(units.count):
         if all_stale or units.unsolved[unit] >= STALE_SHARE * units.moments.weight[unit]:
             maximise(units, example, unit)
-    if example.rows % _SURVEY_ROWS == 0 or example.rows < _SURVEY_ROWS:
-        survey(units, example)
+    if example.rows % _PRIOR_ROWS == 0 or example.rows < _PRIOR_ROWS:
+        update_priors(units, example)
     units.needs_service = units.count == len(units.center) < units.limit
 
 

@@ -49,7 +49,7 @@ class Units(LearnerState):
     received: Array = array("units")  # weight received ever, with a share of the parent's
     age: Array = array("units")  # weight received since birth
     next_review: Array = array("units")
-    hunger: Array = array("units")  # gate that it has held lately without winning any rows
+    deficit: Array = array("units")  # how far its posterior has lately fallen short of its gate
     born: Array = array("units")
     focus: Array = array("units", "targets")  # 1 for the target whose residual `curvature` follows
     curvature: Array = array("units", "features", "features", padded=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.learners.ngnet import gates
-from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, solve_gate, solve_map, survey
+from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, solve_gate, solve_map, update_priors
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes
@@ -118,4 +118,4 @@ def maximise_all(
         units.noise[unit] = max(noise, LOWEST_NOISE)
         units.support[unit] = units.received[unit] = units.age[unit] = weight
         gates.publish(units, unit)
-    survey(units, example)
+    update_priors(units, example)

@@ -28,8 +28,8 @@ def units_of(model):
 
 
 def scales_of(model):
-    stream = model._learner.example
-    return np.sqrt(stream.features.variance), np.sqrt(stream.targets.variance)
+    example = model._learner.example
+    return np.sqrt(example.features.variance), np.sqrt(example.targets.variance)
 
 
 def sums_of(network):
@@ -101,8 +101,8 @@ def test_online_step(n_units, d, n_targets, forgetting_factor):
 
         rising = naive.rising_discounts(before.age[:count], d)
         discounts = rising if forgetting_factor == "auto" else forgetting_factor
-        hunger = before.hunger[:count]
-        sums = naive.online_update(units, sums_of(before), x, y, y_scale, discounts, hunger)
+        deficit = before.deficit[:count]
+        sums = naive.online_update(units, sums_of(before), x, y, y_scale, discounts, deficit)
         assert_allclose(sums_of(after)[:, used], sums[:, used], rtol=1e-9, atol=1e-8)
 
         for unit in np.flatnonzero(after.support != before.support):

@@ -31,7 +31,8 @@ def test_an_unexplained_row_produces_a_unit():
 def test_a_far_row_that_was_predicted_produces_nothing():
     model = NGnetRegressor()
     model.learn_many(*line(20))
-    model.learn_one({0: 4.5}, model.predict_one({0: 4.5}, level=False))
+    units = model.units
+    model.learn_one({0: 4.5}, units.intercepts[0, 0] + 4.5 * units.slopes[0, 0, 0])
     assert model.units.centers.max() < 3  # a produced unit would sit on the row
 
 
