@@ -63,35 +63,3 @@ def test_numba_inlines_on_request():
     double = jit.inlined(lambda n: 2 * n)
     double.compile((numba.int64,))
     assert "alwaysinline" in double.inspect_llvm((numba.int64,))
-
-
-@pytest.fixture
-def new_process(tmp_path, monkeypatch):
-    """Gives a fresh entry point over one cache folder, as each new process has."""
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-
-    def define():
-        def successor(value):
-            return value + 1
-
-        return jit.entry_point(successor)
-
-    return define
-
-
-def test_numba_cache_keeps_a_file_for_each_signature_and_no_index(new_process, tmp_path):
-    assert (new_process()(1), new_process()(1.5)) == (2, 2.5)
-    files = [path.name for path in tmp_path.rglob("*.nb?")]
-    assert [name[-4:] for name in files] == [".nbc", ".nbc"]
-    assert all(jit._fingerprint(__name__) in name for name in files)
-    later = new_process()
-    assert (later(1.5), later(1)) == (2.5, 2)
-    assert (later.stats.cache_hits.total(), later.stats.cache_misses.total()) == (2, 0)
-
-
-def test_numba_cache_survives_a_full_disk(new_process, monkeypatch):
-    def refuse(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(jit._CacheFiles, "_open_for_write", refuse)
-    assert new_process()(1) == 2

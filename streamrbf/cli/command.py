@@ -14,11 +14,9 @@ class Command(click.Command):
     """Turns a user's mistake into a message and a non-zero status."""
 
     def invoke(self, ctx: click.Context) -> None:
-        from streamrbf.cli.compiling import announcing_compilation  # `--help` needs no Numba.
-
         _prepare_output()
         try:
-            with announcing_compilation(), warnings.catch_warnings():
+            with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
                 super().invoke(ctx)
                 sys.stdout.flush()

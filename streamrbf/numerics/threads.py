@@ -55,6 +55,8 @@ def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterat
     if count <= 1 or hasattr(_this_thread, "is_in_pool"):  # pools within pools would be too many
         yield from map(work, pieces)
         return
+    if serial_blas.is_held_here:
+        work = serial_blas(work)
     with ThreadPoolExecutor(count, initializer=_join_pool) as pool:
         ahead: deque[Future[Result]] = deque()
         for piece in pieces:
@@ -89,30 +91,49 @@ def _set_blas_threads(blas: Any, count: int) -> None:
 
 
 class _SerialBlas(contextlib.ContextDecorator):
-    """Holds BLAS to one thread for as long as any thread is inside."""
+    """Holds BLAS to one thread in each thread that is inside.
+
+    OpenBLAS has one limit for the process, which the last thread to leave restores. Builds on
+    OpenMP or MKL have one for each thread, which shows when a later thread finds it not yet set.
+    """
 
     def __init__(self) -> None:
+        self._limited_per_thread: set[Any] = set()
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._found: dict[int, list[dict[Any, int]]] = {}  # by thread, at each of its entries
+
+    @property
+    def is_held_here(self) -> bool:
+        return threading.get_ident() in self._found
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._users == 0:
-                self._counts = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-                for blas, _ in self._counts:
-                    _set_blas_threads(blas, 1)
-            self._users += 1
+            counts = {blas: blas.get_num_threads() for blas in _blas_libraries()}
+            unlimited = [blas for blas, count in counts.items() if count != 1]
+            if self._found:
+                self._limited_per_thread.update(unlimited)
+            else:
+                self._first_found = counts
+            self._found.setdefault(threading.get_ident(), []).append(counts)
+            for blas in unlimited:
+                _set_blas_threads(blas, 1)
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                for blas, count in self._counts:
+            entries = self._found[threading.get_ident()]
+            counts = entries.pop()
+            if not entries:
+                del self._found[threading.get_ident()]
+            for blas, count in counts.items():
+                if blas in self._limited_per_thread:
                     _set_blas_threads(blas, count)
+                elif not self._found:
+                    _set_blas_threads(blas, self._first_found[blas])
 
 
 serial_blas = _SerialBlas()

@@ -74,3 +74,30 @@ def test_blas_is_serial_while_any_thread_is_inside():
             other.submit(threads.serial_blas.__exit__).result()
             assert blas_counts() <= {1}
         assert blas_counts() == before
+
+
+class LimitedPerThread:
+    """Like MKL, or a BLAS on OpenMP."""
+
+    def __init__(self):
+        self.here = threading.local()
+
+    def get_num_threads(self):
+        return getattr(self.here, "count", 8)
+
+    def set_num_threads(self, count):
+        self.here.count = count
+
+
+def test_a_limit_that_is_per_thread_is_set_where_the_work_runs(set_threads, monkeypatch):
+    blas = LimitedPerThread()
+    monkeypatch.setattr(threads, "_blas_libraries", lambda: [blas])
+    set_threads(2)
+    blas.set_num_threads(3)
+    with ThreadPoolExecutor(1) as other:
+        with threads.serial_blas:
+            assert set(threads.in_order(lambda _: blas.get_num_threads(), range(8))) == {1}
+            other.submit(threads.serial_blas.__enter__).result()
+        assert (blas.get_num_threads(), other.submit(blas.get_num_threads).result()) == (3, 1)
+        other.submit(threads.serial_blas.__exit__).result()
+        assert (blas.get_num_threads(), other.submit(blas.get_num_threads).result()) == (3, 8)
