@@ -11,7 +11,7 @@ from streamrbf.estimators.model import Model
 from streamrbf.inputs.columns import Name
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.learner import BasisLearner
-from streamrbf.learners.basis.state import LINEAR_TAIL, POLYNOMIAL, Basis, Posterior
+from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.numerics.state import Array
 
 NEIGHBOURS = 2040  # not a power of two, at which the features' rows would share cache sets
@@ -79,13 +79,13 @@ class BasisModel(Model):
                 centers=widened(basis.points[: basis.count], pipeline.parts.stand_ins()),
                 widths=basis.rates[: basis.count] ** -0.5,
                 metric=metric,
-                origin=widened(basis.shift[None])[0] * (basis.shape == POLYNOMIAL),
+                origin=widened(basis.shift[None])[0] * (not basis.function.is_stationary),
                 weights=weights[len(weights) - basis.count :],
                 intercepts=intercepts,
                 slopes=widened(slopes),
                 ridge=posterior.ridge
-                if self._learner.designer.ridge is None
-                else self._learner.designer.ridge,
+                if self._learner.selector.ridge is None
+                else self._learner.selector.ridge,
             )
 
 

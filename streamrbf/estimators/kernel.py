@@ -12,9 +12,10 @@ from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import columns, frames, parameters
 from streamrbf.inputs.columns import Layout, Name
 from streamrbf.inputs.frames import Table
-from streamrbf.learners.basis.designer import DEFAULT_BUDGET
+from streamrbf.learners.basis.fields import FIELDS
+from streamrbf.learners.basis.selector import DEFAULT_BUDGET
 from streamrbf.learners.kernel import couplings
-from streamrbf.learners.kernel.designer import KernelMachine
+from streamrbf.learners.kernel.selector import KernelMachine
 from streamrbf.online.pipeline import Recipe
 
 
@@ -55,7 +56,7 @@ class _Kernel(BasisModel):
         "degree": (parameters.integer(1, 100),),
         "offset": (parameters.NOT_NEGATIVE,),
         "period": (parameters.POSITIVE,),
-        "coupling": ("independent", "shared", "mixed", *couplings.FIELDS, _MATRIX),
+        "coupling": ("independent", "shared", "mixed", *FIELDS, _MATRIX),
         "omega": (None, parameters.number("a number from 0 to 1", lambda omega: 0 <= omega <= 1)),
         "axes": (None, _AXES),
     }

@@ -12,9 +12,9 @@ from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name
 from streamrbf.inputs.frames import Table
-from streamrbf.learners.basis.designer import DEFAULT_CENTERS
-from streamrbf.learners.basis.state import LAPLACE, SHAPES
-from streamrbf.learners.rbf.designer import TAILS, RBFNetwork
+from streamrbf.learners.basis.selector import DEFAULT_CENTERS
+from streamrbf.learners.basis.shapes import TRANSFERS
+from streamrbf.learners.rbf.selector import TAILS, RBFNetwork
 from streamrbf.online.pipeline import Recipe
 
 _POINTS = parameters.numeric_array("an array or frame of points", 2, lambda points: True)
@@ -24,7 +24,7 @@ _WIDTHS = parameters.numeric_array("one positive number per centre", 1, lambda w
 class _RBF(BasisModel):
     _rules: ClassVar = {
         **parameters.COMMON,
-        "transfer": SHAPES[:LAPLACE],
+        "transfer": TRANSFERS,
         "centers": ("auto", "random", "kmeans", "ols", "optimize", _POINTS),
         "n_centers": (parameters.integer(1),),
         "error_goal": (parameters.NOT_NEGATIVE,),

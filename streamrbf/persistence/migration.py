@@ -25,12 +25,7 @@ def _parts(old: Mapping[str, NDArray[Any]]) -> Arrays:
 
 def _learner(old: Mapping[str, NDArray[Any]]) -> Arrays:
     learner = _under("learner.", old)
-    if "center" in learner:
-        arrays = _ngnet(learner)
-    else:
-        arrays = _expansion(learner, old["changes"])
-        if snapshot := _under("snapshot.", old):
-            arrays |= {f"snapshot.{k}": v for k, v in _expansion(snapshot, old["changes"]).items()}
+    arrays = _ngnet(learner) if "center" in learner else _expansion(learner, old["changes"])
     return {f"learner.{key}": values for key, values in arrays.items()}
 
 
@@ -39,4 +34,14 @@ def _ngnet(old: Arrays) -> Arrays:
 
 
 def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:
-    return {**old, "has_forgotten": np.array(len(changes) > 0, np.int64)}
+    """A rebuild that was under way starts again."""
+    names = {"sample": "reservoir", "born": "serials", "draft": "pilot"}
+    names |= {"strangers": "novel_rows", "hurry": "early_rebuilds"}
+    arrays = {".".join(names.get(word, word) for word in key.split(".")): old[key] for key in old}
+    arrays |= {f"backlog.{key}": old[f"backlog.{key}"][:0] for key in "xyw"}
+    return arrays | {
+        "has_forgotten": np.array(len(changes) > 0, np.int64),
+        "since": np.array(old["since"] + old["rebuilding"] * old["age"]),
+        "rebuilding": np.array(0, np.int64),
+        "backlog.count": np.array(0, np.int64),
+    }

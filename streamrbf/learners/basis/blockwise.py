@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from streamrbf.learners.basis import solving
-from streamrbf.learners.basis.rebuilding import estimates
+from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.learners.dataset import Dataset, Rows
@@ -32,23 +32,23 @@ class Summary(NamedTuple):
         return Summary(factor, self.offset, self.mass + other.mass, self.n_rows + other.n_rows)
 
 
-def summarise_block(basis: Basis, offset: Array, pilot: Posterior | None, rows: Rows) -> Summary:
+def summarise_block(basis: Basis, offset: Array, imputer: Posterior | None, rows: Rows) -> Summary:
     basis = basis.borrow()
-    if pilot is not None and (missing := np.isnan(rows.y)).any():
-        rows = rows._replace(y=np.where(missing, estimates(basis, pilot, rows.x), rows.y))
+    if imputer is not None and (missing := np.isnan(rows.y)).any():
+        rows = rows._replace(y=np.where(missing, solving.estimates(basis, imputer, rows.x), rows.y))
     matrix, y, _ = solving.weighted_system(basis, rows, offset)
     return Summary(triangle(np.hstack([matrix, y])), offset, rows.w.sum(), rows.size)
 
 
-def summarise(basis: Basis, data: Dataset, pilot: Posterior | None = None) -> Summary:
-    """One pass over every row. The estimates of `pilot` stand in for missing targets."""
+def summarise(basis: Basis, data: Dataset, imputer: Posterior | None = None) -> Summary:
+    """One pass over every row. The estimates of `imputer` stand in for missing targets."""
     offset = solving.target_offset(basis, data.at_hand)
-    return data.reduce(functools.partial(summarise_block, basis, offset, pilot), Summary.plus)
+    return data.reduce(functools.partial(summarise_block, basis, offset, imputer), Summary.plus)
 
 
 def solve(basis: Basis, penalty: Penalty, summary: Summary) -> Posterior:
     posterior = solving.solve(basis, penalty, summary.factor, summary.offset)
-    if penalty.ridge == 0 and not basis.is_kernel:
+    if penalty.ridge == 0 and norm_of(basis).is_diagonal:
         posterior.weights = _pseudoinverse(basis, summary).T
     return posterior
 
@@ -85,7 +85,7 @@ def nested_errors(basis: Basis, penalty: Penalty, summary: Summary) -> Array:
     """
     if not basis.count:
         return np.zeros(0)
-    prior = penalty.root(basis, None) * (1.0 if penalty.ridge else 1e-6)
+    prior = penalty.root(norm_of(basis)) * (1.0 if penalty.ridge else 1e-6)
     root, reduced = solving.penalised(prior, summary.factor)
     matrix, y = np.hsplit(summary.factor, [basis.n_weights])
     directions, squares = matrix @ lapack.dtrtri(root)[0], np.zeros(basis.n_weights)

@@ -9,19 +9,14 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack, orth, solve_triangular
 
-from streamrbf.learners.basis import state as kinds
 from streamrbf.learners.basis.building import tail_design
 from streamrbf.learners.basis.functions import fill_design
+from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.state import Basis
 from streamrbf.numerics import threads, tiled
 from streamrbf.numerics.state import Array
 
 _BLOCK_ROWS = 256
-
-
-def definite_sign(basis: Basis) -> float:
-    """Whether the projected matrix is positive or negative, if it is definite."""
-    return -1.0 if basis.shape in (kinds.MULTIQUADRIC, kinds.IDENTITY) else 1.0
 
 
 class System:
@@ -32,7 +27,7 @@ class System:
 
     def __init__(self, basis: Basis, x: Array, roots: Array, ridge: float) -> None:
         self._basis, self._x, self._roots, self._ridge = basis, x, roots[:, None], ridge
-        self._sign = definite_sign(basis)
+        self._sign = basis.function.sign
         self._tail = self._roots * tail_design(basis, x)
         self._q = orth(self._tail, rcond=1e-10) if self._tail.size else self._tail
         self._is_symmetric = bool(np.all(basis.rates == basis.rates[0]))
@@ -48,8 +43,8 @@ class System:
         """Write the rows of A for a block of centres. Returns their product with Q."""
         size = self._basis.n_components
         own = slice(block.start * size, block.stop * size)
-        rows, nearest = self._factor[own], np.empty(_BLOCK_ROWS)
-        fill_design(self._basis.borrow(), self._x[block], self._basis.n_tail, rows, nearest)
+        rows, notes = self._factor[own], np.empty((_BLOCK_ROWS, 2))
+        fill_design(self._basis.borrow(), self._x[block], self._basis.n_tail, rows, notes)
         if np.any(self._roots != 1.0):
             rows *= self._roots[own] * self._roots.T
         # An equation with no weight is left to say that its unknown is 0.
@@ -100,8 +95,7 @@ class System:
     def leave_out(self, weights: Array, count: int) -> tuple[Array, Array]:
         """The errors and variances of the last `count` equations, each predicted from the rest.
 
-        With C the inverse, an error is bᵢ/Cᵢᵢ (Rippa). A kernel's variance is its Gaussian
-        process's; an interpolant's is what noise of variance 1 in the other rows would cause.
+        With C the inverse, an error is bᵢ/Cᵢᵢ (Rippa).
         Both are NaN for an equation without which the tail is not determined.
         """
         last = slice(len(self._factor) - count, None)
@@ -109,9 +103,7 @@ class System:
         is_free = (np.sum(self._q[last] ** 2, axis=1) < 1 - 1e-9) & (self._roots[last, 0] > 0)
         diagonal = columns[last].diagonal()
         diagonal = np.where(is_free & (diagonal != 0), diagonal, np.nan)
-        scale = diagonal * self._roots[last, 0] ** 2
-        if self._basis.is_kernel:
-            variances = (1.0 - self._ridge * diagonal) / scale
-        else:
-            variances = np.sum((columns / diagonal) ** 2, axis=0) - 1.0
+        w = self._roots[last, 0] ** 2
+        variances = norm_of(self._basis).left_out_variances(columns, diagonal, w, self._ridge)
+        scale = diagonal * w
         return weights[self._basis.n_tail :][last] / scale[:, None], np.maximum(variances, 0.0)

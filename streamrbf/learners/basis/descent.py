@@ -8,14 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from streamrbf.learners.basis import adam
+from streamrbf.learners.basis.adam import GRADIENT, VALUE
 from streamrbf.numerics import lanes, products, vector
 from streamrbf.numerics.jit import batch_entry_point, compiled
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
-VALUE, _GRADIENT, _MEAN, _SQUARE = range(4)
 BATCH_ROWS = 24
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
 _LARGEST_ERROR = 3.0
 
 
@@ -38,18 +38,18 @@ class Descent(State):
     has_own_widths: int = whole()
     has_slopes: int = whole()
 
-    # For the batch in hand. A "pull" is half the loss's gradient with respect to a position.
+    # For the batch in hand. The gradients with respect to positions are halved.
     batch: Array = scratch(BATCH_ROWS, "columns", padded=True)
     positions: Array = scratch(BATCH_ROWS, "coordinates")
-    row_pulls: Array = scratch(BATCH_ROWS, "coordinates")
+    row_gradients: Array = scratch(BATCH_ROWS, "coordinates")
     centers: Array = scratch("coordinates", "centers", padded=True)
-    center_pulls: Array = scratch("coordinates", "centers", padded=True)
+    center_gradients: Array = scratch("coordinates", "centers", padded=True)
     rates: Array = scratch("centers", padded=True)
     lengths: Array = scratch("centers", padded=True)  # squared, of the centres
     squares: Array = scratch(BATCH_ROWS, "centers", padded=True)  # rⱼ |L(u − cⱼ)|²
-    blame: Array = scratch(BATCH_ROWS, "centers", padded=True)
-    center_blame: Array = scratch("centers", padded=True)
-    row_blame: Array = scratch(BATCH_ROWS)
+    deltas: Array = scratch(BATCH_ROWS, "centers", padded=True)
+    center_deltas: Array = scratch("centers", padded=True)
+    row_deltas: Array = scratch(BATCH_ROWS)
     values: Array = scratch("centers", padded=True)
 
     @staticmethod
@@ -80,31 +80,31 @@ def _measure(net: Descent) -> None:
 
 
 @compiled
-def _assign_blame(net: Descent, row: int, y: Array) -> float:
-    """Add a row's gradient for weights, tail and rates. Fill its `blame`, and return the sum.
+def _back_propagate(net: Descent, row: int, y: Array) -> float:
+    """Add a row's gradient for weights, tail and rates. Fill its `deltas`, and return the sum.
 
-    A centre's blame is the loss's derivative with respect to its squared distance from the row.
+    A centre's delta is the loss's derivative with respect to its squared distance from the row.
     """
     size, inputs = len(net.rates), net.batch[row]
-    squares, blame, values = net.squares[row], net.blame[row], net.values
+    squares, deltas, values = net.squares[row], net.deltas[row], net.values
     for start in range(0, size, WIDTH):
         store(values, start, load(net.in_use, start) * vector.exp(0.0 - load(squares, start)))
-        store(blame, start, lanes.broadcast(0.0))
+        store(deltas, start, lanes.broadcast(0.0))
     for target in range(len(y)):
         if not math.isnan(y[target]):
             weights, tail = net.weights[VALUE, target], net.tail[VALUE, target]
             estimate = vector.dot(weights, values, size) + vector.dot(tail, inputs, len(inputs))
             error = vector.clip(estimate - y[target], -_LARGEST_ERROR, _LARGEST_ERROR)
-            vector.add_scaled(net.weights[_GRADIENT, target], error, values, size)
-            vector.add_scaled(net.tail[_GRADIENT, target], error, inputs, len(inputs))
-            vector.add_scaled(blame, -error, weights, size)
-    gradient, total = net.log_rates[_GRADIENT, 0], lanes.broadcast(0.0)
+            vector.add_scaled(net.weights[GRADIENT, target], error, values, size)
+            vector.add_scaled(net.tail[GRADIENT, target], error, inputs, len(inputs))
+            vector.add_scaled(deltas, -error, weights, size)
+    gradient, total = net.log_rates[GRADIENT, 0], lanes.broadcast(0.0)
     for start in range(0, size, WIDTH):
-        share = load(blame, start) * load(values, start)
+        share = load(deltas, start) * load(values, start)
         store(gradient, start, fma(share, load(squares, start), load(gradient, start)))
         share *= load(net.rates, start)
-        store(blame, start, share)
-        store(net.center_blame, start, load(net.center_blame, start) + share)
+        store(deltas, start, share)
+        store(net.center_deltas, start, load(net.center_deltas, start) + share)
         total += share
     return lanes.total(total)
 
@@ -116,52 +116,32 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
     for row in range(BATCH_ROWS):
         vector.copy(net.batch[row], net.rows[int(numbers[row])])
     _measure(net)
-    net.center_blame[:] = 0.0
+    net.center_deltas[:] = 0.0
     for row in range(BATCH_ROWS):
-        net.row_blame[row] = _assign_blame(net, row, net.y[int(numbers[row])])
+        net.row_deltas[row] = _back_propagate(net, row, net.y[int(numbers[row])])
 
-    # Each pull is Σ blame·(own position − the other's).
-    products.fill_dots(net.row_pulls, net.blame, net.centers)
+    # Each gradient is Σ delta·(own position − the other's).
+    products.fill_dots(net.row_gradients, net.deltas, net.centers)
     for row in range(BATCH_ROWS):
         for axis in range(n_axes):
-            own = net.row_blame[row] * net.positions[row, axis]
-            net.row_pulls[row, axis] = own - net.row_pulls[row, axis]
+            own = net.row_deltas[row] * net.positions[row, axis]
+            net.row_gradients[row, axis] = own - net.row_gradients[row, axis]
             net.positions[row, axis] *= -1.0
     for axis in range(n_axes):
         for start in range(0, size, WIDTH):
-            own = load(net.center_blame, start) * load(net.centers[axis], start)
-            store(net.center_pulls[axis], start, own)
-    products.multiply(net.center_pulls, net.positions.T, net.blame, adds=True)
+            own = load(net.center_deltas, start) * load(net.centers[axis], start)
+            store(net.center_gradients[axis], start, own)
+    products.multiply(net.center_gradients, net.positions.T, net.deltas, adds=True)
 
-    products.fill_dots(net.metric[_GRADIENT], net.center_pulls, net.points[VALUE])
-    products.multiply(net.metric[_GRADIENT], net.row_pulls.T, net.batch, adds=True)
-    products.multiply(net.points[_GRADIENT], net.metric[VALUE].T, net.center_pulls, adds=False)
-    net.metric[_GRADIENT, :, n_inputs] = 0.0
+    products.fill_dots(net.metric[GRADIENT], net.center_gradients, net.points[VALUE])
+    products.multiply(net.metric[GRADIENT], net.row_gradients.T, net.batch, adds=True)
+    products.multiply(net.points[GRADIENT], net.metric[VALUE].T, net.center_gradients, adds=False)
+    net.metric[GRADIENT, :, n_inputs] = 0.0
     for target in range(net.y.shape[1]):
         decay = net.decay * BATCH_ROWS
-        vector.add_scaled(net.weights[_GRADIENT, target], decay, net.weights[VALUE, target], size)
+        vector.add_scaled(net.weights[GRADIENT, target], decay, net.weights[VALUE, target], size)
         if not net.has_slopes:
-            net.tail[_GRADIENT, target, :n_inputs] = 0.0
-
-
-@compiled
-def _adam(parameter: Array, step_size: float, steps: int) -> None:
-    """Step, and clear the gradient."""
-    step_size *= math.sqrt(1.0 - _SQUARE_DECAY**steps) / (1.0 - _MEAN_DECAY**steps)
-    for row in range(parameter.shape[1]):
-        values, gradients = parameter[VALUE, row], parameter[_GRADIENT, row]
-        means, squares = parameter[_MEAN, row], parameter[_SQUARE, row]
-        for start in range(0, len(values), WIDTH):
-            gradient = load(gradients, start)
-            mean = fma(_MEAN_DECAY, load(means, start) - gradient, gradient)
-            square = gradient * gradient
-            square = fma(_SQUARE_DECAY, load(squares, start) - square, square)
-            store(
-                values, start, load(values, start) - step_size * mean / lanes.sqrt(square + 1e-10)
-            )
-            store(means, start, mean)
-            store(squares, start, square)
-            store(gradients, start, lanes.broadcast(0.0))
+            net.tail[GRADIENT, target, :n_inputs] = 0.0
 
 
 @batch_entry_point
@@ -173,8 +153,8 @@ def descend(net: Descent, batches: Array) -> None:
         # Warm up, hold, then come to rest.
         phase = min(net.steps / 10.0, 1.0, 2.0 * (1.0 - (net.steps - 1) / net.total_steps))
         step_size = phase * net.step_size
-        _adam(net.weights, step_size, net.steps)
-        _adam(net.tail, 0.3 * step_size, net.steps)
-        _adam(net.metric, 0.5 * step_size / math.sqrt(net.points.shape[1]), net.steps)
-        _adam(net.points, step_size, net.steps)
-        _adam(net.log_rates, step_size * net.has_own_widths, net.steps)
+        adam.step(net.weights, step_size, net.steps)
+        adam.step(net.tail, 0.3 * step_size, net.steps)
+        adam.step(net.metric, 0.5 * step_size / math.sqrt(net.points.shape[1]), net.steps)
+        adam.step(net.points, step_size, net.steps)
+        adam.step(net.log_rates, step_size * net.has_own_widths, net.steps)

@@ -8,22 +8,17 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from streamrbf.learners.basis import solving
-from streamrbf.learners.basis.bordered import System, definite_sign
+from streamrbf.learners.basis.bordered import System
 from streamrbf.learners.basis.building import (
     Indices,
-    as_rows,
     center_design,
     design,
     equations,
-    penalty_root,
-    self_similarities,
-    tail_design,
 )
-from streamrbf.learners.basis.designer import Designer
-from streamrbf.learners.basis.online import NUGGET
+from streamrbf.learners.basis.norms import norm_of
+from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.learners.basis.state import Basis, Expansion, Posterior
 from streamrbf.learners.dataset import Rows
@@ -39,21 +34,23 @@ class LeftOut(NamedTuple):
     """Rows as predicted from all of the others. Both arrays are (rows, targets)."""
 
     errors: Array
-    doubts: Array  # the prediction's variance, in units of the noise of a row of weight 1
+    variances: Array  # the prediction's variance, in units of the noise of a row of weight 1
 
 
-def fit(basis: Basis, penalty: Penalty, rows: Rows, judged: Indices) -> tuple[Posterior, LeftOut]:
+def fit(
+    basis: Basis, penalty: Penalty, rows: Rows, validated: Indices
+) -> tuple[Posterior, LeftOut]:
     """The weights, without factors, for rows that are the basis's centres in order.
 
-    Notes the rows' weights and nuggets in `basis`, and leaves out each of the `judged` in turn.
+    Notes the rows' weights and nuggets in `basis`, and leaves out each of the `validated` in turn.
     """
     strengths, rotation = penalty.latents()
     basis.row_weights = rows.w
-    if basis.is_kernel:
-        basis.nuggets = _nuggets(basis, penalty.ridge / strengths.max(initial=1.0))
+    norm = norm_of(basis)
+    norm.set_nuggets(penalty.ridge / strengths.max(initial=1.0))
 
     # The last rows of a triangular factor are the cheapest to leave out.
-    order = np.r_[np.setdiff1d(np.arange(rows.size), judged), judged]
+    order = np.r_[np.setdiff1d(np.arange(rows.size), validated), validated]
     ordered = basis.copy()
     ordered.centers, ordered.rates = basis.centers[:, order], basis.rates[order]
     offset, rows = solving.target_offset(basis, rows), rows.take(order)
@@ -64,32 +61,25 @@ def fit(basis: Basis, penalty: Penalty, rows: Rows, judged: Indices) -> tuple[Po
 
     # Without a ridge the function passes through every row, whatever its weight.
     roots = np.sqrt(weights if penalty.ridge else np.sign(weights))
-    last = slice(len(y) - len(judged) * basis.n_components, None)
+    last = slice(len(y) - len(validated) * basis.n_components, None)
     solved = np.zeros((basis.n_weights, y.shape[1]))
-    errors, doubts = y[last].copy(), np.zeros_like(y[last])
+    errors, spreads = y[last].copy(), np.zeros_like(y[last])
     for group, strength in _equal_strengths(strengths):
         ridge = penalty.ridge / strength
         system, solved[:, group] = _trusted_solve(ordered, rows.x, y[:, group], roots, ridge)
         errors[:, group], variances = system.leave_out(solved[:, group], len(errors))
-        noise = max(penalty.ridge, penalty.flat) / strength if basis.is_kernel else rows.w.mean()
-        doubts[:, group] = variances[:, None] / noise
+        noise = norm.unit_noise(max(penalty.ridge, penalty.flat) / strength, rows.w.mean())
+        spreads[:, group] = variances[:, None] / noise
         del system  # its matrix must go before the next is built
 
     by_center = solved[basis.n_tail :].reshape(rows.size, basis.n_components, -1)
     by_center[order] = by_center.copy()
     solved = solving.add_offset(basis, solved @ rotation.T, offset)
-    shape = len(judged), rows.y.shape[1]
+    shape = len(validated), rows.y.shape[1]
     left_out = LeftOut(
-        (errors @ rotation.T).reshape(shape), (doubts @ rotation.T**2).reshape(shape)
+        (errors @ rotation.T).reshape(shape), (spreads @ rotation.T**2).reshape(shape)
     )
-    return solving.assemble(basis, penalty, solved, [], None), left_out
-
-
-def _nuggets(basis: Basis, ridge: float) -> Array:
-    """As `online` would have had them, row by row, but never lost in the matrix's rounding."""
-    diagonal = self_similarities(basis, basis.centers.T)
-    nuggets = np.minimum(NUGGET * diagonal, 0.5 * ridge / basis.row_weights)
-    return np.maximum(nuggets, 1e-15 * basis.n_weights * diagonal.max() + 1e-100)
+    return solving.assemble(norm, penalty, solved, []), left_out
 
 
 def _equal_strengths(strengths: Array) -> list[tuple[np.ndarray, float]]:
@@ -119,37 +109,28 @@ def _trusted_solve(
     solving.warn_ill_conditioned()
     largest = np.abs(matrix[:, basis.n_tail :]).max() * roots.max() ** 2 or 1.0
     del system
-    ridge += definite_sign(basis) * _RESCUING_RIDGE * len(y) * largest
+    ridge += basis.function.sign * _RESCUING_RIDGE * len(y) * largest
     system = System(basis, x, roots, ridge)
     return system, system.solve(y)
 
 
-def with_factors(model: Expansion, designer: Designer) -> tuple[Basis, Posterior]:
+def with_factors(model: Expansion, selector: Selector) -> tuple[Basis, Posterior]:
     """The posterior of an exact fit, with the factors that it left for later. O(centres³)."""
     basis, old = model.basis, model.posterior
     weights = solving.weights_of(basis, old)
-    penalty = designer.penalty(old.ridge, weights.shape[1] * basis.n_components)
+    penalty = selector.penalty(old.ridge, weights.shape[1] * basis.n_components)
     noises, nuggets = (
         np.repeat(values[: basis.count], basis.n_components)
         for values in (1.0 / basis.row_weights, basis.nuggets)
     )
     matrix = center_design(basis)
     np.einsum("ii->i", matrix[:, basis.n_tail :])[:] += nuggets
-    kernel_root, roots = penalty_root(basis), []
+    norm, roots = norm_of(basis), []
     for strength in old.strengths if len(old.strengths) else [1.0]:
         # A nugget is part of its row's noise, so it comes out of that.
         rest = np.maximum(noises - nuggets * strength / old.ridge, 0.5 * noises)
-        observations = matrix / np.sqrt(rest)[:, None]
-        if not basis.is_kernel:
-            observations = np.vstack([observations, _orthogonality(basis, observations)])
-        roots.append(solving.extended(penalty.root(basis, kernel_root, strength), observations))
-    posterior = solving.assemble(basis, penalty, weights, roots, kernel_root)
+        observations = norm.with_side_conditions(matrix / np.sqrt(rest)[:, None])
+        roots.append(solving.extended(penalty.root(norm, strength), observations))
+    posterior = solving.assemble(norm, penalty, weights, roots)
     posterior.weights, posterior.freedom = old.weights, old.freedom
     return basis, posterior
-
-
-def _orthogonality(basis: Basis, observations: Array) -> Array:
-    """Pᵀa = 0 as more observations. Without them an interpolant has more unknowns than rows."""
-    tail = tail_design(basis, as_rows(basis, basis.points[: basis.count]))
-    across = scipy.linalg.orth(tail).T if tail.size else tail.T
-    return np.pad(across, ((0, 0), (basis.n_tail, 0))) * np.abs(observations).max()

@@ -1,4 +1,4 @@
-"""Merges RBF networks or kernels: a fit on their pooled samples, and what the other rows taught."""
+"""Merges RBF networks or kernels: a fit on their reservoirs, and what other rows taught."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from scipy.linalg import solve_triangular
 
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.building import design, finish
-from streamrbf.learners.basis.rebuilding import fill_missing, remembered
+from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
+from streamrbf.learners.basis.norms import norm_of
+from streamrbf.learners.basis.rebuilding import remembered
 from streamrbf.learners.basis.solving import Normal
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.learners.basis.transfer import transfer
@@ -27,20 +29,20 @@ _PROBE_ROWS = 64
 
 class _Shard(NamedTuple):
     learner: BasisLearner
-    sample: Rows
+    reservoir: Rows
     mass: float  # the weight of all the rows that it remembers
 
     @staticmethod
     def of(learner: BasisLearner) -> _Shard:
         rows, mass = remembered(learner.state, learner.example.forgetting)
         # The pooled rows will give better stand-ins for missing targets than one shard's can.
-        rows = rows._replace(y=np.where(np.isnan(learner.state.sample.rows().y), np.nan, rows.y))
+        rows = rows._replace(y=np.where(np.isnan(learner.state.reservoir.rows().y), np.nan, rows.y))
         return _Shard(learner, rows, max(mass, rows.w.sum()))
 
     @property
     def unsampled(self) -> float:
-        """The share of the mass that the sample does not hold."""
-        return 1.0 - self.sample.w.sum() / self.mass
+        """The share of the mass that the reservoir does not hold."""
+        return 1.0 - self.reservoir.w.sum() / self.mass
 
 
 def follow_order(model: Expansion, features: list[int], targets: list[int]) -> None:
@@ -49,28 +51,28 @@ def follow_order(model: Expansion, features: list[int], targets: list[int]) -> N
     basis.columns = np.argsort(features)[basis.features]
     if len(posterior.rotation):
         posterior.rotation = posterior.rotation[targets]
-    elif not basis.field:  # a field's order is fixed by its parameters
+    elif len(posterior.weights) == len(targets):  # else the parameters fix the order
         posterior.weights = posterior.weights[targets]
 
 
 def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None:
     """Teach a new learner, whose stream is already pooled, what the others know."""
-    shards = [_Shard.of(other) for other in others if other.state.sample.count]
+    shards = [_Shard.of(other) for other in others if other.state.reservoir.count]
     if not shards:  # each has only just started over
         return None
     if all(shard.unsampled < 1e-9 for shard in shards):  # no row has been let go
-        return learner.fit(Dataset(Rows.join([shard.sample for shard in shards])))
+        return learner.fit(Dataset(Rows.join([shard.reservoir for shard in shards])))
     random = np.random.default_rng(learner.parameters["seed"])
     mass = sum(shard.mass for shard in shards)
     shares = [(1 - _EVEN_SHARE) * s.mass / mass + _EVEN_SHARE / len(shards) for s in shards]
-    size = max(_POOLED_ROWS, learner.state.sample.limit)
+    size = max(_POOLED_ROWS, learner.state.reservoir.limit)
     pooled = Rows.join(
         [
-            shard.sample.at_most(1 + int(share * min(size, learner.example.rows)), random)
+            shard.reservoir.at_most(1 + int(share * min(size, learner.example.rows)), random)
             for shard, share in zip(shards, shares, strict=True)
         ]
     )
-    # This chooses the basis and the ridge. Its weights, which know only the sample, are replaced.
+    # This chooses the basis and the ridge. Its weights know only these rows, and are replaced.
     scaled_errors = learner.fit(Dataset(pooled, max(learner.example.rows, pooled.size + 1)))
 
     model, basis = learner.state, learner.state.basis
@@ -81,7 +83,7 @@ def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None
     else:
         statistics = _transferred(shards, basis, model.posterior)
         offset = statistics.offset
-    penalty = learner.designer.penalty(model.posterior.ridge, len(learner.example.y))
+    penalty = learner.selector.penalty(model.posterior.ridge, len(learner.example.y))
     posterior = solving.solve(basis, penalty, statistics, offset)
     posterior.freedom = model.posterior.freedom
     model.posterior, model.mass = posterior, mass
@@ -89,19 +91,18 @@ def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None
 
 
 def _transferred(shards: Sequence[_Shard], basis: Basis, sampled: Posterior) -> Normal:
-    """As in a rebuild: each sample speaks for itself, and a transfer for the rest of its rows."""
-    rows = fill_missing(basis, Rows.join([shard.sample for shard in shards]))
+    """As in a rebuild: each reservoir speaks for itself, and a transfer for its other rows."""
+    rows = fill_missing(basis, Rows.join([shard.reservoir for shard in shards]))
     gram, cross, offset = finish(solving.normal_equations(basis, rows))
     weights = solving.add_offset(basis, solving.weights_of(basis, sampled), -offset)
     for shard in shards:
         old = shard.learner.state
         if shard.unsampled < 1e-9 or not old.basis.n_weights:
             continue
-        steps = transfer(old.basis, old.posterior, shard.mass, basis, shard.sample.x, offset)
+        steps = transfer(old.basis, old.posterior, shard.mass, basis, shard.reservoir.x, offset)
         carried = finish(steps)
-        if not basis.field:  # for a target that it seldom saw, a shard knows mostly stand-ins
-            is_scarce = np.isnan(shard.sample.y).mean(axis=0) > 0.5
-            carried.cross[:, is_scarce] = carried.gram @ weights[:, is_scarce]
+        is_scarce = scarce_targets(basis, shard.reservoir.y)
+        carried.cross[:, is_scarce] = carried.gram @ weights[:, is_scarce]
         gram += shard.unsampled * carried.gram
         cross += shard.unsampled * carried.cross
     return Normal(gram, cross, offset)
@@ -109,10 +110,10 @@ def _transferred(shards: Sequence[_Shard], basis: Basis, sampled: Posterior) -> 
 
 def _is_exact_on(basis: Basis, shard: _Shard) -> bool:
     """Whether the shard's posterior is plain least squares on the same centres as `basis` has."""
-    learner, x = shard.learner, shard.sample.x[:_PROBE_ROWS]
+    learner, x = shard.learner, shard.reservoir.x[:_PROBE_ROWS]
     old = learner.state.basis
     has_forgotten = learner.example.forgetting < 1.0 or learner.state.has_forgotten
-    if has_forgotten or old.is_kernel or old.count != basis.count:
+    if has_forgotten or not norm_of(old).is_diagonal or old.count != basis.count:
         return False
     return np.allclose(design(old, x, old.n_tail), design(basis, x, basis.n_tail), 1e-9, 1e-12)
 
@@ -125,7 +126,9 @@ def _own_rows(learner: BasisLearner, basis: Basis, offset: Array) -> Array:
     old, posterior = learner.state.basis, learner.state.posterior
     covariance_root = solving.covariance_root(posterior, old.n_weights)
     root = solve_triangular(covariance_root, np.eye(old.n_weights))
-    prior = learner.designer.penalty(posterior.ridge, len(offset)).root(old, None) @ covariance_root
+    prior = (
+        learner.selector.penalty(posterior.ridge, len(offset)).root(norm_of(old)) @ covariance_root
+    )
     prior_shares, directions = np.linalg.eigh(prior.T @ prior)
     strengths = np.sqrt(np.maximum(1.0 - prior_shares, 1e-14))[:, None]
     observed = directions.T @ root

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.learners.basis import rls, sampling
-from streamrbf.learners.basis.functions import activate, self_similarity, weight_count
-from streamrbf.learners.basis.state import Basis, Expansion, Posterior
-from streamrbf.learners.protocol import Example
+from streamrbf.learners import protocol
+from streamrbf.learners.basis import rls
+from streamrbf.learners.basis.functions import activate, weight_count
+from streamrbf.learners.basis.reservoir import choose_slot, put, repeat
+from streamrbf.learners.basis.state import Backlog, Basis, Expansion, Posterior
+from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics import vector
 from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
@@ -24,12 +26,10 @@ LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
 def _combine(basis: Basis, posterior: Posterior, weights: Array, result: Array) -> None:
     """Each target's weighted sum of the activations."""
     size, latent = weight_count(basis), posterior.latent
-    if basis.field:
-        for component in range(len(basis.activations)):
-            result[component] = vector.dot(weights[0], basis.activations[component], size)
-        return
-    for index in range(len(latent)):
-        result[index] = latent[index] = vector.dot(weights[index], basis.activations[0], size)
+    for component in range(len(basis.activations)):
+        for index in range(len(latent)):
+            latent[index] = vector.dot(weights[index], basis.activations[component], size)
+            result[component * len(latent) + index] = latent[index]
     for target in range(len(posterior.rotation)):
         result[target] = 0.0
         for index in range(len(latent)):
@@ -60,38 +60,38 @@ def _unexplained(basis: Basis, posterior: Posterior, component: int, size: int) 
     upper, diagonal = posterior.prior_upper[0], posterior.prior_diagonal[0]
     row = basis.activations[component]
     explained = rls.project(upper, diagonal, row, size, posterior.prior_projected)
-    return max(self_similarity(basis) - explained, 0.0)
+    return max(basis.self_similarity - explained, 0.0)
 
 
 @entry_point
 def find_variance(model: Expansion, example: Example) -> None:
-    """The noise, raised by the doubt about the weights: for a kernel, the GP's posterior."""
-    basis, posterior, doubt = model.basis, model.posterior, model.inflation
+    """The noise, raised by the uncertainty of the weights: for a kernel, the GP's posterior."""
+    basis, posterior, inflation = model.basis, model.posterior, model.inflation
     # Last component first, so that `update` finds the first one projected.
     for component in range(len(basis.activations) - 1, -1, -1):
         _project(basis, posterior, component)
         beyond = 0.0
-        if basis.is_kernel:
+        if len(posterior.prior_upper):
             beyond = (
                 _unexplained(basis, posterior, component, weight_count(basis)) / posterior.ridge
             )
-        for target in range(component + 1 if basis.field else len(doubt)):
-            doubt[target] = posterior.leverage[0] + beyond
+        for target in range(len(inflation) - len(basis.activations) + component + 1):
+            inflation[target] = posterior.leverage[0] + beyond
         for target in range(len(posterior.rotation)):
-            doubt[target] = 0.0
+            inflation[target] = 0.0
             for index in range(len(posterior.rotation)):
                 latent = posterior.leverage[index] + beyond * posterior.strengths[index]
-                doubt[target] += posterior.rotation[target, index] ** 2 * latent
+                inflation[target] += posterior.rotation[target, index] ** 2 * latent
     # Radial functions that die away would otherwise be surest where there is no data.
-    strangeness = 0.0
-    if not basis.is_kernel and basis.nearest > model.farthest:
-        strangeness = 1.0 - model.farthest / basis.nearest
-    for target in range(len(doubt)):
-        doubt[target] = 1.0 + example.mean_weight * doubt[target]
+    novelty = 0.0
+    if not len(posterior.prior_upper) and basis.nearest > model.farthest:
+        novelty = 1.0 - model.farthest / basis.nearest
+    for target in range(len(inflation)):
+        inflation[target] = 1.0 + example.mean_weight * inflation[target]
         variance, noise = example.targets.variance[target], model.noise[target]
         model.variance[target] = (
-            noise * doubt[target] if noise else variance
-        ) + strangeness * variance
+            noise * inflation[target] if noise else variance
+        ) + novelty * variance
 
 
 @compiled
@@ -105,7 +105,7 @@ def _add_center(basis: Basis, posterior: Posterior, x: Array, weight: float) -> 
     for axis in range(len(basis.position)):
         basis.centers[axis, center] = basis.position[axis]
     # The nugget is taken out of the row's noise again, so it should stay below that.
-    own, noise = self_similarity(basis), posterior.ridge / (weight * strongest)
+    own, noise = basis.self_similarity, posterior.ridge / (weight * strongest)
     nugget = vector.clip(0.5 * noise, LEAST_NUGGET * own, NUGGET * own) + 1e-100
     basis.rates[center], basis.nuggets[center] = basis.new_rate, nugget
     basis.count += 1
@@ -149,7 +149,7 @@ def _learn(model: Expansion, x: Array, y: Array, weight: float, forgetting: floa
         _combine(basis, posterior, posterior.weights, errors)
         for target in range(len(y)):
             errors[target] = 0.0 if math.isnan(y[target]) else y[target] - errors[target]
-        if basis.field and math.isnan(y[component]):
+        if len(posterior.weights) == 1 and math.isnan(y[component]):
             continue
         for factor in range(n_factors):
             strength = posterior.strengths[factor] if coupled else 1.0
@@ -168,55 +168,59 @@ def _learn(model: Expansion, x: Array, y: Array, weight: float, forgetting: floa
 
 
 @entry_point
-def catch_up(model: Expansion, forgetting: float) -> None:
+def replay(learner: Handle, example: Example, backlog: Backlog) -> None:
     """Teach a new basis the rows that arrived while it was being built."""
-    backlog = model.backlog
     for slot in range(backlog.count):
-        activate(model.basis, backlog.x[slot])
-        _project(model.basis, model.posterior, 0)
-        _learn(model, backlog.x[slot], backlog.y[slot], backlog.w[slot], forgetting)
+        vector.copy(example.x, backlog.x[slot])
+        vector.copy(example.y, backlog.y[slot])
+        example.weight = backlog.w[slot]
+        protocol.predict(learner, example)
+        protocol.find_variance(learner, example)
+        protocol.update(learner, example)
 
 
 @compiled
 def _remember(model: Expansion, example: Example, is_struggling: bool) -> None:
-    """Offer the row to the sample, and count it towards the next rebuild."""
-    sample, is_repeat = model.sample, model.sample.serial > 0
+    """Offer the row to the reservoir, and count it towards the next rebuild."""
+    reservoir, is_repeat = model.reservoir, model.reservoir.serial > 0
     for j in range(len(example.x)):
         is_repeat &= example.x[j] == model.last_x[j]
         model.last_x[j] = example.x[j]
     if is_repeat:
-        sampling.repeat(sample, example.y, example.weight)
+        repeat(reservoir, example.y, example.weight)
     else:
-        is_strange = model.adaptive == 1 and (
+        is_novel = model.adaptive == 1 and (
             is_struggling or model.basis.nearest > model.basis.reach
         )
-        slot = sampling.choose_slot(
-            sample, model.seed, example.x, example.features.variance, is_strange
-        )
+        slot = choose_slot(reservoir, model.seed, example.x, example.features.variance, is_novel)
         if slot >= 0:
-            sampling.put(sample, slot, example.x, example.y, example.weight)
+            put(reservoir, slot, example.x, example.y, example.weight)
         model.age += 1.0
         model.since += 1.0
-        model.strangers += is_strange
-    if model.rebuilding and model.backlog.count < len(model.backlog.w):
-        sampling.put(model.backlog, model.backlog.count, example.x, example.y, example.weight)
+        model.novel_rows += is_novel
+    backlog = model.backlog
+    if model.rebuilding and backlog.count < len(backlog.w):
+        vector.copy(backlog.x[backlog.count], example.x)
+        vector.copy(backlog.y[backlog.count], example.y)
+        backlog.w[backlog.count] = example.weight
+        backlog.count += 1
 
 
 @compiled
 def rebuild_is_due(model: Expansion) -> bool:
-    """A rebuild costs in proportion to the sample, so the sample's size sets the shortest gap."""
-    since, kept = model.since, model.sample.count
-    if model.hurry:
-        return since >= kept >> (model.hurry + 1)
+    """A rebuild costs in proportion to the reservoir, whose size so sets the shortest gap."""
+    since, kept = model.since, model.reservoir.count
+    if model.early_rebuilds:
+        return since >= kept >> (model.early_rebuilds + 1)
     if not model.adaptive or since < kept // 2:
         return False
     share = 0.5 if kept > 40 else 0.75  # of the stream that must be new
-    return since >= max(share * model.age, 1.0) or model.strangers > 20.0 + 0.05 * since
+    return since >= max(share * model.age, 1.0) or model.novel_rows > 20.0 + 0.05 * since
 
 
-@entry_point
-def update(model: Expansion, example: Example) -> None:
-    """Learn the row. Ask for service if a rebuild is due or under way, or more room is needed."""
+@compiled
+def _monitor(model: Expansion, example: Example) -> None:
+    """Follow the noise, tell the change detector what it needs, and keep the row for later."""
     basis, posterior, is_struggling = model.basis, model.posterior, False
     for target in range(len(example.y)):
         square = (example.y[target] - model.estimate[target]) ** 2 / model.inflation[target]
@@ -233,7 +237,7 @@ def update(model: Expansion, example: Example) -> None:
     if example.detects_change:
         _combine(basis, posterior, posterior.momentum, model.trend)
     is_known = example.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
-    # A basis that has a centre at every row of its sample has no reach to go by.
+    # A basis that has a centre at every row of its reservoir has no reach to go by.
     reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
     is_covered = basis.nearest <= reach
     # Rows that the basis cannot express spoil the fit at those that it can.
@@ -242,9 +246,16 @@ def update(model: Expansion, example: Example) -> None:
     model.farthest = max(model.farthest, basis.nearest)
     model.mass += example.weight
     _remember(model, example, is_struggling)
-    _learn(model, example.x, example.y, example.weight, example.forgetting)
 
+
+@entry_point
+def update(model: Expansion, example: Example) -> None:
+    """Learn the row. Ask for service if a rebuild is due or under way, or more room is needed."""
+    basis = model.basis
+    if not model.is_replaying:
+        _monitor(model, example)
+    _learn(model, example.x, example.y, example.weight, example.forgetting)
     model.is_due = rebuild_is_due(model)
     needs_room = len(basis.points) == basis.count < model.budget
-    needs_room |= len(model.sample.w) == model.sample.count < model.sample.limit
+    needs_room |= len(model.reservoir.w) == model.reservoir.count < model.reservoir.limit
     model.needs_service = needs_room or model.is_due + model.rebuilding > 0

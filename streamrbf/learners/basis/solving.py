@@ -8,14 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgWarning, lapack, solve_triangular
 
-from streamrbf.learners.basis.building import (
-    Space,
-    Steps,
-    design_and_nearest,
-    equations,
-    penalty_root,
-    self_similarities,
-)
+from streamrbf.learners.basis.building import Steps, design, equations, evaluate
+from streamrbf.learners.basis.norms import WeightNorm, norm_of
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics import threads
@@ -44,14 +38,13 @@ class Penalty(NamedTuple):
         negligible = strengths <= 1e-13 * strengths.max()
         return np.where(negligible, NO_STRENGTH, strengths), rotation
 
-    def root(self, basis: Basis, kernel_root: Array | None, strength: float = 1.0) -> Array:
+    def root(self, norm: WeightNorm, strength: float = 1.0) -> Array:
         """The upper triangular R for which the penalty is |R·weights|²."""
-        n_tail, scale = basis.n_tail, np.sqrt(max(self.ridge, self.flat) / strength)
-        root = np.diag(np.where(np.arange(basis.n_weights) < n_tail, self.flat**0.5, scale))
+        basis, n_tail = norm.basis, norm.basis.n_tail
+        root = np.eye(basis.n_weights) * self.flat**0.5
         if basis.tail == LINEAR_TAIL:
             root[range(1, n_tail), range(1, n_tail)] = self.on_slopes**0.5
-        if kernel_root is not None:
-            root[n_tail:, n_tail:] = scale * kernel_root
+        root[n_tail:, n_tail:] = np.sqrt(max(self.ridge, self.flat) / strength) * norm.root
         return root
 
 
@@ -87,7 +80,7 @@ def target_offset(basis: Basis, rows: Rows) -> Array:
 
 def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Array, Array]:
     """Design and targets, each row times the root of its weight, and the rows' nearest measures."""
-    matrix, nearest = design_and_nearest(basis, rows.x)
+    matrix, nearest, _ = evaluate(basis, rows.x)
     y, weights = equations(basis, rows._replace(y=rows.y - offset))
     if np.any(weights != 1.0):
         roots = np.sqrt(weights)[:, None]
@@ -99,7 +92,7 @@ def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Arr
 def normal_equations(basis: Basis, rows: Rows) -> Steps[Normal]:
     """Sum the rows' statistics. Also sets the basis's `reach`."""
     offset, size = target_offset(basis, rows), basis.n_weights
-    gram, cross = np.zeros((size, size)), np.zeros((size, 1 if basis.field else len(offset)))
+    gram, cross = np.zeros((size, size)), np.zeros((size, len(offset) // basis.n_components))
     for block in slices(rows.size, size * basis.n_components):
         matrix, y, nearest = weighted_system(basis, rows.take(block), offset)
         gram += matrix.T @ matrix
@@ -109,9 +102,8 @@ def normal_equations(basis: Basis, rows: Rows) -> Steps[Normal]:
     return Normal(gram, cross, offset)
 
 
-def _factored(root: Array) -> tuple[Array, Array]:
-    """(RᵀR)⁻¹ in the form that `rls` updates."""
-    inverse = lapack.dtrtri(root)[0] if len(root) else root
+def _factored(inverse: Array) -> tuple[Array, Array]:
+    """S Sᵀ in the form that `rls` updates, for the upper triangular S = `inverse`."""
     pivots = inverse.diagonal()
     return np.triu(inverse / pivots, 1).T, pivots**2
 
@@ -122,26 +114,27 @@ def covariance_root(posterior: Posterior, size: int, factor: int = 0) -> Array:
     return unit_upper * np.sqrt(posterior.diagonal[factor, :size])
 
 
-def assemble(
-    basis: Basis, penalty: Penalty, weights: Array, roots: list[Array], kernel_root: Array | None
-) -> Posterior:
+def assemble(norm: WeightNorm, penalty: Penalty, weights: Array, roots: list[Array]) -> Posterior:
     """A posterior with these (weights, targets), and a factor for each root of the information."""
     strengths, rotation = penalty.latents()
+    basis = norm.basis
     size, n_tail = basis.n_weights, basis.n_tail
     posterior = Posterior(
         latents=weights.shape[1],
         weights=basis.capacity,
         factors=len(roots),
         coupled=len(strengths),
-        priors=int(kernel_root is not None),
+        priors=int(bool(roots) and not norm.is_diagonal),
     )
     posterior.ridge, posterior.freedom = max(penalty.ridge, penalty.flat), max(size, 1)
     posterior.strengths, posterior.rotation = strengths, rotation
     posterior.weights[:, :size] = (weights @ rotation if len(strengths) else weights).T
     for factor, root in enumerate(roots):
-        posterior.upper[factor, :size, :size], posterior.diagonal[factor, :size] = _factored(root)
-    if kernel_root is not None:
-        upper, posterior.prior_diagonal[0, n_tail:size] = _factored(kernel_root)
+        posterior.upper[factor, :size, :size], posterior.diagonal[factor, :size] = _factored(
+            lapack.dtrtri(root)[0] if size else root
+        )
+    if len(posterior.prior_upper):
+        upper, posterior.prior_diagonal[0, n_tail:size] = _factored(norm.inverse_root)
         posterior.prior_upper[0, n_tail:size, n_tail:size] = upper
     return posterior
 
@@ -150,6 +143,11 @@ def weights_of(basis: Basis, posterior: Posterior) -> Array:
     """(weights, targets), with any coupling undone; (weights, 1) for a field."""
     weights = posterior.weights[:, : basis.n_weights].T
     return weights @ posterior.rotation.T if len(posterior.strengths) else weights.copy()
+
+
+def estimates(basis: Basis, posterior: Posterior, x: Array) -> Array:
+    """(rows, targets): the model's function at `x`."""
+    return (design(basis, x) @ weights_of(basis, posterior)).reshape(len(x), -1)
 
 
 def add_offset(basis: Basis, weights: Array, offset: Array) -> Array:
@@ -166,11 +164,11 @@ def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Ar
     [design, targets], which does not square the condition number.
     """
     strengths, rotation = penalty.latents()
-    kernel_root, roots, solutions = penalty_root(basis), [], []
+    norm, roots, solutions = norm_of(basis), [], []
     for strength in strengths if len(strengths) else [1.0]:
-        prior = penalty.root(basis, kernel_root, strength)
+        prior = penalty.root(norm, strength)
         if isinstance(statistics, Normal):
-            root, reduced = _penalised_normal(prior, statistics, is_diagonal=not basis.is_kernel)
+            root, reduced = _penalised_normal(prior, statistics, norm.is_diagonal)
         else:
             root, reduced = penalised(prior, statistics)
         roots.append(root)
@@ -178,7 +176,7 @@ def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Ar
     weights = solutions[0]
     if len(strengths):  # each latent target takes the solution for its own strength
         weights = np.einsum("lwt,tl->wl", solutions, rotation) @ rotation.T
-    return assemble(basis, penalty, add_offset(basis, weights, offset), roots, kernel_root)
+    return assemble(norm, penalty, add_offset(basis, weights, offset), roots)
 
 
 def penalised(prior: Array, factor: Array) -> tuple[Array, Array]:
@@ -201,21 +199,12 @@ def extended(root: Array, rows: Array) -> Array:
     return np.triu(lapack.dtpqrt(0, min(len(root), 32), root, rows)[0])
 
 
-def unexplained_prior(basis: Basis, posterior: Posterior, x: Array, matrix: Array) -> Array:
-    """A kernel's k(x, x) − kᵀK⁻¹k, for each row of the design `matrix` of `x`."""
-    size, space = basis.n_weights, Space.of(basis)
-    own = np.repeat(self_similarities(basis, space.positions(space.points(x))), basis.n_components)
-    projected = matrix + matrix @ posterior.prior_upper[0, :size, :size].T
-    return np.maximum(own - projected**2 @ posterior.prior_diagonal[0, :size], 0.0)
-
-
 def loosen(basis: Basis, posterior: Posterior, factor: float) -> None:
     """Multiply the information by `factor`, but let no pivot grow wider than the prior's."""
     size, n_tail = basis.n_weights, basis.n_tail
     prior = np.full(size, 1.0 / posterior.ridge)
     prior[:n_tail] *= 1e3
-    if basis.is_kernel:
-        prior[n_tail:] *= posterior.prior_diagonal[0, n_tail:size]
+    prior[n_tail:] *= posterior.prior_diagonal[:, n_tail:size].prod(axis=0)
     prior = np.outer(posterior.strengths if len(posterior.strengths) else 1.0, prior)
     pivots = posterior.diagonal[:, :size]
     pivots /= factor + (1.0 - factor) * np.minimum(pivots / prior, 1.0)

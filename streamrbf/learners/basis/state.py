@@ -6,33 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamrbf.learners.basis.fields import CURL_FREE
+from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.protocol import LearnerState
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 
-# Functions of a distance, then the kernels that are not.
-SHAPES = (
-    *("gaussian", "cubic", "thin_plate", "cauchy", "multiquadric", "inverse_multiquadric"),
-    *("identity", "laplace", "periodic", "polynomial"),
-)
-(
-    GAUSSIAN,
-    CUBIC,
-    THIN_PLATE,
-    CAUCHY,
-    MULTIQUADRIC,
-    INVERSE_MULTIQUADRIC,
-    IDENTITY,
-    LAPLACE,
-    PERIODIC,
-    POLYNOMIAL,
-) = range(len(SHAPES))
-
-SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)
 NO_TAIL, CONSTANT_TAIL, LINEAR_TAIL = range(3)
-
-BACKLOG_ROWS = 256  # a rebuild is spread over at most this many rows
 
 
 class Basis(State):
@@ -63,13 +44,14 @@ class Basis(State):
     row_weights: Array = array("centers")  # of the rows at the centres, in an exact fit
     selection_errors: Array = array("centers")  # after each centre that "ols" chose
     new_rate: float = real(1.0)
-    reach: float = real()  # the largest `nearest` among the rows of the sample
+    reach: float = real()  # the largest `nearest` among the rows of the reservoir
 
     shifted: Array = scratch("inputs", padded=True)
     position: Array = scratch("coordinates")
-    values: Array = scratch("centers", padded=True)
+    values: Array = scratch("room", padded=True)  # of each centre's scalar function
     activations: Array = scratch("components", "room", padded=True)
     nearest: float = real(kept=False)  # s² to the nearest centre
+    self_similarity: float = real(kept=False)  # a kernel's k(x, x); for a field, its diagonal
 
     # Never read: it records the length of an axis that no other kept array has.
     per_component: Array = array("components")
@@ -77,6 +59,14 @@ class Basis(State):
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         return {"room": (sizes["centers"] + 1) * sizes["components"] + sizes["inputs"] + WIDTH}
+
+    @property
+    def function(self) -> type[Shape]:
+        return SHAPES[self.shape]
+
+    @property
+    def heights(self) -> Array:
+        return self.values[: self.count]
 
     @property
     def n_components(self) -> int:
@@ -133,7 +123,7 @@ class Posterior(State):
     gain: Array = scratch("weights", padded=True)
 
 
-class Sample(State):
+class Reservoir(State):
     """Rows kept for choosing the next basis."""
 
     limit: int = whole()
@@ -144,23 +134,32 @@ class Sample(State):
     x: Array = array("slots", "features")
     y: Array = array("slots", "targets", fill=np.nan)
     w: Array = array("slots")
-    born: Array = array("slots")
+    serials: Array = array("slots")
     freshness: Array = array("slots", fill=1.0)  # what is left after the changes since
 
     def rows(self) -> Rows:
         return Rows(self.x, self.y, self.w).take(slice(self.count))
 
 
-class Draft(State):
+class Backlog(State):
+    """Rows that arrive during a rebuild, for the new basis to catch up on."""
+
+    count: int = whole(at_most="slots")
+    x: Array = array("slots", "features")
+    y: Array = array("slots", "targets", fill=np.nan)
+    w: Array = array("slots")
+
+
+class Pilot(State):
     """A Gaussian network trained by gradient descent, which carries on at each rebuild.
 
     It lends its metric, and to a default RBF network its centres and widths. In the data's units.
     """
 
-    metric: Array = array("draft_coordinates", "features")
-    points: Array = array("draft_centers", "features")
-    log_rates: Array = array("draft_centers")
-    weights: Array = array("targets", "draft_centers")
+    metric: Array = array("pilot_coordinates", "features")
+    points: Array = array("pilot_centers", "features")
+    log_rates: Array = array("pilot_centers")
+    weights: Array = array("targets", "pilot_centers")
     slopes: Array = array("targets", "features")
     rate: float = real(1.0)  # the factor on 1/width² that last did best with its metric,
     plain_rate: float = real(0.5)  # and without
@@ -172,8 +171,8 @@ class Expansion(LearnerState):
 
     basis: Basis = part(Basis)
     posterior: Posterior = part(Posterior)
-    sample: Sample = part(Sample)
-    draft: Draft = part(Draft)
+    reservoir: Reservoir = part(Reservoir)
+    pilot: Pilot = part(Pilot)
 
     seed: int = whole()
     budget: int = whole()  # a kernel takes each row as a centre until it has this many
@@ -191,17 +190,25 @@ class Expansion(LearnerState):
     rebuilds: int = whole()
     age: float = real()
     since: float = real()
-    strangers: float = real()
-    hurry: int = whole(at_most=8)  # each unit halves the gap, and wears off with a rebuild
-    # Rows that arrive during a rebuild, for the new basis to catch up on.
+    novel_rows: float = real()
+    early_rebuilds: int = whole(at_most=8)  # each unit halves the gap, and wears off with a rebuild
     rebuilding: int = whole(at_most=1)
-    backlog: Sample = part(Sample, slots="backlog_slots")
+    backlog: Backlog = part(Backlog, slots="backlog_slots")
     # What the stream held when that rebuild began.
     live: Array = array("features")
     forgetting: float = real(1.0)
 
     is_due: int = whole(kept=False)
+    is_replaying: int = whole(kept=False)  # the backlog, whose rows are already counted
     inflation: Array = scratch("targets")  # predictive variance over noise
+
+    def adopt(self, basis: Basis, posterior: Posterior) -> None:
+        """Put a basis and its weights in place, with room for a kernel that is still growing."""
+        if len(basis.points) == basis.count < self.budget:
+            room = max(32, basis.count // 2)
+            basis = basis.resized(centers=min(self.budget, basis.count + room))
+            posterior = posterior.resized(weights=basis.capacity)
+        self.basis, self.posterior = basis, posterior
 
     def check(self) -> None:
         basis, posterior = self.basis, self.posterior
@@ -216,7 +223,6 @@ class Expansion(LearnerState):
             and latents * basis.n_components <= len(self.noise)
             and (not basis.field or (latents, coupled) == (1, 0))
             and (basis.is_kernel or not self.budget)
-            and len(self.backlog.w) == BACKLOG_ROWS
         )
         if not consistent:
             raise ValueError("the basis and its weights do not match")

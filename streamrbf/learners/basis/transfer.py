@@ -2,15 +2,16 @@
 
 Rows that are gone taught the old model one thing: the part of the function that its own basis can
 express. So each direction of the old posterior becomes an observation, with the old precision, of
-the new function's projection on the old basis. The projection is estimated on sample rows. What
-the old basis could not express is left free, for the sample and later rows to decide.
+the new function's projection on the old basis. The projection is estimated on reservoir rows. What
+the old basis could not express is left free, for the reservoir and later rows to decide.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Steps, design, penalty_root
+from streamrbf.learners.basis.building import Steps, design
+from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.solving import (
     Normal,
     Penalty,
@@ -51,7 +52,7 @@ def transfer(
     matrix, y = observed[:, : new.n_weights], observed[:, new.n_weights :]
     # Take the old prior out, or each rebuild would shrink the function once more.
     strength = posterior.strengths[-1] if len(posterior.strengths) else 1.0
-    prior = Penalty(posterior.ridge, on_slopes=0.0, flat=0.0).root(old, penalty_root(old), strength)
+    prior = Penalty(posterior.ridge, on_slopes=0.0, flat=0.0).root(norm_of(old), strength)
     whitened_prior = prior @ root
     shares, axes = np.linalg.eigh(whitened_prior.T @ whitened_prior)
     yield

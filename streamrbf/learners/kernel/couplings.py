@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.learners.basis.state import CURL_FREE, DIVERGENCE_FREE, SCALAR
+from streamrbf.learners.basis.fields import FIELDS, SCALAR
 from streamrbf.numerics.state import Array
-
-FIELDS = {"divergence_free": DIVERGENCE_FREE, "curl_free": CURL_FREE}
 
 
 def field_of(coupling: Any) -> int:

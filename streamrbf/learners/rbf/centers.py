@@ -22,6 +22,6 @@ def k_means(
         means = clustering.k_means(positions, means, odds, _ITERATIONS_IN_A_SLICE)
     # The metric may have no inverse, so the means are taken again in the data's units.
     nearest = clustering.squared_distances(positions, means).argmin(axis=1)
-    clusters, shift = np.unique(nearest, return_inverse=True)[1], space.frame.shift
+    clusters, shift = np.unique(nearest, return_inverse=True)[1], space.scaling.shift
     sums = totals(clusters, odds[:, None] * (points - shift))
     return shift + sums / totals(clusters, odds)[:, None]

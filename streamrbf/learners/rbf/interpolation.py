@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis import state as kinds
-from streamrbf.learners.basis.building import Form, Frame, Indices, Space, design, make_basis
-from streamrbf.learners.basis.designer import typical_rate
+from streamrbf.learners.basis.building import Form, Indices, Scaling, Space, design, make_basis
 from streamrbf.learners.basis.points import distinct_rows
+from streamrbf.learners.basis.selector import typical_rate
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.rbf import widths
 from streamrbf.numerics.state import Array
 
-_SCALE_FREE = (kinds.CUBIC, kinds.THIN_PLATE, kinds.IDENTITY)
 _SEARCH_POINTS = 300
 _RATES = 2.0 ** np.arange(4, -12, -1)  # over the squared spacing, from narrow to wide
 _HEAVIEST = 1e6  # the sum of a row's terms, in the targets' deviations: each costs a rounding
@@ -44,10 +42,10 @@ def best_rate(form: Form, space: Space, points: Array, rows: Rows) -> float:
     """
     positions = space.positions(space.points(rows.x))
     first = distinct_rows(positions)[0]
-    if form.shape in _SCALE_FREE or len(first) < 2:
+    if form.shape.is_scale_free or len(first) < 2:
         return typical_rate(positions)
     rows = rows.take(first[np.argsort(np.sum(positions[first] ** 2, axis=1))[:_SEARCH_POINTS]])
-    y = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1])).standardise(rows.y)
+    y = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1])).standardise(rows.y)
     margin = 1.0 if rows.size == len(points) else _MARGIN
     rates = _RATES / np.median(widths.neighbors(space.positions(points))) ** 2
     best, lowest = rates[0], np.inf

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis import solving
-from streamrbf.learners.basis.building import Frame, Space, Steps, design
-from streamrbf.learners.basis.derivatives import radial_slopes
+from streamrbf.learners.basis import adam, solving
+from streamrbf.learners.basis.building import Scaling, Space, Steps, design
 from streamrbf.learners.basis.state import Basis
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.clustering import squared_distances
+from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array
 
 _STEP_SIZE = 0.05  # in deviations of the positions, and in the logarithm of a width
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
 
 
 class Objective:
@@ -28,7 +27,7 @@ class Objective:
         self.positions = space.positions(space.points(rows.x))
         self.spread = np.sqrt(self.positions.var(axis=0).sum() / max(len(basis.metric), 1))
         self.roots = np.sqrt(rows.w / rows.w.mean())[:, None]
-        scale = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1])).scale
+        scale = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1])).scale
         self.y = self.roots * (rows.y - solving.target_offset(basis, rows)) * scale
 
     def __call__(self, values: Array) -> tuple[float, Array]:
@@ -45,10 +44,10 @@ class Objective:
 
         squares = squared_distances(self.positions, basis.centers.T) * basis.rates
         # The derivative of the error in each row's s² to each centre.
-        blame = 2 * (self.roots * residuals) @ weights[basis.n_tail :].T
-        blame *= radial_slopes(basis.shape, squares)
-        pulls = basis.rates * (basis.centers * blame.sum(axis=0) - self.positions.T @ blame)
-        gradient = 2 * np.vstack([self.spread * pulls, np.sum(blame * squares, axis=0)])
+        deltas = 2 * (self.roots * residuals) @ weights[basis.n_tail :].T
+        deltas *= basis.function.slope(squares)
+        pulls = basis.rates * (basis.centers * deltas.sum(axis=0) - self.positions.T @ deltas)
+        gradient = 2 * np.vstack([self.spread * pulls, np.sum(deltas * squares, axis=0)])
         return -np.sum(residuals * self.y), gradient
 
 
@@ -59,19 +58,17 @@ def optimize(
     objective = Objective(basis, rows, ridge)
     if not objective.spread or not basis.count:
         return basis
-    values = np.vstack([basis.centers / objective.spread, np.log(basis.rates) / 2])
-    mean, square, best, lowest = np.zeros_like(values), np.zeros_like(values), values, np.inf
+    parameter = np.zeros((4, len(basis.centers) + 1, basis.count + -basis.count % WIDTH))
+    values, gradient = (parameter[part, :, : basis.count] for part in (adam.VALUE, adam.GRADIENT))
+    values[:] = np.vstack([basis.centers / objective.spread, np.log(basis.rates) / 2])
+    best, lowest = values.copy(), np.inf
     for step in range(1, steps + 1):
-        error, gradient = objective(values)
+        error, gradient[:] = objective(values)
         if error < lowest:
-            best, lowest = values, error
+            best, lowest = values.copy(), error
         gradient /= max(error, 1e-30)
         gradient[-1] *= moves_widths
-        mean += (1 - _MEAN_DECAY) * (gradient - mean)
-        square += (1 - _SQUARE_DECAY) * (gradient**2 - square)
-        unbiased = np.sqrt(1 - _SQUARE_DECAY**step) / (1 - _MEAN_DECAY**step)
-        size = _STEP_SIZE * min(1.0, 2 * (1 - step / steps))  # hold, then come to rest
-        values = values - size * unbiased * mean / np.sqrt(square + 1e-20)
+        adam.step(parameter, _STEP_SIZE * min(1.0, 2 * (1 - step / steps)), step)  # then rest
         yield
     moved = _moved(basis, objective.spread * best[:-1])
     if moves_widths:

@@ -1,10 +1,11 @@
-"""The draft network's compiled gradient, against differences of its loss."""
+"""The pilot network's compiled gradient, against differences of its loss."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamrbf.learners.basis.descent import BATCH_ROWS, VALUE, Descent, descend
+from streamrbf.learners.basis.adam import VALUE
+from streamrbf.learners.basis.descent import BATCH_ROWS, Descent, descend
 
 PARAMETERS = ("metric", "tail", "points", "log_rates", "weights")
 ADAM_MEAN, FIRST_SHARE = 2, 0.1  # after one step, Adam's mean is this share of the gradient

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from streamrbf import KernelRegressor, MultiKernelRegressor, MultiRBFRegressor, RBFRegressor
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.bordered import System
-from streamrbf.learners.basis.building import Form, Frame, design, make_basis
-from streamrbf.learners.basis.state import CONSTANT_TAIL, CUBIC, GAUSSIAN, LINEAR_TAIL
+from streamrbf.learners.basis.building import Form, Scaling, design, make_basis
+from streamrbf.learners.basis.shapes import Cubic, Gaussian
+from streamrbf.learners.basis.state import CONSTANT_TAIL, LINEAR_TAIL
 from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics import tiled
 from tests.learners.basis.problems import (
@@ -61,21 +62,21 @@ class TestLeavingOneOut:
     x, y = X[:30], hills(X[:30])
 
     def left_out(self, form, rates, roots, ridge):
-        frame = Frame.of(self.x, np.ones(30), np.arange(2))
-        system = System(make_basis(form, frame, np.eye(2), self.x, rates), self.x, roots, ridge)
+        scaling = Scaling.of(self.x, np.ones(30), np.arange(2))
+        system = System(make_basis(form, scaling, np.eye(2), self.x, rates), self.x, roots, ridge)
         errors, doubts = system.leave_out(system.solve(self.y[:, None]), 4)
         for row, error, doubt in zip(range(26, 30), errors[:, 0], doubts, strict=True):
             yield np.arange(30) != row, self.y[row] - error, doubt
 
     def test_a_kernel(self):
-        w, form = np.linspace(0.5, 2, 30), Form(GAUSSIAN, CONSTANT_TAIL, is_kernel=True)
+        w, form = np.linspace(0.5, 2, 30), Form(Gaussian, CONSTANT_TAIL, is_kernel=True)
         for rest, *found in self.left_out(form, 1.0, np.sqrt(w), 0.1):
             rows = self.x[rest], self.y[rest, None], self.x[~rest]
             assert_allclose(found, np.ravel(kernel.posterior(*rows, 0.1, w=w[rest], width=1.0)))
 
     @pytest.mark.parametrize("widths", [np.ones(30), np.linspace(1, 2, 30)], ids=["one", "each"])
     def test_an_interpolant(self, widths):
-        for rest, mean, _ in self.left_out(Form(CUBIC, LINEAR_TAIL), widths**-2, np.ones(30), 0.0):
+        for rest, mean, _ in self.left_out(Form(Cubic, LINEAR_TAIL), widths**-2, np.ones(30), 0.0):
             refitted = rbf.interpolant(self.x[rest], self.y[rest], widths[rest], transfer="cubic")
             assert_allclose(mean, refitted(self.x[~rest]))
 

@@ -12,8 +12,9 @@ from streamrbf import (
     area_share_width,
     half_height_width,
 )
-from streamrbf.learners.basis.building import Form, Frame, make_basis
-from streamrbf.learners.basis.state import LINEAR_TAIL, SHAPES
+from streamrbf.learners.basis.building import Form, Scaling, make_basis
+from streamrbf.learners.basis.shapes import BY_NAME
+from streamrbf.learners.basis.state import LINEAR_TAIL
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.rbf.optimization import Objective
 from tests.learners.basis.problems import (
@@ -127,8 +128,8 @@ class TestOptimize:
     @pytest.mark.parametrize("transfer", naive.TRANSFERS)
     def test_the_gradient_matches_finite_differences(self, transfer):
         rows = Rows(X, pair(X), np.linspace(0.5, 2, len(X)))
-        frame = Frame.of(X, rows.w, np.arange(2))
-        basis = make_basis(Form(SHAPES.index(transfer), LINEAR_TAIL), frame, np.eye(2), NEW[:4], 1)
+        scaling = Scaling.of(X, rows.w, np.arange(2))
+        basis = make_basis(Form(BY_NAME[transfer], LINEAR_TAIL), scaling, np.eye(2), NEW[:4], 1)
         objective, values = Objective(basis, rows, 0.1), points(3, 5, 4) / 4
         steps = 1e-5 * np.eye(12).reshape(12, 3, 4)
         expected = [(objective(values + h)[0] - objective(values - h)[0]) / 2e-5 for h in steps]

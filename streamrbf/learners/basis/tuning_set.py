@@ -1,4 +1,4 @@
-"""`Brief`: the rows that a basis is designed on, and which of them judge it."""
+"""`TuningSet`: the rows that a basis is selected on, and which of them validate it."""
 
 from __future__ import annotations
 
@@ -8,54 +8,54 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Frame, Indices, equations
-from streamrbf.learners.basis.drafting import draw
+from streamrbf.learners.basis.building import Indices, Scaling, equations
+from streamrbf.learners.basis.pilot import draw
 from streamrbf.learners.basis.points import distinct_rows
-from streamrbf.learners.basis.state import Basis, Draft
+from streamrbf.learners.basis.state import Basis, Pilot
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 _HELD_OUT = 0.25
-_MOST_JUDGES = 512
+_MOST_VALIDATION_ROWS = 512
 _FEW, _HEAVIER = 8, 4.0  # no row counts for more than `_HEAVIER` times the `_FEW`-th heaviest
-_EVEN_COPIES = 8.0  # a row with this many others like it is judged with them half the time
+_EVEN_COPIES = 8.0  # a row with this many others like it is validated with them half the time
 
 
-class Judges(NamedTuple):
-    rows: Rows  # each with the weight that is left out of the fit to judge it
-    say: Array  # the weight of its error
+class Validation(NamedTuple):
+    rows: Rows  # each with the weight that is left out of the fit to validate on it
+    loss_weights: Array  # the weight of its error
 
 
 @dataclass(frozen=True)
-class Brief:
-    """What a design starts from."""
+class TuningSet:
+    """What basis selection starts from."""
 
     rows: Rows  # no target is missing, except in a field
     serials: Array  # each row's place in the stream, which decides for good whether it is held out
     columns: Indices  # the features that may be used
     previous: Basis
-    draft: Draft
+    pilot: Pilot
     random: np.random.Generator
-    new_rows: int  # since the last design: the effort is in proportion
+    new_rows: int  # since the last selection: the effort is in proportion
     round: int
     thorough: bool  # a batch fit, which can afford to search
 
     @cached_property
-    def tempered(self) -> Rows:
-        """The rows, with weights under which no handful decides the design alone."""
+    def capped(self) -> Rows:
+        """The rows, with weights under which no handful decides the basis alone."""
         w = self.rows.w
         rank = max(len(w) - _FEW, len(w) // 2)
         return self.rows._replace(w=np.minimum(w, _HEAVIER * np.partition(w, rank)[rank]))
 
     @cached_property
-    def frame(self) -> Frame:
-        return Frame.of(self.rows.x, self.tempered.w, self.columns)
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.rows.x, self.capped.w, self.columns)
 
     @cached_property
     def importance(self) -> Array:
         """The factors that make the targets' squared errors add up to 1 for a constant guess."""
-        y, weights = equations(self.previous, self.tempered)
-        return Frame.of(y, weights, np.arange(y.shape[1])).scale ** 2 / y.shape[1]
+        y, weights = equations(self.previous, self.capped)
+        return Scaling.of(y, weights, np.arange(y.shape[1])).scale ** 2 / y.shape[1]
 
     @cached_property
     def _originals(self) -> Indices:
@@ -65,7 +65,7 @@ class Brief:
 
     @cached_property
     def held_out(self) -> np.ndarray:
-        """The rows that never move a centre or a metric, and so can judge them."""
+        """The rows that never move a centre or a metric, and so can validate them."""
         return self.serials[self._originals] * 0.6180339887498949 % 1.0 < _HELD_OUT
 
     @cached_property
@@ -83,9 +83,11 @@ class Brief:
         is_as_new = self.serials * 2.0**0.5 % 1.0 < 1.0 / (1.0 + (others / _EVEN_COPIES) ** 2)
         return np.where(is_as_new, together, w)
 
-    def judges(self, all_may_judge: bool) -> Judges:
-        say = self.tempered.w
-        chosen = np.flatnonzero(self.held_out | all_may_judge)
-        if len(chosen) > _MOST_JUDGES and not self.thorough:
-            chosen = chosen[draw(say[chosen], _MOST_JUDGES, np.random.default_rng(self.round))]
-        return Judges(self.rows._replace(w=self.left_out).take(chosen), say[chosen])
+    def validation(self, may_use_all: bool) -> Validation:
+        loss_weights = self.capped.w
+        chosen = np.flatnonzero(self.held_out | may_use_all)
+        if len(chosen) > _MOST_VALIDATION_ROWS and not self.thorough:
+            chosen = chosen[
+                draw(loss_weights[chosen], _MOST_VALIDATION_ROWS, np.random.default_rng(self.round))
+            ]
+        return Validation(self.rows._replace(w=self.left_out).take(chosen), loss_weights[chosen])

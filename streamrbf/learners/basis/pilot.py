@@ -1,12 +1,13 @@
-"""Trains the draft network a little further on the current sample."""
+"""Trains the pilot network a little further on the current reservoir."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Frame, Steps
-from streamrbf.learners.basis.descent import BATCH_ROWS, VALUE, Descent, descend
-from streamrbf.learners.basis.state import Draft
+from streamrbf.learners.basis.adam import VALUE
+from streamrbf.learners.basis.building import Scaling, Steps
+from streamrbf.learners.basis.descent import BATCH_ROWS, Descent, descend
+from streamrbf.learners.basis.state import Pilot
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics import threads
 from streamrbf.numerics.clustering import squared_distances
@@ -27,15 +28,15 @@ def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
     return order[: min(count, np.count_nonzero(odds))]
 
 
-def _seed_metric(draft: Draft, frame: Frame) -> Array:
-    """The draft's metric on standardised inputs, with a direction for each input that is new."""
-    size = min(len(frame.columns), _MOST_COORDINATES)
-    metric: Array = np.zeros((max(size, len(draft.metric)), len(frame.columns)))
-    metric[: len(draft.metric)] = draft.metric[:, frame.columns] / frame.scale
+def _seed_metric(pilot: Pilot, scaling: Scaling) -> Array:
+    """The pilot's metric on standardised inputs, with a direction for each input that is new."""
+    size = min(len(scaling.columns), _MOST_COORDINATES)
+    metric: Array = np.zeros((max(size, len(pilot.metric)), len(scaling.columns)))
+    metric[: len(pilot.metric)] = pilot.metric[:, scaling.columns] / scaling.scale
     fresh = np.flatnonzero(~metric.any(axis=0))
-    places = (len(draft.metric) + np.arange(len(fresh))) % len(metric)
-    metric[places, fresh] = len(frame.columns) ** -0.5 * (0.3 if len(draft.points) else 1.0)
-    if len(draft.points) and len(metric) == len(frame.columns):
+    places = (len(pilot.metric) + np.arange(len(fresh))) % len(metric)
+    metric[places, fresh] = len(scaling.columns) ** -0.5 * (0.3 if len(pilot.points) else 1.0)
+    if len(pilot.points) and len(metric) == len(scaling.columns):
         # A direction that has shrunk to nothing has no gradient to bring it back.
         square = metric.T @ metric
         square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
@@ -66,35 +67,35 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
 
 
 def train(
-    draft: Draft,
-    frame: Frame,
+    pilot: Pilot,
+    scaling: Scaling,
     rows: Rows,
     count: int,
     visits: int,
     own_widths: bool,
     has_slopes: bool,
     random: np.random.Generator,
-) -> Steps[Draft]:
-    """A draft of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
-    metric, kept = _seed_metric(draft, frame), len(draft.points)
-    targets = Frame.of(rows.y, rows.w, np.arange(rows.y.shape[1]))
+) -> Steps[Pilot]:
+    """A pilot of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
+    metric, kept = _seed_metric(pilot, scaling), len(pilot.points)
+    targets = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1]))
     count = max(count, kept)
     net = Descent(
         rows=rows.size,
-        inputs=len(frame.columns),
+        inputs=len(scaling.columns),
         targets=rows.y.shape[1],
         coordinates=len(metric),
         centers=count,
     )
-    net.rows[:, :-1], net.rows[:, -1] = frame.standardise(rows.x), 1.0
+    net.rows[:, :-1], net.rows[:, -1] = scaling.standardise(rows.x), 1.0
     net.y = targets.standardise(rows.y)
     # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
     size = np.sum(metric**2)
     net.metric[VALUE, :, :-1] = metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
-    net.points[VALUE, :, :kept] = np.clip(frame.standardise(draft.points).T, -1e3, 1e3)
-    net.log_rates[VALUE, 0, :kept] = draft.log_rates
-    net.weights[VALUE, :, :kept] = np.clip(draft.weights * targets.scale[:, None], -30, 30)
-    slopes = draft.slopes[:, frame.columns] * targets.scale[:, None] / frame.scale
+    net.points[VALUE, :, :kept] = np.clip(scaling.standardise(pilot.points).T, -1e3, 1e3)
+    net.log_rates[VALUE, 0, :kept] = pilot.log_rates
+    net.weights[VALUE, :, :kept] = np.clip(pilot.weights * targets.scale[:, None], -30, 30)
+    slopes = pilot.slopes[:, scaling.columns] * targets.scale[:, None] / scaling.scale
     net.tail[VALUE, :, :-1] = np.clip(slopes, -10, 10)
     yield
     _renew_centers(net, kept, rows.w, random)
@@ -102,7 +103,7 @@ def train(
     net.total_steps, net.has_own_widths = -(-visits // BATCH_ROWS), own_widths
     net.has_slopes = has_slopes
     effective_rows = rows.w.sum() ** 2 / np.sum(rows.w**2)
-    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * draft.noise_share / effective_rows
+    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * pilot.noise_share / effective_rows
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)
@@ -112,13 +113,15 @@ def train(
         yield
         descend(net, batches[block])
 
-    trained = draft.resized(draft_coordinates=len(metric), draft_centers=count)
+    trained = pilot.resized(pilot_coordinates=len(metric), pilot_centers=count)
     deviations = np.divide(1.0, targets.scale, out=0 * targets.scale, where=targets.scale > 0)
     trained.metric[:] = 0.0
-    trained.metric[:, frame.columns] = net.metric[VALUE, :, :-1] * frame.scale
+    trained.metric[:, scaling.columns] = net.metric[VALUE, :, :-1] * scaling.scale
     trained.points[:] = rows.x[0]
-    trained.points[:, frame.columns] = net.points[VALUE].T / frame.scale + frame.shift
+    trained.points[:, scaling.columns] = net.points[VALUE].T / scaling.scale + scaling.shift
     trained.log_rates = np.minimum(net.log_rates[VALUE, 0], 20.0)
     trained.weights = net.weights[VALUE] * deviations[:, None]
-    trained.slopes[:, frame.columns] = net.tail[VALUE, :, :-1] * deviations[:, None] * frame.scale
+    trained.slopes[:, scaling.columns] = (
+        net.tail[VALUE, :, :-1] * deviations[:, None] * scaling.scale
+    )
     return trained

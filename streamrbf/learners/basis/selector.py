@@ -1,0 +1,270 @@
+"""`Selector`: chooses a basis and a ridge for a sample of rows. Each family has a subclass."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrbf.learners.basis.building import Form, Scaling, Steps, finish
+from streamrbf.learners.basis.pilot import train
+from streamrbf.learners.basis.scoring import SLOPE_SHARE, Score, score
+from streamrbf.learners.basis.shapes import Gaussian
+from streamrbf.learners.basis.solving import FLAT_PRIOR, Penalty
+from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Pilot
+from streamrbf.learners.basis.tuning_set import TuningSet, Validation
+from streamrbf.learners.dataset import Dataset
+from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
+
+DEFAULT_CENTERS = 128
+DEFAULT_BUDGET = 192
+
+_FEWEST_PILOT_ROWS = 40
+_METRIC_CENTERS = 48
+_VISITS = 8  # rows of gradient descent for each new row of the stream
+_LENT_RATE = 0.3  # centres that were not trained do best when wider than the pilot's
+_RATE_STEP = 2.5
+_WIDEST, _NARROWEST = 1e-4, 1e5
+_UNEXPLAINED = 0.75  # of the targets' variance
+_NOISY = 0.55
+_WORTHWHILE = 0.998
+
+
+# A family's basis as a function of the factor on 1/width², under a pilot's metric or a plain one.
+Bases = Callable[[Pilot | None], Steps[Callable[[float], Basis]]]
+
+
+class Selection(NamedTuple):
+    score: Score
+    pilot: Pilot
+
+
+class Plan(NamedTuple):
+    """What a batch fit needs of a selection."""
+
+    basis: Basis
+    ridge: float
+    pilot: Pilot
+    freedom: float
+
+    @staticmethod
+    def of(found: Selection) -> Plan:
+        return Plan(found.score.basis, found.score.ridge, found.pilot, found.score.freedom)
+
+
+class Selector(abc.ABC):
+    """Holds a family's parameters, and knows what they mean for the basis."""
+
+    form: Form
+    budget = 0  # see `Expansion.budget`
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self.parameters = parameters
+        self.ridge: float | None = None if parameters["ridge"] == "auto" else parameters["ridge"]
+
+    @property
+    @abc.abstractmethod
+    def is_textbook(self) -> bool:
+        """Whether distances are in the data's own units."""
+
+    @abc.abstractmethod
+    def check_room(self, n_features: int, n_targets: int, n_rows: int) -> None:
+        """Raise `ValueError` if these parameters cannot serve so many."""
+
+    @abc.abstractmethod
+    def fixed_basis(self, n_features: int) -> Basis | None:
+        """The basis to start from, if the parameters leave nothing to tune."""
+
+    @abc.abstractmethod
+    def select(self, tuning: TuningSet) -> Steps[Selection]: ...
+
+    @abc.abstractmethod
+    def exact_plan(self, tuning: TuningSet, data: Dataset) -> Plan | None:
+        """The plan for a fit, if it should have a centre at every distinct row."""
+
+    def plan(self, tuning: TuningSet) -> Plan:
+        """The plan for any other fit."""
+        return Plan.of(finish(self.select(tuning)))
+
+    def coupling(self, n_targets: int) -> Array | None:
+        return None
+
+    def penalty(self, ridge: float, n_targets: int) -> Penalty:
+        coupling = self.coupling(n_targets)
+        if self.ridge is not None:
+            return Penalty(ridge, coupling=coupling)
+        # A tuned ridge is in proportion to the rows' weights, however small those are.
+        return Penalty(ridge, SLOPE_SHARE * ridge, min(FLAT_PRIOR, 1e-5 * ridge), coupling)
+
+    def _walk_rates(
+        self,
+        make: Callable[[float], Basis],
+        start: float,
+        tuning: TuningSet,
+        validation: Validation,
+        tries: int,
+    ) -> Steps[tuple[Score, float]]:
+        """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
+        best, rate = (yield from score(make(start), tuning, validation, self.ridge)), start
+        # Fine detail looks like noise at every width but the right one, so there is no slope to
+        # walk down. In more than a few dimensions no reservoir could show it anyway.
+        if tries and len(best.basis.metric) <= 3:
+            for leap in start * _RATE_STEP ** np.array([2.0, 4.0, 6.0, 8.0]):
+                if best.error > _UNEXPLAINED and leap < _NARROWEST:
+                    trial = yield from score(make(leap), tuning, validation, self.ridge)
+                    if trial.error < _UNEXPLAINED:
+                        best, rate = trial, leap
+        step, may_turn = _RATE_STEP ** (1 if tuning.round % 4 > 1 else -1), True
+        for _ in range(tries):
+            trial = yield from score(make(rate * step), tuning, validation, self.ridge)
+            if trial.error < _WORTHWHILE * best.error and _WIDEST < rate * step < _NARROWEST:
+                best, rate = trial, rate * step
+            elif may_turn:
+                step = 1 / step
+            else:
+                break
+            may_turn = False
+        return best, rate
+
+    def _scan_rates(
+        self,
+        make: Callable[[float], Basis],
+        start: float,
+        tuning: TuningSet,
+        validation: Validation,
+    ) -> tuple[Score, float]:
+        """Score a range of rates side by side, and go on while the best lies at an end of it."""
+
+        def score_at(power: float) -> Score:
+            basis = make(start * _RATE_STEP**power)
+            return finish(score(basis, tuning, validation, self.ridge))
+
+        scores: dict[float, Score] = {}
+        powers = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0]
+        while powers:
+            scores.update(zip(powers, threads.in_order(score_at, powers), strict=True))
+            least = min(found.error for found in scores.values())
+            # Of equals the narrowest is taken: its weights cancel least.
+            best = max(
+                power for power, found in scores.items() if _WORTHWHILE * found.error <= least
+            )
+            if least > _UNEXPLAINED:
+                best = min(scores, key=lambda power: scores[power].error)
+            side = -1 if best == min(scores) else 1
+            goes_on = best in (min(scores), max(scores)) or least > _UNEXPLAINED
+            end = min(scores) if side < 0 else max(scores)
+            powers = [end + side, end + 2 * side] if goes_on and abs(end) < 9 else []
+        halves = [best - 0.5, best + 0.5]
+        for half, found in zip(halves, threads.in_order(score_at, halves), strict=True):
+            if found.error < _WORTHWHILE * scores[best].error:
+                scores[half], best = found, half
+        return scores[best], start * _RATE_STEP**best
+
+    def tune_plain(
+        self, make: Callable[[float], Basis], tuning: TuningSet, tunes_width: bool = True
+    ) -> Steps[Selection]:
+        """Tune without a pilot."""
+        pilot, validation = tuning.pilot.copy(), tuning.validation(may_use_all=True)
+        tries = 3 * (tunes_width and tuning.rows.size >= 8)
+        if tries and tuning.thorough:
+            best, pilot.plain_rate = self._scan_rates(make, pilot.plain_rate, tuning, validation)
+        else:
+            walk = self._walk_rates(make, pilot.plain_rate, tuning, validation, tries)
+            best, pilot.plain_rate = yield from walk
+        return Selection(best, pilot)
+
+    def tune_with_pilot(
+        self,
+        tuning: TuningSet,
+        scaling: Scaling,
+        n_centers: int,
+        own_widths: bool,
+        bases: Bases,
+    ) -> Steps[Selection]:
+        """Train the pilot, and make a basis from it. A fit also tries plain standardisation."""
+        n_held_out = np.count_nonzero(tuning.held_out)
+        fewest = _FEWEST_PILOT_ROWS * (3 if tuning.thorough else 1)  # a fit's choice is final
+        is_enough = tuning.rows.size >= fewest and 0 < n_held_out < tuning.rows.size
+        if not is_enough or not len(scaling.columns):
+            return (yield from self.tune_plain((yield from bases(None)), tuning, tuning.thorough))
+        training = self._train(tuning, scaling, n_centers, own_widths)
+        validation = tuning.validation(may_use_all=False)
+        if tuning.thorough:
+            best, pilot = self._better_of_pilot_and_plain(tuning, validation, training, bases)
+        else:
+            pilot = yield from training
+            tries = self._tries(tuning, scaling, pilot, own_widths)
+            make = yield from bases(pilot)
+            best, pilot.rate = yield from self._walk_rates(
+                make, pilot.rate, tuning, validation, tries
+            )
+        pilot.noise_share = min(best.error, 1.0)
+        return Selection(best, pilot)
+
+    def _tries(self, tuning: TuningSet, scaling: Scaling, pilot: Pilot, own_widths: bool) -> int:
+        """How many other rates a rebuild may score. Young streams afford few."""
+        if tuning.new_rows > 2 * tuning.rows.size:
+            return 3
+        if own_widths and self.form.shape is Gaussian:
+            # Trained widths need no search, unless they have been chasing noise.
+            return 2 * (pilot.noise_share > _NOISY or len(scaling.columns) <= 3)
+        return tuning.round % 2
+
+    def _better_of_pilot_and_plain(
+        self, tuning: TuningSet, validation: Validation, training: Steps[Pilot], bases: Bases
+    ) -> Selection:
+        # Training cannot be shared out, so the plain rates are scored beside it.
+        make, start = finish(bases(None)), tuning.pilot.plain_rate
+        pilot, scanned = threads.side_by_side(
+            lambda: finish(training), lambda: self._scan_rates(make, start, tuning, validation)
+        )
+        best, pilot.rate = self._scan_rates(finish(bases(pilot)), pilot.rate, tuning, validation)
+        plain, pilot.plain_rate = scanned
+        allowance = 1.0 + 4.0 / validation.rows.size  # few rows favour the simpler
+        return Selection(plain if plain.error < allowance * best.error else best, pilot)
+
+    def _train(
+        self, tuning: TuningSet, scaling: Scaling, n_centers: int, own_widths: bool
+    ) -> Steps[Pilot]:
+        pilot, rows = tuning.pilot, tuning.capped.take(~tuning.held_out)
+        new_rows = tuning.new_rows if len(pilot.points) else tuning.rows.size // 2
+        visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)
+        if tuning.thorough:
+            visits = max(2 * visits, 12_000)
+        has_slopes = self.form.tail == LINEAR_TAIL
+        # A fit grows its pilot in stages, as a stream does.
+        for share in (0.25, 0.5, 1.0, 1.0) if tuning.thorough else (1.0,):
+            count = max(1, int(share * n_centers))
+            pilot = yield from train(
+                pilot, scaling, rows, count, visits, own_widths, has_slopes, tuning.random
+            )
+        if not len(tuning.pilot.points):
+            pilot.rate = 1.0 if own_widths and self.form.shape is Gaussian else _LENT_RATE
+        return pilot
+
+
+def supported_centers(tuning: TuningSet, most: int) -> int:
+    """As many centres as the rows can support."""
+    return min(most, max(int(3 * tuning.rows.size**0.5), 1), tuning.rows.size)
+
+
+def metric_pilot_size(tuning: TuningSet) -> int:
+    """The centres of a pilot that is wanted for its metric alone."""
+    return supported_centers(tuning, _METRIC_CENTERS)
+
+
+def plain_metric(scaling: Scaling) -> Array:
+    """Standardises the inputs, and makes the mean squared distance from their centre 1."""
+    return np.diag(scaling.scale) / np.sqrt(max(len(scaling.scale), 1))
+
+
+def typical_rate(points: Array) -> float:
+    """One over the mean squared distance of points from their centre."""
+    return (
+        1.0 / max(float(points.var(axis=0).sum()), 0.0)
+        if len(points) and np.ptp(points, axis=0).any()
+        else 1.0
+    )

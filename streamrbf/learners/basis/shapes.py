@@ -1,0 +1,241 @@
+"""The transfer functions and kernels. To add one, define a `Shape` and append it to `SHAPES`.
+
+Each is a function of a *measure* between a row and a centre: for the radial ones s², the squared
+distance over the squared width.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numba
+import numpy as np
+
+from streamrbf.numerics import lanes, vector
+from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load
+from streamrbf.numerics.state import Array
+
+if TYPE_CHECKING:
+    from streamrbf.learners.basis.state import Basis
+
+# Written into its caller before that is compiled, so that the shapes cost one compilation in all.
+_spliced: Callable[[Any], Any] = numba.njit(inline="always")
+
+
+def _inverse_root(square: Array) -> Array:
+    """1/s; 0 at a centre, where a function with a cusp counts as flat."""
+    return (square > 1e-200) / np.sqrt(np.maximum(square, 1e-200))
+
+
+class Shape:
+    """`measure` and `value` are compiled; `slope` and `gradients` are their derivatives."""
+
+    name: ClassVar[str]
+    is_transfer: ClassVar[bool] = True  # offered to RBF networks
+    is_scale_free: ClassVar[bool] = False  # an interpolant does not depend on the width
+    sign: ClassVar[float] = 1.0  # of its matrix, which is definite once the tail is projected out
+    has_metric: ClassVar[bool] = True  # a learned metric suits it
+    is_rescaled: ClassVar[bool] = True  # standardised features suit it
+    is_stationary: ClassVar[bool] = True  # it does not depend on the origin
+
+    @staticmethod
+    def measure(basis: Basis, start: int) -> Lanes:
+        """From `basis.position` to the centres from `start` on, for a width of 1."""
+        total = lanes.broadcast(0.0)
+        for axis in range(len(basis.position)):
+            offset = basis.position[axis] - load(basis.centers[axis], start)
+            total = fma(offset, offset, total)
+        return total
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return vector.exp(0.0 - measure)
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        """The derivative of `value`."""
+        return -np.exp(-measure)
+
+    @classmethod
+    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+        """(centres, coordinates): each function's gradient, at `offsets` from its centre."""
+        return 2.0 * rates * cls.slope(rates * np.sum(offsets**2, axis=1, keepdims=True)) * offsets
+
+    @staticmethod
+    def embed(positions: Array, period: float) -> Array:
+        """Points between which distance is about what the function makes of it."""
+        return positions
+
+
+class Gaussian(Shape):
+    name = "gaussian"
+
+
+class Cubic(Shape):
+    name, is_scale_free = "cubic", True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return lanes.sqrt(measure) * measure
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return 1.5 * np.sqrt(measure)
+
+
+class ThinPlate(Shape):
+    name, is_scale_free = "thin_plate", True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return 0.5 * measure * vector.log(lanes.maximum(measure, 1e-300))
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return 0.5 * np.log(np.maximum(measure, 1e-200)) + 0.5
+
+
+class Cauchy(Shape):
+    name = "cauchy"
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return 1.0 / (1.0 + lanes.sqrt(measure))
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return -0.5 * _inverse_root(measure) / (1.0 + np.sqrt(measure)) ** 2
+
+
+class Multiquadric(Shape):
+    name, sign = "multiquadric", -1.0
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return lanes.sqrt(1.0 + measure)
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return 0.5 / np.sqrt(1.0 + measure)
+
+
+class InverseMultiquadric(Shape):
+    name = "inverse_multiquadric"
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return 1.0 / lanes.sqrt(1.0 + measure)
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return -0.5 * (1.0 + measure) ** -1.5
+
+
+class Identity(Shape):
+    name, sign, is_scale_free = "identity", -1.0, True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return lanes.sqrt(measure)
+
+    @staticmethod
+    def slope(measure: Array) -> Array:
+        return 0.5 * _inverse_root(measure)
+
+
+class Laplace(Shape):
+    name, is_transfer = "laplace", False
+
+    @staticmethod
+    def measure(basis: Basis, start: int) -> Lanes:
+        total = lanes.broadcast(0.0)
+        for axis in range(len(basis.position)):
+            total += lanes.absolute(basis.position[axis] - load(basis.centers[axis], start))
+        return total * total
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        return vector.exp(0.0 - lanes.sqrt(measure))
+
+    @classmethod
+    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+        return -basis.heights[:, None] * np.sqrt(rates) * np.sign(offsets)
+
+
+class Periodic(Shape):
+    name, is_transfer, has_metric, is_rescaled = "periodic", False, False, False
+
+    @staticmethod
+    def measure(basis: Basis, start: int) -> Lanes:
+        total = lanes.broadcast(0.0)
+        for axis in range(len(basis.position)):
+            for lane in range(WIDTH):
+                offset = basis.position[axis] - basis.centers[axis, start + lane]
+                total += 2.0 * math.sin(offset * (math.pi / basis.period)) ** 2 * lanes.unit(lane)
+        return total
+
+    @classmethod
+    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+        frequency = 2 * np.pi / basis.period
+        return -basis.heights[:, None] * rates * frequency * np.sin(frequency * offsets)
+
+    @staticmethod
+    def embed(positions: Array, period: float) -> Array:
+        turns = 2 * np.pi / period * positions
+        return np.hstack([np.cos(turns), np.sin(turns)]) / np.sqrt(2.0)  # a ring for each feature
+
+
+class Polynomial(Shape):
+    name, is_transfer, has_metric, is_stationary = "polynomial", False, False, False
+
+    @staticmethod
+    def measure(basis: Basis, start: int) -> Lanes:
+        total = lanes.broadcast(0.0)
+        for axis in range(len(basis.position)):
+            total = fma(basis.position[axis], load(basis.centers[axis], start), total)
+        return total
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        power = lanes.broadcast(1.0)
+        for _ in range(basis.degree):
+            power = lanes.maximum(lanes.minimum(power * (measure + basis.offset), 1e100), -1e100)
+        return power
+
+    @classmethod
+    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+        centers = rates * basis.centers[:, : basis.count].T
+        inner = centers @ basis.position[:, None] + basis.offset
+        return basis.degree * inner ** (basis.degree - 1) * centers
+
+
+# Model files hold a shape's place in this list.
+SHAPES: tuple[type[Shape], ...] = (
+    *(Gaussian, Cubic, ThinPlate, Cauchy, Multiquadric, InverseMultiquadric, Identity),
+    *(Laplace, Periodic, Polynomial),
+)
+BY_NAME = {shape.name: shape for shape in SHAPES}
+TRANSFERS = tuple(shape.name for shape in SHAPES if shape.is_transfer)
+IS_STATIONARY = tuple(shape.is_stationary for shape in SHAPES)
+
+
+def _switch(method: str, numbers: Sequence[int]) -> Any:
+    """A function that calls `method` of the shape with a given number, or else of the first."""
+    own, number = _spliced(getattr(SHAPES[numbers[-1]], method)), numbers[-1]
+    if len(numbers) == 1:
+        return _spliced(lambda shape, first, second: own(first, second))
+    others = _switch(method, numbers[:-1])
+    return _spliced(
+        lambda shape, first, second: (
+            own(first, second) if shape == number else others(shape, first, second)
+        )
+    )
+
+
+def _overriding(method: str) -> list[int]:
+    return [0, *(number for number, shape in enumerate(SHAPES) if method in vars(shape))]
+
+
+measure, value = (_switch(method, _overriding(method)) for method in ("measure", "value"))
