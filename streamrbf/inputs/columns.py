@@ -29,8 +29,18 @@ class Category(NamedTuple):
         return f"{self.feature}={self.value}"
 
 
+class Reading(NamedTuple):
+    """The name of one of the cells that text, a date, a time or a duration fills."""
+
+    feature: Name
+    cell: str
+
+    def __str__(self) -> str:
+        return f"{self.feature} ({self.cell})"
+
+
 def feature_of(name: Name) -> Name:
-    return name.feature if isinstance(name, Category) else name
+    return name.feature if isinstance(name, Category | Reading) else name
 
 
 def plain(name: Name) -> Name:
@@ -54,15 +64,17 @@ def is_null(value: Any) -> bool:
 
 
 def category_of(feature: Name, value: Any) -> Category | None:
+    return None if is_null(value) or value != value else Category(feature, label_of(value))
+
+
+def label_of(value: Any) -> str:
     """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
-    if is_null(value) or value != value:
-        return None
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     text = unicodedata.normalize("NFC", " ".join(str(int(value) if is_whole else value).split()))
     if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():  # and is saved as such
         text = text[:-2]
-    return Category(feature, text)
+    return text
 
 
 def not_numeric(role: str, name: Name, found: str) -> TypeError:
@@ -70,7 +82,8 @@ def not_numeric(role: str, name: Name, found: str) -> TypeError:
     if role == "feature":
         remedy += (
             " (a date by .timestamp()), encode it with river.preprocessing.OneHotEncoder, "
-            "or list it in `categorical` or `ignore`"
+            "list it in `categorical` or `ignore`, or use streamrbf.Regressor, which reads text "
+            "and dates"
         )
     return TypeError(f"{role} {name!r} must be numeric, but holds {found}: {remedy}")
 
@@ -108,8 +121,8 @@ def to_weight(value: Any) -> float:
 
 
 def when_absent(name: Name, absent: float) -> float:
-    """What stands for an absent column. A category's indicator is always 1 or missing."""
-    return math.nan if isinstance(name, Category) else absent
+    """What stands for an absent column. Only a number can be taken for zero."""
+    return math.nan if isinstance(name, Category | Reading) else absent
 
 
 def check_mapping(role: str, record: Any) -> None:

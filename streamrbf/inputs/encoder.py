@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Collection, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from streamrbf.inputs import frames, limits
+from streamrbf.inputs import frames, kinds, limits
 from streamrbf.inputs.columns import (
     NO_COLUMNS,
     Category,
     Layout,
     Name,
+    Reading,
     Record,
     category_of,
     check_mapping,
     feature_of,
+    when_absent,
 )
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Rows
@@ -34,7 +37,10 @@ class Encoder:
         self.absent = 0.0 if parameters["absent"] == "zero" else math.nan
         self._infers_indicators = parameters["absent"] == "auto"
         self.is_plain = not (self.categorical or self.ignore)  # each key of a dict is a column
-        self.features, self.targets = NO_COLUMNS
+        self._take(NO_COLUMNS)
+
+    def _take(self, layout: Layout) -> None:
+        self.features, self.targets = layout
 
     @property
     def layout(self) -> Layout:
@@ -42,7 +48,7 @@ class Encoder:
 
     def over(self, layout: Layout) -> Self:
         wider = copy.copy(self)
-        wider.features, wider.targets = layout
+        wider._take(layout)
         return wider
 
     @property
@@ -52,6 +58,8 @@ class Encoder:
 
     def is_indicator(self, name: Name, only_ever_one: bool) -> bool:
         """Whether a column is zero, and not missing, where it has no value."""
+        if isinstance(name, Reading):
+            return False
         return isinstance(name, Category) or (self._infers_indicators and only_ever_one)
 
     # A dict.
@@ -110,3 +118,85 @@ class Encoder:
     def rows(self, features: Table, targets: Table, weights: Array, rows: slice) -> Rows:
         y = frames.stack(targets, self.targets.names, rows, math.nan)
         return Rows(self.matrix(features, rows), y, weights[rows])
+
+
+class RawEncoder(Encoder):
+    """Reads text, dates, times and durations too. A column keeps the kind of its first value.
+
+    The names of a column's cells record its kind, so the layout is still all that it knows.
+    """
+
+    def _take(self, layout: Layout) -> None:
+        super()._take(layout)
+        cells = self.features.names
+        self._kinds = {feature_of(cell): kinds.kind_of_cell(cell) for cell in cells}
+        self._places: dict[Name, list[int]] = {name: [] for name in self._kinds}
+        for place, cell in enumerate(cells):
+            self._places[feature_of(cell)].append(place)
+        self._blank = [when_absent(cell, self.absent) for cell in cells]
+        self._readers = [
+            (name, kind.read, self._places[name])
+            for name, kind in self._kinds.items()
+            if kind is not kinds.NUMBER
+        ]
+        # The repeated first name makes a tuple even of one cell.
+        sources = [*map(feature_of, cells), *map(feature_of, cells[:1])]
+        self._get: Callable[[Record], Any] = operator.itemgetter(*sources or [None])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._take(self.layout)  # kinds are compared by identity
+
+    def _kind(self, name: Name) -> kinds.Kind | None:
+        return kinds.LABEL if name in self.categorical else self._kinds.get(name)
+
+    def usual_row(self, x: Record) -> list[Any]:
+        """The cells of a dict that has every known name, with its numbers not yet checked.
+
+        Raises `KeyError` or `TypeError` for some others, of which `row` can say what is wrong.
+        """
+        cells = [math.nan if cell is None else cell for cell in self._get(x)]
+        cells.pop()
+        for name, read, places in self._readers:
+            value = read(x[name])
+            for place in places:
+                cells[place] = value
+        return cells
+
+    def row(self, x: Record, new: dict[Name, float] | None = None) -> list[float]:
+        check_mapping("feature", x)
+        cells = self._blank.copy()
+        for name, given in x.items():
+            if (kind := self._kinds.get(name)) is not None:
+                value = kinds.read(kind, name, given)
+                for place in self._places[name]:
+                    cells[place] = value
+            elif new is not None and name not in self.ignore:
+                kind = self._kind(name) or kinds.kind_of(name, given)
+                if kind and not math.isnan(value := kinds.read(kind, name, given)):
+                    new |= dict.fromkeys(kind.cells(name), value)
+                    if kind is kinds.TEXT:
+                        kinds.warn_if_misread(name, given)
+        return cells
+
+    def _read(self, batch: Batch, names: Sequence[Name], known: Collection[Name] | None) -> Table:
+        limits.check_columns(len(names), 0)
+        table: Table = {}
+        for name in names:
+            kind, values = kinds.read_column(self._kind(name), name, batch.column(name))
+            table |= dict.fromkeys(kind.cells(name), values)
+        return table
+
+    # What tells apart rows that are otherwise equal.
+
+    def ignored(self, x: Record) -> float:
+        """A number for the values of the ignored columns; 0 if there are none."""
+        return kinds.digest((name, x.get(name)) for name in self.ignore)
+
+    def ignored_in(self, batch: Batch) -> Array:
+        """`ignored` for each row."""
+        names = [name for name in self.ignore if name in batch.names]
+        if not names:
+            return np.zeros(batch.n_rows)
+        rows = zip(*(frames.to_list(batch.column(name)) for name in names), strict=True)
+        return np.array([kinds.digest(zip(names, row, strict=True)) for row in rows], float)

@@ -115,7 +115,10 @@ def _to_array(data: Any) -> np.ndarray:
 
 
 def to_list(column: Any) -> list[Any]:
-    return column.to_list() if isinstance(column, nw.Series) else column.tolist()
+    if isinstance(column, nw.Series):
+        return column.to_list()
+    # As Python's objects, NumPy's nanoseconds would be bare integers.
+    return list(column) if column.dtype.kind in "mM" else column.tolist()
 
 
 def to_floats(role: str, name: Name, column: Any) -> Array:

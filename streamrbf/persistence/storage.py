@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from streamrbf.inputs.columns import Category
+from streamrbf.inputs.columns import Category, Reading
 from streamrbf.inputs.frames import Points, column_names
 from streamrbf.learners import limits
 
@@ -45,7 +45,7 @@ def _encode(value: Any) -> Any:
         return {"array": value.tolist()}
     if isinstance(value, Mapping):
         return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    for tag, kind in ("category", Category), ("tuple", tuple), ("list", list):
+    for tag, kind in ("category", Category), ("reading", Reading), ("tuple", tuple), ("list", list):
         if isinstance(value, kind):
             return {tag: list(map(_encode, value))}
     if (names := column_names(value)) is not None:
@@ -62,8 +62,8 @@ def _decode(value: Any) -> Any:
     if tag == "dict":
         return {_decode(key): _decode(item) for key, item in items}
     items = list(map(_decode, items))
-    if tag in ("category", "points"):
-        return (Category if tag == "category" else Points)(*items)
+    if record := {"category": Category, "reading": Reading, "points": Points}.get(tag):
+        return record(*items)
     return {"tuple": tuple, "list": list}[tag](items)
 
 

@@ -1,0 +1,60 @@
+"""What a cell of a checked row can hold, and the features and calendar slots of a moment.
+
+A moment is in seconds since 1970 on its own wall clock. It fills one cell for each of its features.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.numerics.jit import inlined
+
+# The roles of cells.
+NUMBER, CATEGORY, TREND, DAY_SINE, DAY_COSINE, WEEKEND, YEAR_SINE, YEAR_COSINE = range(8)
+N_ROLES = 8
+
+# The ways to sort cells into groups: by the value itself, or by its place in the calendar.
+VALUE, HOUR, WEEKDAY, DAY_TYPE_HOUR, WEEK_HOUR, MONTH = range(6)
+
+_HOUR = 3600.0
+_DAY = 24 * _HOUR
+_YEAR = 365.2425 * _DAY
+_FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday
+_SATURDAY = 5
+
+
+@inlined
+def _phase(seconds: float, period: float) -> float:
+    """How much of the present period has passed, from 0 to 1."""
+    return seconds / period - math.floor(seconds / period)
+
+
+@inlined
+def _weekday(seconds: float) -> int:
+    return (math.floor(seconds / _DAY) + _FIRST_WEEKDAY) % 7
+
+
+@inlined
+def feature(role: int, seconds: float) -> float:
+    """The feature that a cell in this role makes of a moment."""
+    if role == TREND:
+        return seconds
+    if role == WEEKEND:
+        return 1.0 if _weekday(seconds) >= _SATURDAY else 0.0
+    angle = 2.0 * math.pi * _phase(seconds, _DAY if role in (DAY_SINE, DAY_COSINE) else _YEAR)
+    return math.sin(angle) if role in (DAY_SINE, YEAR_SINE) else math.cos(angle)
+
+
+@inlined
+def group(grouping: int, value: float) -> int:
+    """The number of the group that holds this value."""
+    if grouping == VALUE:
+        return int(value)
+    if grouping == MONTH:
+        return int(12.0 * _phase(value, _YEAR))
+    hour, weekday = math.floor(value / _HOUR) % 24, _weekday(value)
+    if grouping == HOUR:
+        return hour
+    if grouping == WEEKDAY:
+        return weekday
+    return hour + 24 * (weekday if grouping == WEEK_HOUR else int(weekday >= _SATURDAY))
