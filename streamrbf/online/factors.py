@@ -1,0 +1,157 @@
+"""The rare work on `Keys`: which factors and pairs there are, the table's size, and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrbf.online import calendar, slots
+from streamrbf.online.calendar import DAY_TYPE_HOUR, HOUR, VALUE, WEEK_HOUR, WEEKDAY
+from streamrbf.online.effects import MEMORY
+from streamrbf.online.keys import IS_FACTOR, NOT_WHOLE, WHOLE_RUN, Keys
+from streamrbf.online.slots import COUNT, FAST_LABEL, FAST_RESIDUAL, LAST_LABEL
+
+# The factors that a cell gives, by its role. Of a moment's cells, two stand for all.
+_GROUPINGS = {
+    calendar.CATEGORY: (VALUE,),
+    calendar.DAY_SINE: (HOUR,),
+    calendar.WEEKEND: (DAY_TYPE_HOUR, WEEK_HOUR, WEEKDAY),
+}
+# The statistics of a factor that the stacker is given, by its grouping.
+_TRACKED = {
+    VALUE: (LAST_LABEL, FAST_LABEL, FAST_RESIDUAL),
+    DAY_TYPE_HOUR: (FAST_LABEL,),
+    WEEK_HOUR: (FAST_LABEL,),
+}
+_PAIRED = VALUE, HOUR, WEEKDAY
+_MOST_PAIRED = 8  # factors, which make up to 28 pairs
+_MOST_TRACKED = 20  # each is stored with every row that waits for its label
+_FIRST_SLOTS = 64
+# An hour's labels come in a run, whose first few foretell the next and not the same hour next week.
+_CALENDAR_PRIOR = 15.0
+
+
+class Cell(NamedTuple):
+    """What the keys need to know of a cell of the checked row."""
+
+    role: int
+    salt: int
+
+
+def new_keys(n_features: int = 0, n_targets: int = 0) -> Keys:
+    sizes = dict.fromkeys(("factors", "pairs", "families", "tracked"), 0)
+    return Keys(features=n_features, targets=n_targets, slots=1, **sizes)
+
+
+def widened(keys: Keys, cells: Sequence[Cell], n_targets: int, budget: int) -> Keys:
+    """A copy with more cells and so many targets, whose table stays within `budget` bytes."""
+    known = len(keys.role)
+    keys.most_slots = max(budget // slots.bytes_per_slot(n_targets), 1)
+    if len(keys.table.keys) > keys.most_slots:
+        keys.table = keys.table.rehashed(keys.most_slots)
+    keys = _resized(keys, features=known + len(cells), targets=n_targets)
+    for index, cell in enumerate(cells, known):
+        keys.role[index], keys.salt[index] = cell
+    # The calendar comes first, so that it is paired and tracked however many categories there are.
+    for index in sorted(range(known, len(keys.role)), key=lambda index: -keys.role[index]):
+        for grouping in _GROUPINGS.get(keys.role[index], ()):
+            keys = _with_factor(keys, index, grouping)
+    return serve(keys)
+
+
+def serve(keys: Keys) -> Keys:
+    """Do what `keys.learn` has asked for. The result may be a copy."""
+    for cell in np.flatnonzero(keys.whole_run == WHOLE_RUN + 1).tolist():
+        has_room = len(_paired(keys)) < _MOST_PAIRED
+        keys.whole_run[cell] = IS_FACTOR if has_room else NOT_WHOLE
+        if has_room:
+            keys = _with_factor(keys, cell, VALUE)
+    _make_room(keys, len(keys.key))
+    return keys
+
+
+def _make_room(keys: Keys, n_new_keys: int) -> None:
+    """Double the table until it would be at most half full, if the budget allows."""
+    n_slots = len(keys.table.keys)
+    while n_slots < min(2 * (keys.table.used + n_new_keys), keys.most_slots):
+        n_slots = min(max(2 * n_slots, _FIRST_SLOTS), keys.most_slots)
+    if n_slots > len(keys.table.keys):
+        keys.table = keys.table.rehashed(n_slots)
+
+
+def _resized(keys: Keys, **sizes: int) -> Keys:
+    """The table is large, and is copied only for a new target."""
+    table, n_targets = keys.table, len(keys.last_label)
+    keys.table = slots.Slots(slots=1, targets=n_targets)
+    copy = keys.resized(**sizes)
+    keys.table = table
+    is_alike = len(copy.last_label) == n_targets
+    copy.table = table if is_alike else table.resized(targets=len(copy.last_label))
+    return copy
+
+
+def _paired(keys: Keys) -> list[int]:
+    return np.flatnonzero(np.isin(keys.factor[:, 1], _PAIRED)).tolist()
+
+
+def _with_factor(keys: Keys, cell: int, grouping: int) -> Keys:
+    factor, partners = len(keys.factor), _paired(keys)
+    if grouping not in _PAIRED or len(partners) >= _MOST_PAIRED:
+        partners = []
+    if grouping != VALUE:  # the calendar has its own pairs
+        partners = [other for other in partners if keys.factor[other, 1] == VALUE]
+    statistics = _TRACKED.get(grouping, ())
+    if keys.role[cell] == calendar.NUMBER or len(keys.tracked) + len(statistics) > _MOST_TRACKED:
+        statistics = ()
+    n_pairs, n_tracked = len(keys.pair), len(keys.tracked)
+    wider = _resized(
+        keys,
+        factors=factor + 1,
+        pairs=n_pairs + len(partners),
+        families=len(keys.key) + 1 + len(partners),
+        tracked=n_tracked + len(statistics),
+    )
+    wider.factor[factor] = cell, grouping
+    wider.pair[n_pairs:, 0], wider.pair[n_pairs:, 1] = partners, factor
+    wider.tracked[n_tracked:, 0], wider.tracked[n_tracked:, 1] = factor, statistics
+    # Families are the factors and then the pairs, so a new one moves in before the pairs.
+    order = list(range(len(wider.key)))
+    order.insert(factor, order.pop(len(keys.key)))
+    wider.effects.reorder({"families": order})
+    if grouping != VALUE:
+        wider.effects.least_prior[factor] = _CALENDAR_PRIOR
+    return wider
+
+
+def forget(keys: Keys, factor: float) -> None:
+    """Multiply the weight of all that the keys have learned by `factor`."""
+    counts = keys.table.statistics[:, :, COUNT]
+    counts[...] = factor * np.minimum(counts, MEMORY)
+
+
+def _family_names(keys: Keys) -> list[frozenset[tuple[int, int]]]:
+    """Names by which shards, whose columns may be in any order, know the same family."""
+    factors = [(keys.salt[cell], grouping) for cell, grouping in keys.factor.tolist()]
+    pairs = [frozenset({factors[first], factors[second]}) for first, second in keys.pair.tolist()]
+    return [frozenset({factor}) for factor in factors] + pairs
+
+
+def pooled(keys: Keys, shards: Sequence[Keys]) -> Keys:
+    """Give `keys`, which have learned nothing, all that shards with the same targets know."""
+    for cell in np.flatnonzero(keys.role == calendar.NUMBER):
+        runs = np.concatenate([shard.whole_run[shard.salt == keys.salt[cell]] for shard in shards])
+        keys.whole_run[cell] = (
+            NOT_WHOLE if NOT_WHOLE in runs else min(runs.max(initial=0), WHOLE_RUN + 1)
+        )
+    keys = serve(keys)
+    priors = [dict(zip(_family_names(s), s.effects.prior, strict=True)) for s in shards]
+    for family, name in enumerate(_family_names(keys)):
+        if known := [own[name] for own in priors if name in own]:
+            keys.effects.prior[family] = np.exp(np.log(known).mean(axis=0))
+    for shard in shards:
+        _make_room(keys, shard.table.used + len(keys.key))
+        slots.pool_into(keys.table, shard.table)
+        np.copyto(keys.last_label, shard.last_label, where=~np.isnan(shard.last_label))
+    return keys

@@ -1,0 +1,254 @@
+"""A checked row's keys, and what their labels say: features, effects and inputs of the stacker.
+
+A *factor* sorts rows into groups by one cell: by a category, a small whole number or a place in
+the calendar. A *family* is one factor or a pair of them, and a *key* is one group of a family.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from streamrbf.learners.protocol import Scale, inverse_deviation
+from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.state import Array, State, array, part, scratch, whole
+from streamrbf.online import calendar, effects, slots
+from streamrbf.online.calendar import CATEGORY, NUMBER
+from streamrbf.online.effects import MEMORY, N_MODELS, Effects
+from streamrbf.online.slots import (
+    COUNT,
+    FAST_LABEL,
+    FAST_RESIDUAL,
+    GROWTH,
+    LABEL,
+    LAST_LABEL,
+    MEAN,
+    NO_KEY,
+    NO_SLOT,
+    RESIDUAL,
+    Slots,
+)
+
+# A column of numbers becomes a factor once it has held so many values, all small and whole.
+WHOLE_RUN, _LARGEST_WHOLE = 32, 64.0
+NOT_WHOLE, IS_FACTOR = -1, WHOLE_RUN + 2  # WHOLE_RUN + 1 asks to become one
+
+_MEAN_PRIOR = 2.0  # labels at the overall mean that a category's mean starts from
+_FAST_RATE = 0.2
+_LEAST_SIZE = 0.1  # in deviations: lets a label of zero grow
+_MOST_PAIR_UPDATES = 256  # a row: with many targets, the later pairs go unused
+_GOLDEN_ANGLE = 2.399963  # spreads the targets' loadings, so that no two are alike
+
+
+class Keys(State):
+    """Factors, pairs and tracked statistics are only ever added to: see `factors.py`."""
+
+    role: Array = array("features", dtype=np.int64)
+    salt: Array = array("features", dtype=np.int64)  # from the name, so that shards agree on keys
+    whole_run: Array = array("features", dtype=np.int64)
+    previous: Array = array("features")
+    factor: Array = array("factors", 2, dtype=np.int64)  # its cell, and its grouping
+    pair: Array = array("pairs", 2, dtype=np.int64)  # its factors
+    tracked: Array = array("tracked", 2, dtype=np.int64)  # a factor, and one of its statistics
+    table: Slots = part(Slots)
+    effects: Effects = part(Effects)
+    last_label: Array = array("targets", fill=math.nan)
+    most_slots: int = whole(1)
+
+    # The row in hand.
+    features: Array = scratch("features")
+    key: Array = scratch("families", dtype=np.int64)
+
+    def check(self) -> None:
+        n_factors = len(self.factor)
+        bounded = (
+            (self.factor[:, 0], len(self.role)),
+            (self.pair, n_factors),
+            (self.tracked[:, 0], n_factors),
+            (self.tracked[:, 1], slots.N_STATISTICS),
+        )
+        if any(((indices < 0) | (indices >= size)).any() for indices, size in bounded):
+            raise ValueError("a key refers to a column or a factor that is not there")
+        if len(self.effects.prior) != n_factors + len(self.pair):
+            raise ValueError("the effects do not match the families of keys")
+
+    @property
+    def n_inputs(self) -> int:
+        """How many inputs `fill_inputs` gives the stacker for each target."""
+        return N_MODELS + len(self.tracked) if len(self.factor) else 0
+
+
+@inlined
+def _is_small_whole(value: float) -> bool:
+    return abs(value) <= _LARGEST_WHOLE and value == math.floor(value)
+
+
+@inlined
+def _factor_key(keys: Keys, factor: int, row: Array) -> int:
+    cell, grouping = keys.factor[factor, 0], keys.factor[factor, 1]
+    value = row[cell]
+    if math.isnan(value) or keys.whole_run[cell] == NOT_WHOLE:
+        return NO_KEY
+    if keys.role[cell] == NUMBER and not _is_small_whole(value):
+        return NO_KEY
+    salt = slots.scramble(keys.salt[cell] + grouping)
+    return slots.scramble(salt + calendar.group(grouping, value))
+
+
+@inlined
+def _pair_key(keys: Keys, pair: int) -> int:
+    """A pair has a key only once both its members have: ids would fill the table with pairs."""
+    first, second = keys.pair[pair, 0], keys.pair[pair, 1]
+    is_unused = pair * len(keys.last_label) >= _MOST_PAIR_UPDATES
+    if is_unused or NO_SLOT in (keys.effects.slot[first], keys.effects.slot[second]):
+        return NO_KEY
+    return slots.scramble(keys.key[first] + keys.key[second])
+
+
+@inlined
+def _mean_feature(keys: Keys, slot: int, targets: Scale) -> float:
+    """How far a category's shrunk mean label is from that of all rows, mixed over the targets."""
+    total = 0.0
+    for target in range(len(keys.last_label) if slot != NO_SLOT else 0):
+        own = keys.table.statistics[slot, target]
+        share = own[COUNT] / (own[COUNT] + _MEAN_PRIOR)
+        distance = (own[MEAN] - targets.mean[target]) * inverse_deviation(targets, target)
+        total += share * distance * (math.cos(_GOLDEN_ANGLE * target) if target else 1.0)
+    return total
+
+
+@compiled
+def look_up(keys: Keys, row: Array, targets: Scale) -> None:
+    """Fill `features` for a checked row, with NaN for what is missing, and add up its effects."""
+    for cell in range(len(keys.features)):
+        value, role = row[cell], keys.role[cell]
+        is_moment = role > CATEGORY and not math.isnan(value)
+        keys.features[cell] = calendar.feature(role, value) if is_moment else value
+    if not len(keys.factor):
+        return
+    found, n_factors = keys.effects.slot, len(keys.factor)
+    for family in range(len(found)):
+        if family < n_factors:
+            key = keys.key[family] = _factor_key(keys, family, row)
+        else:
+            key = keys.key[family] = _pair_key(keys, family - n_factors)
+        found[family] = NO_SLOT if key == NO_KEY else slots.find(keys.table, key)
+    for factor in range(n_factors):
+        cell = keys.factor[factor, 0]
+        if keys.role[cell] == CATEGORY:
+            keys.features[cell] = _mean_feature(keys, found[factor], targets)
+    effects.add_up(keys.effects, keys.table)
+
+
+@inlined
+def effect(keys: Keys, target: int) -> float:
+    """After `look_up`: what the keys add to the learners' estimate, whatever the recent rows."""
+    return keys.effects.sums[target, RESIDUAL]
+
+
+@inlined
+def _size(label: float, targets: Scale, target: int) -> float:
+    return abs(label) + _LEAST_SIZE * math.sqrt(targets.variance[target])
+
+
+@compiled
+def fill_inputs(keys: Keys, targets: Scale, target: int, base: float, inputs: Array) -> None:
+    """After `look_up`: the corrections of `base` that the keys suggest, in the target's units."""
+    if not len(keys.factor):
+        return
+    sums, last = keys.effects.sums[target], keys.last_label[target]
+    inputs[RESIDUAL] = sums[RESIDUAL]
+    inputs[LABEL] = targets.mean[target] + sums[LABEL] - base
+    grown = last + sums[GROWTH] * _size(last, targets, target)
+    inputs[GROWTH] = 0.0 if math.isnan(last) else grown - base
+    for index in range(len(keys.tracked)):
+        slot, statistic = keys.effects.slot[keys.tracked[index, 0]], keys.tracked[index, 1]
+        value = 0.0
+        if slot != NO_SLOT and keys.table.statistics[slot, target, COUNT] > 0.0:
+            value = keys.table.statistics[slot, target, statistic]
+            value -= 0.0 if statistic == FAST_RESIDUAL else base
+        inputs[N_MODELS + index] = value
+
+
+@compiled
+def _watch_numbers(keys: Keys, row: Array) -> bool:
+    """Follow which columns hold small whole numbers. Return whether one should become a factor."""
+    is_due = False
+    for cell in range(len(keys.role)):
+        value, run = row[cell], keys.whole_run[cell]
+        if run == NOT_WHOLE or keys.role[cell] != NUMBER or math.isnan(value):
+            continue
+        if not _is_small_whole(value):
+            keys.whole_run[cell] = NOT_WHOLE
+        elif run < WHOLE_RUN or (run == WHOLE_RUN and value != keys.previous[cell]):
+            keys.whole_run[cell] += 1
+            keys.previous[cell] = value
+            is_due |= run == WHOLE_RUN
+    return is_due
+
+
+@compiled
+def _claim_slots(keys: Keys) -> None:
+    table, found = keys.table, keys.effects.slot
+    table.clock += 1
+    for family in range(len(found)):
+        if found[family] != NO_SLOT:
+            table.last_seen[found[family]] = table.clock
+    for family in range(len(found)):
+        if found[family] == NO_SLOT and keys.key[family] != NO_KEY:
+            slot = found[family] = slots.claim(table, keys.key[family], math.inf)
+            if slot != NO_SLOT:
+                table.last_seen[slot] = table.clock
+                effects.add_key(keys.effects, table, family)
+
+
+@compiled
+def _count_label(keys: Keys, target: int, label: float, residual: float, weight: float) -> None:
+    for family in range(len(keys.key)):
+        slot = keys.effects.slot[family]
+        if slot == NO_SLOT:
+            continue
+        own = keys.table.statistics[slot, target]
+        if family < len(keys.factor):
+            rate = weight / (min(own[COUNT], MEMORY) + weight)
+            fast_rate = _FAST_RATE * min(weight, 1.0)
+            own[MEAN] += rate * (label - own[MEAN])
+            own[LAST_LABEL] = label
+            own[FAST_LABEL] += max(rate, fast_rate) * (label - own[FAST_LABEL])
+            own[FAST_RESIDUAL] += fast_rate * (residual - own[FAST_RESIDUAL])
+        own[COUNT] += weight
+
+
+@compiled
+def learn(
+    keys: Keys, row: Array, targets: Scale, y: Array, estimate: Array, last: Array, weight: float
+) -> bool:
+    """After `look_up`: learn the labels `y`. Return whether `factors.serve` should be called.
+
+    `estimate` is that of the learners, without `effect`. `last` is `last_label` as it stood when
+    the row was asked about. `weight` is relative to that of the average row.
+    """
+    if len(keys.factor):
+        _claim_slots(keys)
+        for target in range(len(y)):
+            if math.isnan(y[target]):
+                continue
+            label, sums, errors = y[target], keys.effects.sums[target], keys.effects.errors[target]
+            errors[RESIDUAL] = residual = label - estimate[target] - sums[RESIDUAL]
+            errors[LABEL] = label - targets.mean[target] - sums[LABEL]
+            size = errors[GROWTH] = 0.0
+            if not math.isnan(last[target]):
+                size = _size(last[target], targets, target)
+                errors[GROWTH] = label - last[target] - size * sums[GROWTH]
+            if targets.count[target] == 0.0:  # there was no estimate yet, and no mean
+                errors[RESIDUAL] = errors[LABEL] = residual = 0.0
+            effects.learn(keys.effects, keys.table, target, size, weight)
+            _count_label(keys, target, label, residual, weight)
+        effects.tune_priors(keys.effects)
+    for target in range(len(y)):
+        if not math.isnan(y[target]):
+            keys.last_label[target] = y[target]
+    n_slots = len(keys.table.keys)
+    is_crowded = n_slots < keys.most_slots and 2 * (keys.table.used + len(keys.key)) > n_slots
+    return _watch_numbers(keys, row) or is_crowded
