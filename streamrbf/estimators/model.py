@@ -10,6 +10,7 @@ import math
 import os
 import secrets
 import struct
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ from streamrbf.persistence import migration, storage
 _COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 _OWN_ATTRIBUTES = (
     "_encoder",
+    "_has_warned_of_width",
     "_lock",
     "_parameter_names",
     "_pipeline",
@@ -79,7 +81,7 @@ class Model(Configurable):
     def _configure(self, **given: Any) -> None:
         super()._configure(**given)
         self._target_name: Name | None = None
-        self._target_name_was_set = False
+        self._target_name_was_set = self._has_warned_of_width = False
         self._encoder = Encoder(self._parameters)
         self._pipeline = self._new_pipeline()
 
@@ -267,14 +269,37 @@ class Model(Configurable):
         if not len(weights):
             return
         with self._lock:
+            self._warn_if_narrow(batch)
             known = self._encoder.layout
+            one_hot = self._one_hot_indicators(batch)
             # Planned in full, so that a late column is refused before any row is learned.
             for rows, planned in list(self._plan_stages(features, targets, len(weights))):
                 first_values = {name: values[rows.start] for name, values in features.items()}
                 self._take_columns(batch.arrange(planned, known, features, targets), first_values)
                 self._pipeline.learn_rows(self._encoder.rows(features, targets, weights, rows))
+            self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name
+
+    def _one_hot_indicators(self, batch: Batch) -> list[Name]:
+        """Columns whose zeros a dict would leave out, and so do not count against an indicator."""
+        place, flags = self._encoder.features.position, self._pipeline.parts.indicator
+        return [name for name in batch.one_hot_names() if name not in place or flags[place[name]]]
+
+    def _mark_indicators(self, names: Sequence[Name]) -> None:
+        place, flags = self._encoder.features.position, self._pipeline.parts.indicator
+        for name in place.keys() & names:
+            flags[place[name]] = self._encoder.is_indicator(name, True)
+
+    def _warn_if_narrow(self, batch: Batch) -> None:
+        given, width = len(batch.names), self._encoder.features.array_width
+        if batch.frame is None and given < width and not self._has_warned_of_width:
+            warnings.warn(
+                f"X has {given} columns, but the model learned from arrays of {width}: "
+                f"those from column {given} on are taken as absent",
+                stacklevel=2,
+            )
+            self._has_warned_of_width = True
 
     def _plan_stages(
         self, features: Table, targets: Table, n_rows: int
@@ -307,7 +332,10 @@ class Model(Configurable):
         planned = self._plan_columns(present[0], present[1], afresh=True)
         encoder = self._encoder.over(batch.arrange(planned, NO_COLUMNS, features, targets))
         data = Dataset(encoder.rows(features, targets, weights, slice(0, len(weights))))
-        return self._fit_dataset(data, encoder, target_name, **options)
+        self._fit_dataset(data, encoder, target_name, **options)
+        with self._lock:
+            self._mark_indicators(batch.one_hot_names())
+        return self
 
     def _fit_dataset(
         self, data: Dataset, encoder: Encoder, target_name: Name | None, **options: Any
@@ -329,6 +357,7 @@ class Model(Configurable):
 
     def _predict_batch(self, batch: Batch, level: bool, spread: bool) -> tuple[Array, Array]:
         table = self._encoder.known_table(batch)
+        self._warn_if_narrow(batch)
         if spread:
             self._pipeline.make_ready(n_new_rows=0)
         return self._pipeline.predict_rows(

@@ -50,6 +50,11 @@ class Batch:
     """A table as the user gave it. Array columns are named 0, 1, …"""
 
     def __init__(self, data: Any, argument: str = "X") -> None:
+        if nw.dependencies.is_dask_dataframe(data):
+            raise TypeError(
+                f"{argument} is a Dask frame: fit it with streamrbf.distributed.fit, or "
+                "compute() it first"
+            )
         if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
             data = arrow.table(data)  # as an array, it would lose its names
         frame = nw.from_native(data, eager_only=True, pass_through=True)
@@ -68,6 +73,14 @@ class Batch:
 
     def column(self, name: Any) -> Any:
         return self.array[:, name] if self.frame is None else self.frame.get_column(name)
+
+    def one_hot_names(self) -> list[Name]:
+        """The columns that hold only 0 and 1, in bytes, as one-hot encoders write them."""
+        if self.frame is None:
+            return []
+        columns = (self.frame.get_column(name) for name in self.frame.columns)
+        in_bytes = (c for c in columns if "int8" in str(_native_type(c)).lower())
+        return [column.name for column in in_bytes if set(column.to_list()) <= {0, 1}]
 
     def is_finite_array(self) -> bool:
         """One sweep over an array is far quicker than a strided check of each column."""
@@ -106,6 +119,11 @@ class Batch:
         return result
 
 
+def _native_type(column: nw.Series[Any]) -> Any:
+    """Narwhals knows no sparse types, and hides whether pandas keeps a column in Arrow."""
+    return column.to_native().dtype if column.implementation.is_pandas_like() else column.dtype
+
+
 def _to_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(float), np.nan)
@@ -125,8 +143,11 @@ def to_floats(role: str, name: Name, column: Any) -> Array:
     """One column as floats, with NaN for what is missing."""
     if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
         # Arrow refuses to round a large integer, such as a time in nanoseconds.
-        is_arrow_integer = column.implementation.is_pyarrow() and column.dtype.is_integer()
-        column = (column if is_arrow_integer else column.cast(nw.Float64)).to_numpy()
+        in_arrow = column.implementation.is_pyarrow() or "pyarrow" in str(_native_type(column))
+        if in_arrow and column.dtype.is_integer():
+            column = column.to_arrow().to_numpy(zero_copy_only=False)
+        else:
+            column = column.cast(nw.Float64).to_numpy()
     if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
         raise not_numeric(role, name, f"values of type {column.dtype}")
     if isinstance(column, nw.Series) or column.dtype.kind not in "biuf":
