@@ -87,12 +87,13 @@ class Cache:
 def _fingerprint(module: str, own_file: Path) -> str:
     """Digest of every source file that this module's compiled code could depend on.
 
-    Those are its own folder's, those of `numerics`, and `learners/protocol.py`, in a zip file too.
+    Those are its own folder's, those of `numerics`, and what learners share, in a zip file too.
     """
     package = resources.files("streamrbf")
     folder = package.joinpath("/".join(module.split(".")[1:-1]))
     own = folder.iterdir() if folder.is_dir() else ()
-    shared = [*(package / "numerics").iterdir(), package / "learners" / "protocol.py"]
+    of_learners = (package / "learners" / name for name in ("protocol.py", "window.py"))
+    shared = [*(package / "numerics").iterdir(), *of_learners]
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
     for source in sorted([*shared, *own, own_file], key=operator.attrgetter("name")):
         if source.name.endswith((".py", ".pyc")) and source.is_file():

@@ -138,6 +138,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _lanes(a, b, c), _lower(_call("llvm.fmuladd"))
 
 
+@extending.intrinsic
+def where_above(_: Any, a: Any, b: Any, value: Any) -> Any:
+    """`value` in the lanes where a > b, and 0 in the others."""
+
+    def emit(builder: Any, a: Any, b: Any, value: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), value, _FLOATS(0.0))
+
+    return _lanes(a, b, value), _lower(emit)
+
+
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     row = context.make_array(signature.args[0])(context, builder, values[0])
     start = context.cast(builder, values[1], signature.args[1], types.intp)

@@ -1,0 +1,219 @@
+"""Nearest neighbours: corrects `base` by its residuals on the most similar recent rows.
+
+Distance is the sum of absolute differences between codes. A code is a standardised value, squashed
+so that a long tail does not dominate, scaled by its feature's emphasis, and held in 16 bits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrbf.learners import window
+from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.protocol import Example, inverse_deviation, inverse_roots
+from streamrbf.learners.window import FIRST_ROWS, WindowLearner, WindowState
+from streamrbf.numerics.codes import LINE, add_gaps, find_below, lowest_bit
+from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.state import Array, array, scratch, whole
+from streamrbf.numerics.vector import clip
+
+NEIGHBOURS = 8
+MOST_FEATURES = 32  # the most relevant ones are searched
+SQUASH = 2.0  # deviations from the mean at which a code is halfway to its end
+LEAST_RELEVANCE = 1e-4  # a share that every feature is granted
+NEAR = 0.05  # of the furthest neighbour's distance: any nearer counts little more
+PRIOR_WEIGHT = 0.1  # belief in no correction, against a neighbour of average weight
+_RECODED_EVERY = 0.25  # of the window: the rows in which all features take up the present scales
+CODE_UNIT = 2.0**13  # small enough that only the most distant rows are `_FAR`
+_FAR = 2**16 - 1
+_OTHER_BYTES = 2048, 96  # in all, and for each column
+
+
+class Memory(WindowState):
+    """Its owner may set `relevance`, which each feature takes up when it is next recoded."""
+
+    mean_label: Array = scratch("targets")  # a second answer: the neighbours' own labels
+
+    centre: Array = array("features")
+    gain: Array = array("features")
+    emphasis: Array = array("features")  # the root of its share of relevance; 0 if it is constant
+    codes: NDArray[np.uint16] = array("features", "rows", padded=True, dtype=np.uint16)
+    recoded: int = whole()  # features so far, in turn
+    wait: int = whole()  # rows until the next
+
+    searched: NDArray[np.int64] = scratch(MOST_FEATURES, dtype=np.int64)
+    distance: NDArray[np.uint16] = scratch("rows", padded=True, dtype=np.uint16)
+    nearest: NDArray[np.int64] = scratch(NEIGHBOURS, dtype=np.int64)
+    nearest_distance: NDArray[np.int64] = scratch(NEIGHBOURS, dtype=np.int64)
+    total: Array = scratch("targets")
+
+
+@inlined
+def _code(memory: Memory, feature: int, value: float) -> int:
+    standard = clip((value - memory.centre[feature]) * memory.gain[feature], -1e9, 1e9)
+    squashed = 1.0 + standard / (SQUASH + abs(standard))
+    return int(CODE_UNIT * memory.emphasis[feature] * squashed)
+
+
+@compiled
+def _recode(memory: Memory, example: Example, feature: int) -> None:
+    total = 0.0
+    for relevance in memory.relevance:
+        total += relevance
+    share = memory.relevance[feature] / total if total > 0.0 else 1.0 / len(memory.relevance)
+    gain = inverse_deviation(example.features, feature)
+    memory.centre[feature], memory.gain[feature] = example.features.mean[feature], gain
+    memory.emphasis[feature] = math.sqrt(share + LEAST_RELEVANCE) if gain else 0.0
+    for row in range(memory.window.count):
+        memory.codes[feature, row] = _code(memory, feature, memory.window.x[feature, row])
+
+
+@compiled
+def _choose_features(memory: Memory) -> int:
+    """Fill `searched` with the features of most emphasis, and return how many."""
+    emphasis, searched = memory.emphasis, memory.searched
+    count, place, bar = 0, 0, 0.0
+    for feature in range(len(emphasis)):
+        if emphasis[feature] > bar:
+            searched[place] = feature
+            count = place = min(count + 1, MOST_FEATURES)
+            if count == MOST_FEATURES:  # from now on, a feature displaces the weakest
+                place, bar = 0, emphasis[searched[0]]
+                for other in range(1, count):
+                    if emphasis[searched[other]] < bar:
+                        place, bar = other, emphasis[searched[other]]
+    return count
+
+
+@compiled
+def _measure(memory: Memory, x: Array) -> None:
+    distance, count = memory.distance, memory.window.count
+    distance[:] = 0
+    for feature in memory.searched[: _choose_features(memory)]:
+        codes, own = memory.codes[feature], _code(memory, feature, x[feature])
+        for start in range(0, count, LINE):
+            add_gaps(distance, codes, start, own)
+
+
+@compiled
+def _select(memory: Memory) -> int:
+    """Fill `nearest` with rows that have weight, nearest first. Return how many."""
+    nearest, distances, count = memory.nearest, memory.nearest_distance, memory.window.count
+    found, limit = 0, _FAR
+    distances[:] = _FAR
+    for start in range(0, count, LINE):
+        candidates = find_below(memory.distance, start, limit)
+        while candidates:
+            row = start + lowest_bit(candidates)
+            candidates &= candidates - 1
+            distance = memory.distance[row]
+            if row < count and distance < limit and memory.window.weight[row] > 0.0:
+                place = min(found, NEIGHBOURS - 1)
+                while place and distances[place - 1] > distance:
+                    nearest[place], distances[place] = nearest[place - 1], distances[place - 1]
+                    place -= 1
+                nearest[place], distances[place] = row, distance
+                found, limit = min(found + 1, NEIGHBOURS), distances[NEIGHBOURS - 1]
+    return found
+
+
+@inlined
+def _average(memory: Memory, example: Example, found: int) -> None:
+    """Weigh the neighbours by the inverse square of their distance."""
+    near = NEAR * max(memory.nearest_distance[max(found - 1, 0)], 1)
+    residuals, labels, totals = memory.estimate, memory.mean_label, memory.total
+    residuals[:] = labels[:] = totals[:] = 0.0
+    for place in range(found):
+        row, closeness = memory.nearest[place], 1.0 / (memory.nearest_distance[place] + near) ** 2
+        weight = closeness * memory.window.weight[row]
+        for target in range(len(totals)):
+            if not math.isnan(memory.residual[row, target]):
+                residuals[target] += weight * memory.residual[row, target]
+                labels[target] += weight * (memory.window.y[row, target] - example.base[target])
+                totals[target] += weight + closeness * PRIOR_WEIGHT
+    for target in range(len(totals)):
+        total = totals[target] if totals[target] else 1.0
+        memory.estimate[target] = example.base[target] + residuals[target] / total
+        memory.mean_label[target] = example.base[target] + labels[target] / total
+
+
+@entry_point
+def predict(memory: Memory, example: Example) -> None:
+    _measure(memory, example.x)
+    _average(memory, example, _select(memory))
+
+
+@entry_point
+def update(memory: Memory, example: Example) -> None:
+    slot, n_features = window.admit(memory, example), len(example.x)
+    for target in range(len(example.y)):
+        memory.residual[slot, target] = example.y[target] - example.base[target]
+    for feature in range(n_features):
+        memory.codes[feature, slot] = _code(memory, feature, example.x[feature])
+    memory.wait = max(memory.wait - 1, 0)
+    if n_features and not memory.wait:
+        period = _RECODED_EVERY * memory.window.count
+        for _ in range(min(math.ceil(n_features / period), n_features)):
+            _recode(memory, example, memory.recoded % n_features)
+            memory.recoded += 1
+        memory.wait = int(period / n_features)
+
+
+@entry_point
+def _recode_all(memory: Memory, example: Example) -> None:
+    for feature in range(len(example.x)):
+        _recode(memory, example, feature)
+
+
+class Neighbours(WindowLearner[Memory]):
+    """`example.base` must be set before `predict`, and must not yet have learned the row."""
+
+    state_type, steps, share = Memory, (predict, window.find_variance, update), 0.2
+
+    def start(self) -> None:
+        self.state = Memory(rows=FIRST_ROWS, **self.sizes)
+
+    def rows_within_budget(self) -> int:
+        n_features, n_targets = self.sizes.values()
+        other = _OTHER_BYTES[0] + _OTHER_BYTES[1] * (n_features + n_targets)
+        return (self.budget - other) // (10 * n_features + 16 * n_targets + 10)
+
+    def place_feature(self, feature: int, value: float) -> None:
+        super().place_feature(feature, value)
+        self.state.emphasis[feature] = 0.0  # it is left out until its turn to be recoded
+
+    def fit(
+        self, data: Dataset, base: Array | float = 0.0, relevance: Array | float = 0.0, **_: Any
+    ) -> Array:
+        """Keep the last rows. `base` has an estimate for each row at hand, made without its label.
+
+        Returns the errors of `base`, which the neighbours can only be expected to lessen.
+        """
+        x, y, w = data.at_hand
+        residual = y - base
+        self._hold(Rows(x, y, w / w.mean()), residual, relevance)
+        return residual[-self.state.window.count :] * inverse_roots(self.state.noise)
+
+    def merge(self, shards: Sequence[Self]) -> None:
+        """Keep a random choice of the shards' rows, with the residuals that they had there."""
+        x, y, w = self.pooled_rows(shards)
+        states = [shard.state for shard in shards]
+        residual = np.vstack([state.residual[state.window.oldest_first()] for state in states])
+        order = np.random.default_rng(self.parameters["seed"]).permutation(np.flatnonzero(w))
+        rows = Rows(x, y, w / self.example.mean_weight).take(order)
+        self._hold(rows, residual[order], sum(state.relevance for state in states))
+
+    def _hold(self, rows: Rows, residual: Array, relevance: Array | float) -> None:
+        capacity = self.capacity_for(rows.size)
+        rows, residual = rows.take(slice(-capacity, None)), residual[-capacity:]
+        memory = self.state = Memory(rows=capacity, **self.sizes)
+        memory.window.fill(rows)
+        memory.residual[: rows.size], memory.relevance[:] = residual, relevance
+        memory.labels = np.sum(~np.isnan(residual), axis=0)
+        memory.noise = np.nansum(residual**2, axis=0) / np.maximum(memory.labels, 1.0)
+        _recode_all(memory, self.example)

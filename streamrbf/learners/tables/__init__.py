@@ -1,0 +1,1 @@
+"""Boosted tables: small trees that supply the steps and interactions that smooth learners miss."""

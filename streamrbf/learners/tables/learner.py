@@ -1,0 +1,100 @@
+"""Boosted tables as a learner."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.protocol import inverse_roots
+from streamrbf.learners.tables import batch
+from streamrbf.learners.tables.online import STEPS
+from streamrbf.learners.tables.state import MOST_LEAVES, Trees, count_bytes
+from streamrbf.learners.window import FIRST_ROWS, WindowLearner
+from streamrbf.numerics.state import Array
+
+_ROWS_PER_LEAF = 4
+_LEAVES_SHARE = 0.6  # of the budget, at most
+_OTHER_BYTES = 1024, 48  # in all, and for each column
+
+
+class Tables(WindowLearner[Trees]):
+    """Gradient boosting that never ends: every few rows, a new tree replaces the oldest.
+
+    Each tree is fitted to the residuals that the others leave on a window of recent rows, and its
+    leaves then follow the rows that arrive. It learns the target itself, and never reads `base`.
+    """
+
+    state_type, steps, share = Trees, STEPS, 0.4
+
+    def start(self) -> None:
+        self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS))
+
+    def _blank(self, capacity: int, n_leaves: int) -> Trees:
+        trees = Trees(rows=capacity, leaves=n_leaves, **self.sizes)
+        trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
+        return trees
+
+    def _leaves_for(self, n_rows: int) -> int:
+        _, leaf_bytes = count_bytes(*self.sizes.values())
+        most = min(n_rows // _ROWS_PER_LEAF, int(_LEAVES_SHARE * self.budget / leaf_bytes))
+        return min(1 << max(most.bit_length() - 1, 1), MOST_LEAVES)
+
+    def rows_within_budget(self) -> int:
+        row_bytes, leaf_bytes = count_bytes(*self.sizes.values())
+        other = _OTHER_BYTES[0] + _OTHER_BYTES[1] * sum(self.sizes.values())
+        leaves = self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES)
+        return (self.budget - other - leaves * leaf_bytes) // row_bytes
+
+    def resize(self, capacity: int) -> None:
+        super().resize(capacity)
+        self._set_leaves(self._leaves_for(capacity))
+
+    def _set_leaves(self, n_leaves: int) -> None:
+        """Deeper trees say what they said. Shallower ones average the leaves that they join."""
+        old = self.state
+        if n_leaves == old.n_leaves:
+            return
+        new = self.state = old.resized(leaves=n_leaves)
+        if n_leaves > old.n_leaves:
+            copies = n_leaves // old.n_leaves
+            for name in ("fitted", "value", "support"):
+                setattr(new, name, np.repeat(getattr(old, name), copies, axis=1))
+            new.leaf *= np.uint8(copies)
+            return
+        groups = np.arange(0, old.n_leaves, old.n_leaves // n_leaves)
+        new.support = np.add.reduceat(old.support, groups, axis=1)
+        sums = np.add.reduceat(old.support[..., None] * old.value, groups, axis=1)
+        new.fitted = new.value = sums / np.where(new.support, new.support, 1.0)[..., None]
+        batch.enrol_window(new)
+
+    def place_target(self, target: int, value: float) -> None:
+        super().place_target(target, value)
+        trees = self.state
+        trees.offset[target], trees.fitted[..., target], trees.value[..., target] = value, 0.0, 0.0
+
+    def forget(self, factor: float, fresh_rows: int) -> None:
+        super().forget(factor, fresh_rows)
+        self.state.support *= factor
+        self.state.wait = 0
+
+    def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
+        super().reorder(features, targets)
+        if len(features):
+            self.state.feature[:] = np.argsort(features)[self.state.feature]
+
+    def fit(self, data: Dataset, **options: Any) -> Array:
+        """Boost on all the rows at hand. The last of them stay in the window."""
+        x, y, w = data.at_hand
+        rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
+        self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
+        errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
+        self.resize(capacity)
+        return errors * inverse_roots(self.state.noise)
+
+    def merge(self, shards: Sequence[Self]) -> Array:
+        """Fit the rows in the shards' windows."""
+        rows = self.pooled_rows(shards)
+        return self.fit(Dataset(rows.take(np.random.default_rng(0).permutation(rows.size))))

@@ -1,0 +1,105 @@
+"""What holds for both learners that keep a window of rows."""
+
+import numpy as np
+import pytest
+
+from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.neighbours import Neighbours
+from streamrbf.learners.tables.learner import Tables
+from tests.learners.local.problems import describe, error_on, make, rows_of, taught
+
+both = pytest.mark.parametrize("kind", [Tables, Neighbours])
+CLEAN = rows_of(300, 2, noise=0, seed=9)
+
+
+def test_young_learners_are_small():
+    assert sum(taught(kind, rows_of(50, 5)).nbytes for kind in (Tables, Neighbours)) < 60_000
+
+
+@both
+@pytest.mark.parametrize(("n_features", "n_targets"), [(2, 1), (100, 1), (3, 30)])
+def test_the_newest_rows_are_kept_within_the_budget(kind, n_features, n_targets):
+    rows = rows_of(3000, n_features, n_targets)
+    learner = taught(kind, rows, max_size=0.5)
+    assert 0.9 * learner.budget < learner.nbytes <= learner.budget
+    kept = learner.state.window.rows()
+    np.testing.assert_array_equal(kept.x, rows.x[-kept.size :])
+
+
+@both
+@pytest.mark.parametrize("cut", [0, 64, 700])
+def test_resumes_bit_for_bit(kind, cut):
+    rows = rows_of(900, 20, 2, holes=0.1)
+    resumed = make(kind, 20, 2, max_size=0.5)
+    resumed.load_arrays(taught(kind, rows.take(slice(cut)), max_size=0.5).to_arrays())
+    resumed.learn_rows(rows.take(slice(cut, None)))
+    np.testing.assert_equal(resumed.to_arrays(), taught(kind, rows, max_size=0.5).to_arrays())
+
+
+@both
+def test_a_window_with_no_next_slot_is_refused(kind):
+    arrays = make(kind).to_arrays() | {"window.next_slot": np.array(64)}
+    with pytest.raises(ValueError, match="no slot"):
+        make(kind).load_arrays(arrays)
+
+
+@both
+@pytest.mark.parametrize("way", ["change", "steadily", "weights"])
+def test_rows_without_weight_give_way(kind, way):
+    old, new, learner = rows_of(1500, 2, seed=1), rows_of(600, 2), make(kind, 2)
+    learner.example.forgetting = 0.99 if way == "steadily" else 1.0
+    learner.learn_rows(Rows(old.x, -old.y, old.w * (1e-4 if way == "weights" else 1)))
+    learner.learn_rows(new.take(slice(20)))
+    if way == "change":
+        learner.forget(1e-4, fresh_rows=20)
+        assert np.count_nonzero(learner.state.window.weight) == 20
+    learner.learn_rows(new.take(slice(20, None)))
+    assert error_on(learner, CLEAN) < 0.45  # remembering the old rows gives about 1.5
+
+
+@both
+def test_columns_join_late(kind):
+    early = rows_of(300, 2, seed=1)
+    learner = taught(kind, early._replace(x=early.x[:, :1]))
+    before = learner.predict_rows(CLEAN.x[:, :1])[0]
+    learner.example = describe(2, 2)
+    learner.widen()
+    learner.place_feature(1, 0.0)
+    learner.place_target(1, 0.0)
+    np.testing.assert_allclose(learner.predict_rows(CLEAN.x)[0], before * [1, 0], atol=1e-12)
+    learner.learn_rows(rows_of(2000, 2, 2))
+    assert error_on(learner, rows_of(300, 2, 2, noise=0, seed=9)) < 0.45
+
+
+@both
+def test_without_features_the_estimate_is_about_the_mean(kind):
+    learner = taught(kind, Rows(np.zeros((100, 0)), np.full((100, 1), 5.0), np.ones(100)))
+    assert learner.predict_rows(np.zeros((1, 0)))[0] == pytest.approx(5, rel=0.1)
+
+
+@both
+@pytest.mark.parametrize("n_rows", [1, 2, 64])
+def test_fits_very_few_rows_and_streams_on(kind, n_rows):
+    learner = make(kind, 2)
+    assert np.isfinite(learner.fit(Dataset(rows_of(n_rows, 2)))).all()
+    learner.learn_rows(rows_of(600, 2, seed=1))
+    assert learner.state.window.count == 600 + n_rows
+    assert error_on(learner, CLEAN) < 0.35
+
+
+@both
+def test_merged_shards_know_each_others_regions(kind):
+    rows = rows_of(1200, 2)
+    shards = [taught(kind, rows.take((rows.x[:, 0] > 0.3) == side)) for side in (False, True)]
+    merged = make(kind, 2)
+    merged.merge(shards)
+    assert error_on(merged, CLEAN) < 0.3 < min(error_on(shard, CLEAN) for shard in shards)
+
+
+@both
+def test_reordering_columns_keeps_the_answers(kind):
+    rows = rows_of(200, 3, 2)
+    learner = taught(kind, rows)
+    before = learner.predict_rows(rows.x)[0]
+    learner.reorder([2, 0, 1], [1, 0])
+    np.testing.assert_array_equal(learner.predict_rows(rows.x[:, [2, 0, 1]])[0], before[:, ::-1])
