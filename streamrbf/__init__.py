@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamrbf.persistence import moved as _moved
 
 if TYPE_CHECKING:
+    from streamrbf.estimators.default import MultiRegressor, Regressor
     from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
     from streamrbf.estimators.loading import load
     from streamrbf.estimators.ngnet import MultiNGnetRegressor, NGnetRegressor
@@ -23,8 +24,10 @@ __all__ = [
     "MultiKernelRegressor",
     "MultiNGnetRegressor",
     "MultiRBFRegressor",
+    "MultiRegressor",
     "NGnetRegressor",
     "RBFRegressor",
+    "Regressor",
     "area_share_width",
     "get_threads",
     "half_height_width",
@@ -35,6 +38,8 @@ __all__ = [
 
 # Names are imported on first use, so that `streamrbf --help` does not wait for Numba.
 _CLASSES = {
+    "Regressor": "estimators.default",
+    "MultiRegressor": "estimators.default",
     "NGnetRegressor": "estimators.ngnet",
     "MultiNGnetRegressor": "estimators.ngnet",
     "RBFRegressor": "estimators.rbf",

@@ -133,7 +133,7 @@ def test_a_save_removes_what_a_killed_one_left(tmp_path):
     for other in others:
         other.touch()
     dying = (
-        "import os, sys; from streamrbf import storage; "
+        "import os, sys; from streamrbf.persistence import storage; "
         "storage.write_whole(sys.argv[1], lambda file: os._exit(9))"
     )
     for _ in range(2):
@@ -322,7 +322,7 @@ def test_the_archive_is_as_documented(single_class, path):
         "target_name",
         "target_name_was_set",
     ]
-    assert (header["format"], header["features"]) == (1, names("ab", "ab"))
+    assert (header["format"], header["features"]) == (2, names("ab", "ab"))
     assert {name.split(".")[0] for name in arrays} - {"snapshot"} == {
         "changes",
         "stream",

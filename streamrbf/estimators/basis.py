@@ -14,7 +14,7 @@ from streamrbf.learners.basis.learner import BasisLearner
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.numerics.state import Array
 
-NEIGHBOURS = 2040  # not a power of two, at which the features' rows would share cache sets
+NEIGHBOURS = 2016
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class BasisModel(Model):
                 metric = metric[features]
             return BasisTable(
                 features=self._input_names,
-                centers=widened(basis.points[: basis.count], pipeline.parts.stand_ins()),
+                centers=widened(basis.points[: basis.count], pipeline.parts.features.stand_ins()),
                 widths=basis.rates[: basis.count] ** -0.5,
                 metric=metric,
                 origin=widened(basis.shift[None])[0] * (not basis.function.is_stationary),

@@ -16,7 +16,7 @@ from streamrbf.learners.basis.fields import FIELDS
 from streamrbf.learners.basis.selector import DEFAULT_BUDGET
 from streamrbf.learners.kernel import couplings
 from streamrbf.learners.kernel.selector import KernelMachine
-from streamrbf.online.pipeline import Recipe
+from streamrbf.online.recipe import Recipe, of_one_family
 
 
 def _aligned(given: Any) -> Any:
@@ -65,7 +65,9 @@ class _Kernel(BasisModel):
 
     def _recipe(self) -> Recipe:
         is_field = bool(couplings.field_of(self._parameters.get("coupling")))
-        return Recipe({"learner": KernelMachine}, 0 if is_field else NEIGHBOURS, is_field)
+        if is_field:
+            return Recipe({"learner": KernelMachine}, local_is_level=True, is_field=True)
+        return of_one_family(KernelMachine, NEIGHBOURS)
 
 
 class KernelRegressor(_Kernel, SingleTarget):
@@ -89,7 +91,7 @@ class KernelRegressor(_Kernel, SingleTarget):
         Of the polynomial kernel.
     period
         Of the periodic kernel, in the data's units.
-    forgetting_factor, track_level, absent, categorical, ignore, seed
+    forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
         As for `NGnetRegressor`.
     """
 
@@ -106,6 +108,7 @@ class KernelRegressor(_Kernel, SingleTarget):
         period: float = 1.0,
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
+        late_labels: bool = False,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
@@ -122,6 +125,7 @@ class KernelRegressor(_Kernel, SingleTarget):
             period=period,
             forgetting_factor=forgetting_factor,
             track_level=track_level,
+            late_labels=late_labels,
             absent=absent,
             categorical=categorical,
             ignore=ignore,
@@ -166,6 +170,7 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         period: float = 1.0,
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
+        late_labels: bool = False,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
@@ -185,6 +190,7 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
             period=period,
             forgetting_factor=forgetting_factor,
             track_level=track_level,
+            late_labels=late_labels,
             absent=absent,
             categorical=categorical,
             ignore=ignore,

@@ -25,9 +25,11 @@ from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics.state import Array
-from streamrbf.online.calibration import gaussian_quantile
-from streamrbf.online.parts import HEAVIEST
-from streamrbf.online.pipeline import Pipeline, Recipe
+from streamrbf.online import fitting
+from streamrbf.online.calibrator import gaussian_quantile
+from streamrbf.online.parts import DEVIATION, HEAVIEST, LEVEL, REMEMBER
+from streamrbf.online.pipeline import Pipeline
+from streamrbf.online.recipe import Recipe
 from streamrbf.persistence import migration, storage
 
 _COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
@@ -42,11 +44,17 @@ _OWN_ATTRIBUTES = (
 )
 
 
+def asking(level: bool) -> int:
+    """What a prediction wants of the step. A row is remembered only with its level."""
+    return LEVEL | REMEMBER if level else 0
+
+
 class Model(Configurable):
     """Hands the encoder's checked rows to the pipeline, and names its answers."""
 
     forgetting_factor: float | str
     track_level: bool
+    late_labels: bool
     absent: str
     categorical: Sequence[Name] | None
     ignore: Sequence[Name] | None
@@ -135,7 +143,9 @@ class Model(Configurable):
         targets = self._encoder.targets.read("target", y, math.nan, new_targets)
         weight = columns.to_weight(w)
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
-            return
+            if not self._pipeline.parts.waiting.count:
+                return
+            new_features, new_targets = {}, {}  # the step passes it over, and it waits no more
         if new_features or new_targets:
             planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
             self._pipeline.check_room(len(planned[0]), len(planned[1]), 1)
@@ -178,7 +188,7 @@ class Model(Configurable):
             self._pipeline.widen(indicators, n_targets)
         self._encoder = self._encoder.over(planned)
 
-    def _predict(self, x: Record, level: bool, with_deviation: bool) -> float:
+    def _predict(self, x: Record, wanted: int) -> float:
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
         pipeline, features = self._pipeline, self._encoder.features
         # Other mappings may invent a value for an absent key.
@@ -188,15 +198,16 @@ class Model(Configurable):
             except (KeyError, struct.error):
                 pass
             else:
-                value = pipeline.predict_row(level, with_deviation)
+                value = pipeline.predict_row(wanted)
                 if value == value:
                     return value
         features.write(pipeline.row, 0, *self._encoder.row(x))
-        return pipeline.predict_row(level, with_deviation)
+        pipeline.expect_questions(1, wanted)
+        return pipeline.predict_row(wanted)
 
     def _predict_with_deviation(self, x: Record, level: bool) -> tuple[Array, Array]:
         self._pipeline.make_ready(n_new_rows=0)
-        self._predict(x, level, True)
+        self._predict(x, asking(level) | DEVIATION)
         return self._pipeline.parts.prediction.copy(), self._pipeline.parts.deviation.copy()
 
     def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
@@ -234,7 +245,7 @@ class Model(Configurable):
         For several targets, one such dict for each.
         """
         with self._lock:
-            self._predict(x, False, False)
+            self._predict(x, 0)
             slopes = self._pipeline.gradient()[:, self._encoder.features.shown].tolist()
             gradients = [dict(zip(self._input_names, row, strict=True)) for row in slopes]
             return self._per_target(gradients or [{}])
@@ -242,7 +253,7 @@ class Model(Configurable):
     def debug_one(self, x: Record) -> str:
         """A table of what makes up the prediction for `x`."""
         with self._lock:
-            self._predict(x, True, False)
+            self._predict(x, LEVEL)
             return explain.describe(self._pipeline, self.targets, self._encoder.targets.shown)
 
     # Batches.
@@ -348,7 +359,7 @@ class Model(Configurable):
             self._encoder.is_indicator(name, is_only_one)
             for name, is_only_one in zip(features.names, only_ones.tolist(), strict=True)
         ]
-        pipeline.fit(data, indicators, **options)
+        fitting.fit(pipeline, data, indicators, **options)
         with self._lock:
             self._pipeline, self._encoder = pipeline, encoder
             if target_name is not None or not self._target_name_was_set:
@@ -363,8 +374,7 @@ class Model(Configurable):
         return self._pipeline.predict_rows(
             functools.partial(self._encoder.matrix, table),
             batch.n_rows,
-            bool(level),
-            spread,
+            asking(level) | DEVIATION * spread,
         )
 
     def predict_many(self, X: Any, *, level: bool = True) -> Any:
@@ -414,7 +424,7 @@ class Model(Configurable):
     def __setstate__(self, state: dict[str, Any]) -> None:
         storage.check_format(state["format"])
         vars(self).update(state["attributes"])
-        self._configure(**state["parameters"])
+        self._configure(**migration.parameters(state))
         parameters.check("seed", state["seed"], self._rules["seed"][1:])
         self._pipeline.parameters["seed"] = state["seed"]
         layout = Columns(*state["features"]), Columns(*state["targets"])
@@ -426,7 +436,4 @@ class Model(Configurable):
         sizes = {"features": len(self._encoder.features), "targets": len(self._encoder.targets)}
         limits.check_columns(*sizes.values())
         limits.check_columns(0, self._encoder.targets.array_width)
-        arrays = state["arrays"]
-        if state["format"] == 1:
-            arrays = migration.from_format_1(arrays)
-        self._pipeline.load_arrays(arrays, sizes)
+        migration.load_arrays(self._pipeline, state, sizes)

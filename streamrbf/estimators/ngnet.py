@@ -18,9 +18,9 @@ from streamrbf.learners import limits
 from streamrbf.learners.dataset import Dataset
 from streamrbf.learners.ngnet.learner import DEFAULT_OPTIONS, NGnet
 from streamrbf.numerics.state import Array
-from streamrbf.online.pipeline import Recipe
+from streamrbf.online.recipe import Recipe, of_one_family
 
-_NEIGHBOURS = 504
+_NEIGHBOURS = 480
 _OPTION_RULES: dict[str, parameters.Rule] = {
     "max_iter": (parameters.integer(1),),
     "tol": (parameters.NOT_NEGATIVE,),
@@ -55,6 +55,7 @@ class _NGnet(Model):
         *,
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
+        late_labels: bool = False,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
@@ -64,6 +65,7 @@ class _NGnet(Model):
             n_units=n_units,
             forgetting_factor=forgetting_factor,
             track_level=track_level,
+            late_labels=late_labels,
             absent=absent,
             categorical=categorical,
             ignore=ignore,
@@ -71,7 +73,7 @@ class _NGnet(Model):
         )
 
     def _recipe(self) -> Recipe:
-        return Recipe({"learner": NGnet}, neighbours=_NEIGHBOURS)
+        return of_one_family(NGnet, _NEIGHBOURS)
 
     @property
     def _learner(self) -> NGnet:
@@ -116,7 +118,7 @@ class _NGnet(Model):
                 raise ValueError(f"y holds none of the model's targets, {list(self.targets)}")
             features, weights = self._encoder.known_table(batch), np.ones(batch.n_rows)
             rows = self._encoder.rows(features, targets, weights, slice(0, batch.n_rows))
-            x = np.where(np.isnan(rows.x), self._pipeline.parts.stand_ins(), rows.x)
+            x = np.where(np.isnan(rows.x), self._pipeline.parts.features.stand_ins(), rows.x)
             return self._learner.log_likelihood(rows._replace(x=x))
 
     @property
@@ -155,7 +157,10 @@ class NGnetRegressor(_NGnet, SingleTarget):
         `"auto"` detects change and forgets then. A number λ in (0, 1] discounts a unit by λ for
         each row that it receives; 1 never forgets.
     track_level
-        Whether to add a correction from recent residuals. Turn it off when labels arrive late.
+        Whether to add a correction from recent residuals.
+    late_labels
+        Whether to remember each row that is asked about, and learn the level and the intervals
+        from what was said then. Turn it on when labels arrive late.
     absent
         What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
         seen as 1, else missing.

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrbf.estimators.model import Model
+from streamrbf.estimators.model import Model, asking
 from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
-from streamrbf.online.parts import REFUSED
+from streamrbf.online.parts import LEVEL, REFUSED, REMEMBER
 
 _ONLY_TARGET = "y"
 
@@ -39,7 +39,7 @@ class SingleTarget(Model, base.MiniBatchRegressor):
     def predict_one(self, x: Record, *, level: bool = True) -> float:
         """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
         with self._lock:
-            return self._predict(x, level, False)
+            return self._predict(x, LEVEL | REMEMBER if level else 0)
 
     @property
     def target_name(self) -> Name | None:
@@ -108,7 +108,7 @@ class MultiTarget(Model, base.MultiTargetRegressor):
     def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
         """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
-            self._predict(x, level, False)
+            self._predict(x, asking(level))
             return self._encoder.targets.label(self._pipeline.parts.prediction.tolist())
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:

@@ -15,7 +15,7 @@ from streamrbf.inputs.frames import Table
 from streamrbf.learners.basis.selector import DEFAULT_CENTERS
 from streamrbf.learners.basis.shapes import TRANSFERS
 from streamrbf.learners.rbf.selector import TAILS, RBFNetwork
-from streamrbf.online.pipeline import Recipe
+from streamrbf.online.recipe import Recipe, of_one_family
 
 _POINTS = parameters.numeric_array("an array or frame of points", 2, lambda points: True)
 _WIDTHS = parameters.numeric_array("one positive number per centre", 1, lambda w: np.all(w > 1e-75))
@@ -49,6 +49,7 @@ class _RBF(BasisModel):
         tail: str = "linear",
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
+        late_labels: bool = False,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
@@ -64,6 +65,7 @@ class _RBF(BasisModel):
             tail=tail,
             forgetting_factor=forgetting_factor,
             track_level=track_level,
+            late_labels=late_labels,
             absent=absent,
             categorical=categorical,
             ignore=ignore,
@@ -71,7 +73,7 @@ class _RBF(BasisModel):
         )
 
     def _recipe(self) -> Recipe:
-        return Recipe({"learner": RBFNetwork}, neighbours=NEIGHBOURS)
+        return of_one_family(RBFNetwork, NEIGHBOURS)
 
     def _check_together(self) -> None:
         is_given = not isinstance(self.centers, str)
@@ -141,7 +143,7 @@ class RBFRegressor(_RBF, SingleTarget):
         `"auto"`, or λ ≥ 0, the penalty on the centres' squared weights.
     tail
         `"none"`, `"constant"` or `"linear"`.
-    forgetting_factor, track_level, absent, categorical, ignore, seed
+    forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
         As for `NGnetRegressor`.
     """
 

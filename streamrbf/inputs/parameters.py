@@ -83,6 +83,7 @@ NAMES = Kind("a tuple of feature names", _to_names)
 COMMON: dict[str, Rule] = {
     "forgetting_factor": ("auto", number("a number in (0, 1]", lambda value: 0 < value <= 1)),
     "track_level": (BOOLEAN,),
+    "late_labels": (BOOLEAN,),
     "absent": ("auto", "missing", "zero"),
     "categorical": (None, NAMES),
     "ignore": (None, NAMES),

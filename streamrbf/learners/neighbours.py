@@ -37,8 +37,6 @@ _OTHER_BYTES = 2048, 96  # in all, and for each column
 class Memory(WindowState):
     """Its owner may set `relevance`, which each feature takes up when it is next recoded."""
 
-    mean_label: Array = scratch("targets")  # a second answer: the neighbours' own labels
-
     centre: Array = array("features")
     gain: Array = array("features")
     emphasis: Array = array("features")  # the root of its share of relevance; 0 if it is constant
@@ -126,7 +124,7 @@ def _select(memory: Memory) -> int:
 def _average(memory: Memory, example: Example, found: int) -> None:
     """Weigh the neighbours by the inverse square of their distance."""
     near = NEAR * max(memory.nearest_distance[max(found - 1, 0)], 1)
-    residuals, labels, totals = memory.estimate, memory.mean_label, memory.total
+    residuals, labels, totals = memory.estimate, memory.second_estimate, memory.total
     residuals[:] = labels[:] = totals[:] = 0.0
     for place in range(found):
         row, closeness = memory.nearest[place], 1.0 / (memory.nearest_distance[place] + near) ** 2
@@ -139,7 +137,7 @@ def _average(memory: Memory, example: Example, found: int) -> None:
     for target in range(len(totals)):
         total = totals[target] if totals[target] else 1.0
         memory.estimate[target] = example.base[target] + residuals[target] / total
-        memory.mean_label[target] = example.base[target] + labels[target] / total
+        memory.second_estimate[target] = example.base[target] + labels[target] / total
 
 
 @entry_point
@@ -174,6 +172,7 @@ class Neighbours(WindowLearner[Memory]):
     """`example.base` must be set before `predict`, and must not yet have learned the row."""
 
     state_type, steps, share = Memory, (predict, window.find_variance, update), 0.2
+    n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
 
     def start(self) -> None:
         self.state = Memory(rows=FIRST_ROWS, **self.sizes)

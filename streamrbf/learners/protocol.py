@@ -67,6 +67,7 @@ class LearnerState(State):
     """What a learner has learned goes in a subclass. These are its answers for the row in hand."""
 
     estimate: Array = scratch("targets")
+    second_estimate: Array = scratch("targets")  # if a local learner has two to be weighed
     variance: Array = scratch("targets")
     trend: Array = scratch("targets")  # how recent rows have moved the estimate here
     is_familiar: int = whole(kept=False)  # whether it knew this place: else an error is no change
@@ -83,6 +84,7 @@ class Handle(State):
     predict: int = whole()
     find_variance: int = whole()
     update: int = whole()
+    n_estimates: int = whole(1)
 
 
 handle_at = lowering.state_reader(Handle)
@@ -158,6 +160,7 @@ class Learner(abc.ABC, Generic[Learned]):
     state_type: ClassVar[Any]
     # Entry points of a state and an example: see `predict`, `find_variance` and `update`.
     steps: ClassVar[tuple[Callable[..., None], ...]]
+    n_estimates: ClassVar[int] = 1
 
     def __init__(self, parameters: Mapping[str, Any], example: Example) -> None:
         self.parameters, self.example, self.handle = parameters, example, Handle(targets=0)
@@ -257,6 +260,7 @@ class Learner(abc.ABC, Generic[Learned]):
         """The handle, ready to be called. It always holds the present state."""
         if not self.handle.update:
             self.handle = link(self.steps, self.state, self.example)
+            self.handle.n_estimates = self.n_estimates
         return self.handle
 
     def predict_rows(self, x: Array) -> tuple[Array, Array]:

@@ -119,7 +119,9 @@ class WindowLearner(Learner[Windowed]):
 
     def capacity_for(self, n_rows: int) -> int:
         """The first doubling that leaves a slot free after so many rows, or the limit."""
-        by_time = min(MOST_ROWS, MOST_LABELS // max(len(self.example.y), 1))
+        by_time = min(
+            self.parameters.get("most_rows", MOST_ROWS), MOST_LABELS // max(len(self.example.y), 1)
+        )
         return max(min(1 << n_rows.bit_length(), by_time, self.rows_within_budget()), FIRST_ROWS)
 
     def resize(self, capacity: int) -> None:

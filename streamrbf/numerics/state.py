@@ -158,7 +158,7 @@ class State:
         self._allocate(sizes)
         for name, field in self._fields.items():
             if isinstance(field, _Part) and field.kept:
-                setattr(self, name, field.kind(**field.translate(sizes)))
+                setattr(self, name, field.kind(**field.translate(self._sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
         self._sizes = {**sizes, **self.derived_sizes(sizes)}
@@ -199,6 +199,7 @@ class State:
         """A deep copy in which the named axes are longer or shorter."""
         copy = object.__new__(type(self))
         copy._allocate({**self._sizes, **sizes})
+        sizes |= self.derived_sizes(copy._sizes)
         for name, field in self._fields.items():
             value = getattr(self, name)
             if isinstance(field, _Part) and field.kept:

@@ -7,64 +7,66 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamrbf.learners.protocol import Example, Handle
-from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
-from streamrbf.online.calibration import Calibration
-from streamrbf.online.collapse import Collapse, Extent
-from streamrbf.online.drift import Drift
-from streamrbf.online.level import Level
-from streamrbf.online.overshoot import Overshoot
-from streamrbf.online.recall import Recall
-from streamrbf.online.scales import Scales
+from streamrbf.numerics.state import Array, State, part, real, scratch, whole
+from streamrbf.online import history
+from streamrbf.online.calibrator import Calibrator
+from streamrbf.online.detector import Detector
+from streamrbf.online.history import History
+from streamrbf.online.influence import Influence
+from streamrbf.online.scaler import Scaler
+from streamrbf.online.stacker import Stacker
+from streamrbf.online.waiting import Waiting
 
 HEAVIEST = 1e30  # the largest weight of a row
 
 # What a learning step can report, as bits. Rare work is left to Python.
-REFUSED, OPENING_COMPLETE, CHANGED, LEARNER_CALLS, WINDOW_COMPLETE = 1, 2, 4, 8, 16
+REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
+# What a prediction can be asked for, as bits.
+LEVEL, DEVIATION, REMEMBER = 1, 2, 4
 
 
 class Parts(State):
-    learners: Array = scratch("learners", dtype=np.int64)  # the addresses of their handles
-    example: Example = part(Example, kept=False)
-    tracks_level: int = whole(kept=False)
-
+    features: Scaler = part(Scaler, columns="features")
+    targets: Scaler = part(Scaler, columns="targets")
+    influence: Influence = part(Influence)
+    history: History = part(History)
+    stacker: Stacker = part(Stacker)
+    waiting: Waiting = part(Waiting)
+    plain: Calibrator = part(Calibrator)  # of the answers without the level
+    levelled: Calibrator = part(Calibrator)
+    detector: Detector = part(Detector)
     rows: int = whole()
     mean_weight: float = real()
-    features: Scales = part(Scales, columns="features")
-    targets: Scales = part(Scales, columns="targets")
-    # 1 while a feature has only ever been seen as 1.
-    indicator: Array = array("features")
-    overshoot: Overshoot = part(Overshoot)
-    level: Level = part(Level)
-    recall: Recall = part(Recall)
-    # Change is looked for in the model's errors, and in those that the level hides.
-    visible: Drift = part(Drift)
-    hidden: Drift = part(Drift)
-    collapse: Collapse = part(Collapse)
-    recent_x: Extent = part(Extent, columns="features")
-    recent_y: Extent = part(Extent, columns="targets")
-    plain: Calibration = part(Calibration)
-    levelled: Calibration = part(Calibration)
 
-    # The row in hand: as given (features, targets, weight), then as the learner sees it.
+    # Settings, which the pipeline writes.
+    learners: Array = scratch("learners", dtype=np.int64)  # their handles' addresses, smooth first
+    plain_stage: int = whole(kept=False)  # the stacker's answer without the level,
+    last_stage: int = whole(kept=False)  # and with it
+    late_labels: int = whole(kept=False)
+
+    # The row in hand: its features, targets and weight as given, and a hash of its ignored columns.
     row: Array = scratch("cells")
-    estimated: int = whole(kept=False)  # whether the answers still hold
-    # The model's answers: the function, then with its level, and the calibrated deviation.
-    value: Array = scratch("targets")
-    offset: Array = scratch("targets")
+    ignored: float = real(kept=False)
+    example: Example = part(Example, kept=False)
+    labels: Array = scratch("targets")  # winsorised; NaN where missing
+    estimates: Array = scratch("estimates", "targets")
+    values: Array = scratch("targets")
+    estimated: int = whole(kept=False)  # whether the stacker's answers still hold
     prediction: Array = scratch("targets")
     deviation: Array = scratch("targets")
-    residual: Array = scratch("targets")
-    # After a change: all but the last `fresh_rows` rows deserve `fade` of their weight.
-    fade: float = real(1.0, kept=False)
-    fresh_rows: int = whole(kept=False)
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return {"cells": sizes["features"] + sizes["targets"] + 1}
+        estimates = sizes["smooth"] + sizes["corrections"]
+        return {
+            "cells": sizes["features"] + sizes["targets"] + 1,
+            "estimates": estimates,
+            "all_inputs": estimates + sizes["recents"],
+        }
 
-    def stand_ins(self) -> Array:
-        """What the learner is given for each missing feature."""
-        return np.where(self.indicator > 0, 0.0, self.features.mean)
+    def check(self) -> None:
+        if len(self.stacker.level.prior) < history.N_INPUTS:
+            raise ValueError("the level has too few inputs")
 
     def connect(self, learners: Sequence[Handle]) -> None:
         self.learners[:] = [int(learner) for learner in learners]

@@ -6,44 +6,42 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.learners.protocol import Example, Learner
+from streamrbf.learners.dataset import Rows
+from streamrbf.learners.protocol import Example
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.state import Array
-from streamrbf.online import overshoot, step
-from streamrbf.online.drift import HARDEST_FADE
+from streamrbf.online import step
 from streamrbf.online.parts import (
     CHANGED,
+    DEVIATION,
     LEARNER_CALLS,
-    OPENING_COMPLETE,
-    WINDOW_COMPLETE,
+    LEVEL,
+    REMEMBER,
+    SCALES_DUE,
     Parts,
 )
-from streamrbf.online.scales import LARGEST, OPENING, TEXTBOOK_TOLERANCE, Scales
+from streamrbf.online.recipe import Recipe
+from streamrbf.online.scaler import WARM_UP, Scaler
+from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
+DEFAULT_MAX_SIZE = 32  # MiB
+_WAITING_SHARE = 0.35  # of `max_size`
 _CHANGES_KEPT = 1000
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
-
-
-class Recipe(NamedTuple):
-    """What a class of models puts in its pipeline."""
-
-    learners: Mapping[str, type[Learner[Any]]]  # by the name under which each is stored
-    neighbours: int  # recent rows for the level to search: as many as the cost of a row allows
-    ties_targets: bool = False  # one level for all targets and places, which keeps a field's law
 
 
 class Pipeline:
     """The scaler, learners, stacker, calibrator and change detector, over numbered columns."""
 
     def __init__(self, recipe: Recipe, parameters: Mapping[str, Any]) -> None:
-        self.recipe, self.parameters = recipe, dict(parameters)
+        self.recipe = recipe
+        self.parameters = {"max_size": DEFAULT_MAX_SIZE, **recipe.settings, **parameters}
         self.changes: list[int] = []
         blank = Example(features=0, targets=0)
         self.learners = [kind(self.parameters, blank) for kind in recipe.learners.values()]
@@ -51,13 +49,7 @@ class Pipeline:
         self.install(self.new_parts(0, 0))
 
     def new_parts(self, n_features: int, n_targets: int) -> Parts:
-        sizes = {"recalled": self.recipe.neighbours, "learners": len(self.learners)}
-        parts = Parts(features=n_features, targets=n_targets, **sizes)
-        parts.level.tied = self.recipe.ties_targets
-        if self.is_textbook:
-            parts.features.tolerance = parts.targets.tolerance = TEXTBOOK_TOLERANCE
-            parts.overshoot.enabled = 0
-        return parts
+        return self.recipe.new_parts(n_features, n_targets, self.is_textbook)
 
     def start(self, parts: Parts) -> None:
         """Carry on with learners that know nothing."""
@@ -75,12 +67,21 @@ class Pipeline:
         example.rows, example.mean_weight = parts.rows, parts.mean_weight
         for learner in self.learners:
             learner.example = example
-        parts.tracks_level, parts.estimated = self.parameters["track_level"], 0
+        self._write_settings(parts)
+        budget = _WAITING_SHARE * self.parameters["max_size"] * 2**20
+        parts.waiting.limit = parts.waiting.rows_within(budget)
+        if len(parts.waiting.identity) > parts.waiting.limit:  # its rows have grown wider
+            self._resize_waiting(parts.waiting.limit)
         self.is_ready = False  # while it is set, a row may be learned without `make_ready`
         self.row = memoryview(parts.row.view(np.uint8).data)
         self.write = struct.Struct(f"{len(parts.row)}d").pack_into
         self.__dict__.pop("predict_row", None)
         self.__dict__.pop("learn_row", None)
+
+    def _write_settings(self, parts: Parts) -> None:
+        parts.plain_stage = BASE if self.recipe.local_is_level else VALUE
+        parts.last_stage = PREDICTION if self.parameters["track_level"] else parts.plain_stage
+        parts.late_labels, parts.estimated = self.parameters["late_labels"], 0
 
     def _linked(self) -> Parts:
         self.parts.connect([learner.link() for learner in self.learners])
@@ -89,10 +90,10 @@ class Pipeline:
     # These are no `partial`: River measures memory by following references, and stops at functions.
 
     @functools.cached_property
-    def predict_row(self) -> Callable[[bool, bool], float]:
+    def predict_row(self) -> Callable[[int], float]:
         """`step.predict_row` on this pipeline's parts."""
-        code, parts = prepare(step.predict_row, self._linked(), True, True), int(self.parts)
-        return lambda with_level, with_deviation: code(parts, with_level, with_deviation)
+        code, parts = prepare(step.predict_row, self._linked(), LEVEL), int(self.parts)
+        return lambda wanted: code(parts, wanted)
 
     @functools.cached_property
     def learn_row(self) -> Callable[[], int]:
@@ -123,7 +124,7 @@ class Pipeline:
             return
         if n_new_rows:
             self.check_room(*self.shape, n_new_rows)
-            prepare(step.predict_row, self.parts, True, True)  # now, and not in mid-stream
+            prepare(step.predict_row, self.parts, LEVEL)  # now, and not in mid-stream
         are_ready = [learner.make_ready(n_new_rows) for learner in self.learners]
         self.is_ready, self.parts.estimated = all(are_ready) and self.shape[1] > 0, 0
 
@@ -133,7 +134,7 @@ class Pipeline:
         parts = self.parts.resized(
             features=known + len(indicators), targets=n_targets + more_targets
         )
-        parts.indicator[known:], features = indicators, parts.features
+        parts.features.indicator[known:], features = indicators, parts.features
         if parts.rows == 0:
             features.live[:] = parts.targets.live[:] = 1
             self.start(parts)
@@ -144,8 +145,9 @@ class Pipeline:
         for feature, is_indicator in enumerate(indicators, known):
             if is_indicator or self.parameters["absent"] == "zero":
                 # Earlier rows did hold a value for this feature: zero.
-                features.count[feature], features.live[feature] = parts.rows, 1
-                features.settled[feature] = parts.rows >= OPENING
+                features.count[feature] = features.seen[feature] = parts.rows
+                features.is_warm[feature] = parts.rows >= WARM_UP
+                features.live[feature] = features.repeats[feature] = 1
                 self.place_feature(feature, 0.0)
 
     def place_feature(self, feature: int, value: float) -> None:
@@ -164,10 +166,8 @@ class Pipeline:
             self._serve_learners()
         if events & CHANGED:
             self._follow_change()
-        if events & OPENING_COMPLETE:
-            self._settle_columns()
-        if events & WINDOW_COMPLETE and not self.is_textbook:
-            self._check_for_collapse()
+        if events & SCALES_DUE:
+            self._review_scales()
 
     def _serve_learners(self) -> None:
         for learner in self.learners:
@@ -176,110 +176,74 @@ class Pipeline:
                 before = self._values_at_last_row()
                 with threads.serial_blas:
                     jump()
-                self.parts.level.rebase(self._values_at_last_row() - before)
+                self.parts.history.rebase(self._values_at_last_row() - before)
 
     def _values_at_last_row(self) -> Array:
-        self.predict_row(False, False)
         self.parts.estimated = 0
-        return self.parts.value.copy()
+        self.predict_row(0)
+        self.parts.estimated = 0
+        return self.parts.stacker.said[:, VALUE].copy()
 
     def _note_change(self) -> None:
         self.changes = [*self.changes[1 - _CHANGES_KEPT :], self.parts.rows]
 
     def _follow_change(self) -> None:
-        parts = self.parts
+        detector = self.parts.detector
         self._note_change()
         for learner in self.learners:
-            learner.forget(parts.fade, parts.fresh_rows)
-        if not parts.fresh_rows:
-            return
-        # Residuals from before an abrupt change would mislead the level.
-        fresh = self.new_parts(*self.shape)
-        parts.recall = fresh.recall
-        if parts.fade <= HARDEST_FADE:  # so great a change may be one of the targets' scale, too
-            parts.level, known = fresh.level, parts.targets
-            seen = ~np.isnan(parts.example.y) & (known.settled > 0)
-            known.count[seen], known.mean[seen], known.variance[seen] = (
-                1.0,
-                parts.example.y[seen],
-                0.0,
-            )
+            learner.forget(detector.fade, detector.fresh_rows)
+        if detector.fresh_rows:
+            self.parts.stacker.follow_change()
 
-    def _check_for_collapse(self) -> None:
-        parts = self.parts
-        groups = (parts.recent_x, parts.features), (parts.recent_y, parts.targets)
-        if parts.collapse.judge(*(extent.has_speck(scales) for extent, scales in groups)):
-            for extent, scales in groups:
-                extent.impose(scales)
+    @property
+    def scalers(self) -> list[tuple[Scaler, Callable[[int, float], None]]]:
+        """Of the features and of the targets, each with the way to place a late column."""
+        return [(self.parts.features, self.place_feature), (self.parts.targets, self.place_target)]
+
+    def _review_scales(self) -> None:
+        parts, is_spoiled, outdated = self.parts, False, []
+        for scaler, place in self.scalers:
+            for column in scaler.warmed_up(is_first=parts.rows == WARM_UP):
+                was_live = scaler.live[column]
+                has_outliers = scaler.describe(column, scaler.recent_values(column))
+                if was_live:  # the learners have taken them in, but so few rows are no loss
+                    is_spoiled |= has_outliers
+                else:
+                    place(column, scaler.mean[column])
+            for column in scaler.shifted():
+                # A feature has moved to new ground; a target has left all that was learned behind.
+                if scaler is parts.features or self.is_textbook:
+                    scaler.extend(column)
+                else:
+                    outdated.append((scaler, column))
+            rescaled = scaler.rescaled()
+            if rescaled and parts.detector.errors_have_doubled():  # else a sensor is merely stuck
+                outdated += [(scaler, column) for column in rescaled]
+        for scaler, column in outdated:
+            scaler.renew(column)
+        if outdated:
             self._note_change()
+        if outdated or is_spoiled:
             self.start_again()
-        parts = self.parts
-        parts.recent_x.clear(parts.features)
-        parts.recent_y.clear(parts.targets)
+        self.parts.estimated = 0
 
     def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
         fresh = self.new_parts(*self.shape)
-        for name in ("rows", "mean_weight", "features", "targets", "indicator"):
+        for name in ("rows", "mean_weight", "features", "targets"):
             setattr(fresh, name, getattr(self.parts, name))
         self.start(fresh)
         self.make_ready(n_new_rows=0)
 
-    def _settle_columns(self) -> None:
-        parts = self.parts
-        at_start, any_wild = parts.rows == OPENING, False
-        groups = (parts.features, self.place_feature), (parts.targets, self.place_target)
-        for scales, place in groups:
-            ready = scales.count >= np.where(at_start * scales.live, 1, OPENING)
-            for column in np.flatnonzero(ready & (scales.settled == 0)).tolist():
-                opening = scales.opened_with(column)
-                was_live, has_wild = scales.live[column], scales.describe(column, opening)
-                if was_live:
-                    any_wild |= has_wild
-                    continue
-                if has_wild and scales is parts.targets:
-                    parts.recall = self.new_parts(*self.shape).recall
-                    for errors in (parts.level, parts.plain, parts.levelled, parts.overshoot):
-                        errors.reset("targets", column)
-                place(column, scales.mean[column])
-        if at_start and any_wild:
-            # The learner has already taken the wild value in. So few rows are no loss.
-            self.start_again()
-
-    def learn_rows(self, rows: Rows) -> None:
-        done = 0
+    def learn_rows(self, rows: Rows, ignored: Array | None = None) -> None:
+        """`ignored` has a hash of each row's ignored columns."""
+        done, ignored = 0, np.zeros(rows.size) if ignored is None else ignored
         while done < rows.size:
             self.make_ready(rows.size - done)
-            block = rows.take(slice(done, done + _LEARNING_BLOCK))
-            count, events = step.learn_rows(self._linked(), *block)
+            block = slice(done, done + _LEARNING_BLOCK)
+            count, events = step.learn_rows(self._linked(), *rows.take(block), ignored[block])
             self.attend(events)
             done += count
-
-    @threads.serial_blas
-    def fit(self, data: Dataset, indicators: Sequence[bool], **options: Any) -> None:
-        """Fit a new pipeline, which has no columns yet."""
-        x, y, w = data.at_hand
-        self.widen(indicators, y.shape[1])
-        parts = self.parts
-
-        def describe(cell: int) -> None:
-            if cell >= len(indicators):
-                target = cell - len(indicators)
-                parts.targets.describe(target, y[:, target].copy(), w)
-            else:
-                values = np.nan_to_num(x[:, cell]) if indicators[cell] else x[:, cell].copy()
-                parts.features.describe(cell, values, w)
-
-        threads.for_each(describe, range(sum(self.shape)))
-        for scales in parts.features, parts.targets:
-            scales.count *= data.n_rows / len(w)
-        if not parts.targets.count.any():
-            raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
-        parts.rows, parts.mean_weight = data.n_rows, float(w.mean())
-        clean = functools.partial(_clean, parts.features, parts.targets, parts.stand_ins())
-        self.install(parts)
-        (learner,) = self.learners
-        self.calibrate(learner.fit(data.map(clean), **options))
 
     def calibrate(self, scaled_errors: Array) -> None:
         self.parts.plain.start_from(scaled_errors)
@@ -287,43 +251,60 @@ class Pipeline:
 
     # Predicting.
 
+    def expect_questions(self, n_rows: int, wanted: int) -> int:
+        """Make room to remember so many rows, if they are to be. Return how many will be."""
+        parts, waiting = self.parts, self.parts.waiting
+        if not (parts.late_labels and parts.rows and wanted & LEVEL and wanted & REMEMBER):
+            return 0
+        if waiting.span + n_rows > len(waiting.identity) < waiting.limit:
+            self._resize_waiting(min(2 * waiting.span + n_rows, waiting.limit))
+        return min(n_rows, waiting.limit)
+
+    def _resize_waiting(self, n_slots: int) -> None:
+        parts, limit = self.parts, self.parts.waiting.limit
+        parts.waiting = parts.waiting.with_slots(n_slots)
+        parts.waiting.limit = limit
+
     def predict_rows(
-        self, read: Callable[[slice], Array], n_rows: int, with_level: bool, with_deviations: bool
+        self, read: Callable[[slice], Array], n_rows: int, wanted: int, ignored: Array | None = None
     ) -> tuple[Array, Array]:
         """Means and deviations, (rows, targets), for rows that `read` gives a block at a time.
 
-        The deviations have no rows unless asked for.
+        The deviations have no rows unless they are wanted.
         """
         means = np.empty((n_rows, self.shape[1]))
-        deviations = np.empty((n_rows if with_deviations else 0, self.shape[1]))
-        pieces = threads.blocks(n_rows, max(1024, min(-(-n_rows // 16), 16384)))
+        deviations = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1]))
+        hashes = np.broadcast_to(0.0, n_rows) if ignored is None else ignored
+        n_forgotten, shared = n_rows - self.expect_questions(n_rows, wanted), self._linked()
+        size = max(1024, min(-(-n_rows // 16), 16384))
 
-        shared = self._linked()
+        def predict(parts: Parts, piece: slice, wanted: int) -> None:
+            x, own = read(piece), hashes[piece].copy()
+            step.predict_rows(parts, x, own, wanted, means[piece], deviations[piece])
 
-        def predict(piece: slice) -> None:
-            parts = shared
-            if len(pieces) > 1:
-                parts, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]
-                parts.connect(learners)
-                parts.tracks_level = shared.tracks_level
-            step.predict_rows(parts, read(piece), with_level, means[piece], deviations[piece])
+        def predict_aside(piece: slice) -> None:
+            parts, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]
+            parts.connect(learners)
+            self._write_settings(parts)
+            predict(parts, piece, wanted & ~REMEMBER)
 
-        threads.for_each(predict, pieces)
+        # Rows to be remembered must take their turns, and a few are not worth a thread.
+        n_aside = n_forgotten if n_forgotten > size else 0
+        threads.for_each(predict_aside, threads.blocks(n_aside, size))
+        for start in range(n_aside, n_rows, size):
+            predict(shared, slice(start, min(start + size, n_rows)), wanted)
         return means, deviations
 
     def quantiles(self, coverage: float, with_level: bool) -> Array:
         parts = self.parts
-        levelled = with_level and parts.tracks_level
+        levelled = with_level and parts.last_stage == PREDICTION
         return (parts.levelled if levelled else parts.plain).quantiles(coverage)
 
     def gradient(self) -> Array:
-        """(targets, features): the derivatives of the function at the row last predicted."""
-        parts, known = self.parts, self.parts.targets
-        slopes, estimate = self.learners[0].jacobian(), self.learners[0].state.estimate
-        if parts.overshoot.enabled:
-            beyond = np.abs(estimate - np.clip(estimate, known.low, known.high))
-            trust = parts.overshoot.trust * (beyond < overshoot.FURTHEST * (known.high - known.low))
-            slopes = slopes * np.where(beyond > 0, trust, 1.0)[:, None]
+        """(targets, features): the derivatives of the base at the row last predicted."""
+        parts, smooth = self.parts, self.learners[: len(self.recipe.smooth)]
+        weights = parts.stacker.sensitivities(parts.estimates[: len(smooth)], parts.targets)
+        slopes = np.einsum("lt,ltf->tf", weights, [learner.jacobian() for learner in smooth])
         given = parts.row[: len(parts.example.x)]
         return slopes * (np.isnan(given) | (given == parts.example.x))
 
@@ -341,16 +322,8 @@ class Pipeline:
         return arrays
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
-        self.install(Parts.from_arrays(arrays, {**sizes, "learners": len(self.learners)}))
+        self.install(Parts.from_arrays(arrays, {**sizes, **self.recipe.sizes}))
         for name, learner in zip(self.recipe.learners, self.learners, strict=True):
             own = (key for key in arrays if key.startswith(f"{name}."))
             learner.load_arrays({key.removeprefix(f"{name}."): arrays[key] for key in own})
         self.changes = [operator.index(row) for row in arrays["changes"]]
-
-
-def _clean(features: Scales, targets: Scales, stand_ins: Array, rows: Rows) -> Rows:
-    """Rows as a learner takes them: no missing feature, nothing wild, and something to learn."""
-    x, y = features.believed(rows.x), targets.believed(rows.y)
-    np.copyto(x, stand_ins, where=np.isnan(x))
-    useful = ~np.isnan(y).all(axis=1)
-    return Rows(x, y, rows.w).take(slice(None) if useful.all() else useful)

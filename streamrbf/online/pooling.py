@@ -1,4 +1,4 @@
-"""Pools the streams of models that are being merged."""
+"""Pools the pipelines of models that are being merged."""
 
 from __future__ import annotations
 
@@ -7,55 +7,56 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.numerics.state import State
-from streamrbf.online.calibration import Calibration
+from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.parts import Parts
 from streamrbf.online.pipeline import Pipeline
-from streamrbf.online.scales import OPENING, Scales, plausible_range
+from streamrbf.online.scaler import WARM_UP, Scaler, inlying_range
 
 
-def judge_openings(columns: Sequence[tuple[Scales, int]]) -> list[bool]:
-    """Drop the wild values of one column from each stream that has too few to tell by itself.
+def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
+    """Drop the outliers of one column from each shard that has too few to tell by itself.
 
     Returns, for each stream, whether its learner has taken one in.
     """
     evidence = [
-        np.linspace(scales.low[column], scales.high[column], 2 * OPENING * len(columns))
-        if scales.settled[column]
-        else scales.opened_with(column)
+        np.linspace(scales.low[column], scales.high[column], 2 * WARM_UP * len(columns))
+        if scales.is_warm[column]
+        else scales.recent_values(column)
         for scales, column in columns
     ]
-    low, high = plausible_range(np.concatenate(evidence), columns[0][0].tolerance)
+    low, high = inlying_range(np.concatenate(evidence), columns[0][0].tolerance)
     spoiled = []
     for (scales, column), values in zip(columns, evidence, strict=True):
         believed = values[(low <= values) & (values <= high)]
-        has_wild = not scales.settled[column] and len(believed) < len(values)
-        spoiled.append(bool(has_wild and scales.live[column]))
-        if has_wild:
-            scales.reopen(column, believed)
+        has_outliers = not scales.is_warm[column] and len(believed) < len(values)
+        spoiled.append(bool(has_outliers and scales.live[column]))
+        if has_outliers:
+            scales.rewind(column, believed)
     return spoiled
 
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     """Teach a new pipeline what others know, whose columns are lined up with its own."""
     pipeline.start(_pool(pipeline, [shard.parts for shard in shards]))
-    for learner, *others in zip(pipeline.learners, *(s.learners for s in shards), strict=True):
+    recipe = pipeline.recipe
+    kept = pipeline.learners[: len(recipe.smooth if recipe.local_is_level else recipe.learners)]
+    for learner, *others in zip(kept, *(shard.learners for shard in shards), strict=False):
         if len(others) == 1:
             learner.state = others[0].state
         elif (scaled_errors := learner.merge(others)) is not None:
             pipeline.calibrate(scaled_errors)
 
 
-def _pool(pipeline: Pipeline, streams: Sequence[Parts]) -> Parts:
+def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:
     """The level and the change detector start afresh: they describe the rows that came last."""
-    pooled = pipeline.new_parts(len(streams[0].features.mean), len(streams[0].targets.mean))
-    rows = [stream.rows for stream in streams]
+    pooled = pipeline.new_parts(len(shards[0].features.mean), len(shards[0].targets.mean))
+    rows = [shard.rows for shard in shards]
     pooled.rows = sum(rows)
-    pooled.mean_weight = np.average([stream.mean_weight for stream in streams], weights=rows)
-    pooled.indicator[:] = np.min([stream.indicator for stream in streams], axis=0)
-    _pool_scales(pooled.features, [stream.features for stream in streams])
-    _pool_scales(pooled.targets, [stream.targets for stream in streams])
-    _average(pooled.overshoot, [stream.overshoot for stream in streams], rows)
-    calibrations: list[Calibration] = [stream.plain for stream in streams]
+    pooled.mean_weight = np.average([shard.mean_weight for shard in shards], weights=rows)
+    _pool_scales(pooled.features, [shard.features for shard in shards])
+    _pool_scales(pooled.targets, [shard.targets for shard in shards])
+    _average(pooled.stacker.blend, [shard.stacker.blend for shard in shards], rows)
+    calibrations: list[Calibrator] = [shard.plain for shard in shards]
     for calibration in pooled.plain, pooled.levelled:  # alike, while the level is zero
         _average(calibration, calibrations, rows)
     return pooled
@@ -68,11 +69,13 @@ def _average(pooled: State, states: Sequence[State], weights: Sequence[float]) -
             setattr(pooled, name, np.average(values, axis=0, weights=weights))
 
 
-def _pool_scales(pooled: Scales, parts: Sequence[Scales]) -> None:
-    counts, means, variances, lows, highs, settled = (
+def _pool_scales(pooled: Scaler, parts: Sequence[Scaler]) -> None:
+    counts, means, variances, lows, highs, is_warm = (
         np.array([getattr(part, name) for part in parts])
-        for name in ("count", "mean", "variance", "low", "high", "settled")
+        for name in ("count", "mean", "variance", "low", "high", "is_warm")
     )
+    pooled.indicator[:] = np.min([part.indicator for part in parts], axis=0)
+    pooled.repeats[:] = np.mean([part.repeats for part in parts], axis=0)
     pooled.count, pooled.live[:] = counts.sum(axis=0), 1
     shares, is_known = counts / np.maximum(pooled.count, 1e-300), pooled.count > 0
     pooled.low = np.where(is_known, lows.min(axis=0, where=counts > 0, initial=np.inf), 0.0)
@@ -80,7 +83,7 @@ def _pool_scales(pooled: Scales, parts: Sequence[Scales]) -> None:
     # Measured from `low`, so that a constant column has no variance from rounding.
     pooled.mean = pooled.low + np.sum(shares * (means - pooled.low), axis=0)
     pooled.variance = np.sum(shares * (variances + (means - pooled.mean) ** 2), axis=0)
-    pooled.settled[:] = settled.any(axis=0) | (pooled.count >= OPENING)
-    for column in np.flatnonzero(pooled.settled == 0).tolist():
-        values = np.concatenate([part.opened_with(column) for part in parts])
-        pooled.opening[column, : len(values)] = values
+    pooled.is_warm[:] = is_warm.any(axis=0) | (pooled.count >= WARM_UP)
+    for column in np.flatnonzero(pooled.is_warm == 0).tolist():
+        values = np.concatenate([part.recent_values(column) for part in parts])[-WARM_UP:]
+        pooled.recent[column, : len(values)], pooled.seen[column] = values, len(values)

@@ -1,268 +1,305 @@
-"""The compiled steps of every model: predict a row, learn a row, and the loops over both."""
+"""The compiled steps of every model: predict a row, learn a row, and the loops over both.
+
+Only these functions pass values from one part to another.
+"""
 
 from __future__ import annotations
 
 import math
 
 from streamrbf.learners import protocol
-from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point
+from streamrbf.learners.protocol import Handle
+from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.online import collapse, drift, level, overshoot, recall, scales
-from streamrbf.online.calibration import calibrate
+from streamrbf.online import calibrator, detector, history, influence, scaler, stacker, waiting
 from streamrbf.online.parts import (
     CHANGED,
+    DEVIATION,
     HEAVIEST,
     LEARNER_CALLS,
-    OPENING_COMPLETE,
+    LEVEL,
     REFUSED,
-    WINDOW_COMPLETE,
+    REMEMBER,
+    SCALES_DUE,
     Parts,
 )
+from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
 _HUGE = 1e150
 
 
-@compiled
-def _main(parts: Parts) -> protocol.Handle:
-    return protocol.handle_at(parts.learners[0])
+@inlined
+def _learner(parts: Parts, index: int) -> Handle:
+    return protocol.handle_at(parts.learners[index])
+
+
+@inlined
+def _n_smooth(parts: Parts) -> int:
+    return len(parts.stacker.blend.prior)
+
+
+@inlined
+def _n_running(parts: Parts) -> int:
+    return len(parts.learners) if parts.last_stage > BASE else _n_smooth(parts)
+
+
+# Predicting.
 
 
 @compiled
-def _read_features(parts: Parts, learning: bool) -> None:
-    """Turn the row's features into the example's, and note whether the last estimate holds."""
-    known = parts.features
-    for feature in range(len(parts.example.x)):
-        value = parts.row[feature]
-        if not known.live[feature]:
-            value = 0.0  # not the mean, which may yet hold a wild value
-        elif math.isnan(value):
-            value = 0.0 if parts.indicator[feature] else known.mean[feature]
-        else:
-            fenced = scales.fence(known, feature, value)
-            # A prediction should show that the row is far away; learning does without the value.
-            value = known.mean[feature] if learning and fenced != value else fenced
-        if value != parts.example.x[feature]:
-            parts.example.x[feature] = value
-            parts.estimated = 0
+def _estimate(parts: Parts, first: int, stop: int) -> None:
+    """Have these learners predict, and gather their estimates from row `first` on."""
+    example, place = parts.example, first
+    for index in range(first, stop):
+        learner = _learner(parts, index)
+        protocol.predict(learner, example)
+        for which in range(learner.n_estimates):
+            estimate = learner.state.second_estimate if which else learner.state.estimate
+            for target in range(len(example.y)):
+                is_learned = parts.targets.live[target]
+                parts.estimates[place, target] = (
+                    estimate[target] if is_learned else parts.targets.mean[target]
+                )
+            place += 1
 
 
 @compiled
-def _predict(parts: Parts) -> None:
-    if parts.estimated:
+def _stack(parts: Parts, learning: bool) -> None:
+    """Fill the stacker's answers for the row, unless they hold already."""
+    example, said, n_smooth = parts.example, parts.stacker.said, _n_smooth(parts)
+    if not scaler.read(parts.features, parts.row, learning, example.x) and parts.estimated:
         return
-    protocol.predict(_main(parts), parts.example)
-    for target in range(len(parts.value)):
-        estimate = _main(parts).state.estimate[target]
-        if not parts.targets.live[target]:
-            estimate = parts.targets.mean[target]
-        estimate = estimate if math.isnan(estimate) else clip(estimate, -_HUGE, _HUGE)
-        parts.value[target] = overshoot.restrain(parts.overshoot, parts.targets, target, estimate)
-    if parts.tracks_level:
-        level.find_offsets(parts.level, parts.example.x, parts.features.variance, parts.value)
-        copy(parts.offset, parts.level.offset)
-        if parts.recall.awake and parts.recall.count:
-            recall.search(parts.recall, parts.features, parts.example.x)
-            for target in range(len(parts.value)):
-                parts.offset[target] += parts.recall.gain[target] * parts.recall.recalled[target]
+    _estimate(parts, 0, n_smooth)
+    stacker.blend(parts.stacker, parts.estimates, parts.targets, example.base)
+    if parts.last_stage >= VALUE:
+        _estimate(parts, n_smooth, len(parts.learners))
+        stacker.correct(parts.stacker, parts.estimates[n_smooth:], parts.targets)
+    if parts.last_stage >= PREDICTION:
+        for target in range(len(said)):
+            parts.values[target] = said[target, VALUE]
+        first = stacker.first_level_input(parts.stacker)
+        history.fill_inputs(parts.history, example, parts.values, said, first)
+        stacker.add_level(parts.stacker, parts.targets)
     parts.estimated = 1
 
 
 @compiled
-def _own_deviation(parts: Parts, target: int) -> float:
-    """The learner's deviation, kept positive and finite."""
-    known = parts.targets
-    if known.count[target] < 2.0:
-        return max(1.0, abs(known.mean[target]))
-    deviation = math.sqrt(_main(parts).state.variance[target])
-    if not deviation < _HUGE:
-        return _HUGE
-    return max(deviation, 1e-13 * abs(known.mean[target]), 1.0 / _HUGE)
+def _find_deviations(parts: Parts, n_learners: int) -> None:
+    """Fill `deviation` with the smooth learners' own, kept positive and finite."""
+    for index in range(n_learners):
+        protocol.find_variance(_learner(parts, index), parts.example)
+    scale, n_smooth = parts.targets, _n_smooth(parts)
+    for target in range(len(parts.deviation)):
+        deviation, size = 0.0, abs(scale.mean[target])
+        for index in range(n_smooth):
+            deviation += math.sqrt(_learner(parts, index).state.variance[target]) / n_smooth
+        if scale.count[target] < 2.0:
+            deviation = max(1.0, size)
+        elif not scale.live[target]:
+            deviation = math.sqrt(scale.variance[target])
+        if not math.isnan(deviation):
+            deviation = clip(deviation, max(1e-13 * size, 1.0 / _HUGE), _HUGE)
+        parts.deviation[target] = deviation
 
 
 @entry_point
-def predict_row(parts: Parts, with_level: bool, with_deviation: bool) -> float:
-    """Fill `parts.prediction` for `parts.row`. Return its first entry, or NaN for a bad row."""
-    for feature in range(len(parts.example.x)):
-        if math.isinf(parts.row[feature]):
+def predict_row(parts: Parts, wanted: int) -> float:
+    """Fill `prediction` for `row`, and return its first entry.
+
+    The result is NaN for an infinite feature, or if there is no room to remember the row.
+    """
+    features = parts.row[: len(parts.example.x)]
+    for value in features:
+        if math.isinf(value):
             return math.nan
-    _read_features(parts, False)
-    _predict(parts)
-    with_level = with_level and parts.tracks_level == 1
-    for target in range(len(parts.value)):
-        offset = parts.offset[target] if with_level else 0.0
-        parts.prediction[target] = parts.value[target] + offset
-    if with_deviation:
-        protocol.find_variance(_main(parts), parts.example)
-        calibration = parts.levelled if with_level else parts.plain
-        for target in range(len(parts.value)):
-            parts.deviation[target] = calibration.factor[target] * _own_deviation(parts, target)
-    return parts.prediction[0] if len(parts.prediction) else 0.0
+    remembers = parts.late_labels and parts.rows and wanted & REMEMBER and wanted & LEVEL
+    if remembers and waiting.needs_room(parts.waiting):
+        return math.nan
+    _stack(parts, False)
+    said, stage = parts.stacker.said, parts.last_stage if wanted & LEVEL else parts.plain_stage
+    for target in range(len(said)):
+        parts.prediction[target] = said[target, stage]
+    if wanted & DEVIATION:
+        _find_deviations(parts, _n_smooth(parts))
+        factors = parts.levelled.factor if stage == PREDICTION else parts.plain.factor
+        for target in range(len(said)):
+            parts.deviation[target] *= factors[target]
+    if remembers:
+        waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
+    return parts.prediction[0] if len(said) else 0.0
+
+
+@batch_entry_point
+def predict_rows(
+    parts: Parts, x: Array, ignored: Array, wanted: int, means: Array, deviations: Array
+) -> None:
+    """Fill `means` for checked rows, and `deviations` if they are wanted."""
+    for index in range(len(x)):
+        copy(parts.row, x[index])
+        parts.ignored = ignored[index]
+        predict_row(parts, wanted)
+        copy(means[index], parts.prediction)
+        if wanted & DEVIATION:
+            copy(deviations[index], parts.deviation)
+
+
+# Learning.
 
 
 @compiled
-def _read_targets(parts: Parts) -> bool:
-    """Turn the row's targets into `parts.example.y`. Return whether any is there to learn from."""
-    known, any_left = parts.targets, False
-    for target in range(len(parts.example.y)):
-        value = parts.row[len(parts.example.x) + target]
-        if not math.isnan(value) and scales.fence(known, target, value) != value:
-            scales.doubt(known, target)
-            value = math.nan
-        parts.example.y[target] = value
-        any_left |= not math.isnan(value)
-    return any_left
+def _read_labels(parts: Parts) -> tuple[bool, bool]:
+    """Fill `example.y`. Return whether any label is left, and whether the scaler is due."""
+    y, any_left, is_due = parts.example.y, False, False
+    for target in range(len(y)):
+        label = parts.row[len(parts.example.x) + target]
+        if not math.isnan(label) and scaler.nearest_inlier(parts.targets, target, label) != label:
+            is_due |= scaler.reject(parts.targets, target, label)
+            label = math.nan
+        y[target] = label
+        any_left |= not math.isnan(label)
+    return any_left, is_due
 
 
 @compiled
-def _admit_row(parts: Parts) -> int:
-    """Count the row's believed values into the scales."""
-    complete, known = False, parts.features
-    for feature in range(len(parts.example.x)):
-        value = parts.row[feature]
-        if math.isnan(value):
-            if parts.indicator[feature]:
-                complete |= scales.admit(known, feature, 0.0)
-        elif scales.fence(known, feature, value) != value:
-            scales.doubt(known, feature)
-        else:
-            complete |= scales.admit(known, feature, value)
-            if value != 1.0:
-                parts.indicator[feature] = 0.0
-    for target in range(len(parts.example.y)):
-        if not math.isnan(parts.example.y[target]):
-            complete |= scales.admit(parts.targets, target, parts.example.y[target])
-            if not parts.targets.live[target]:
-                parts.example.y[target] = math.nan
+def _judge(parts: Parts, said: Array, weight: float) -> None:
+    """Let the stacker and the calibrators learn from what was said before the label was known."""
+    stacker.learn(parts.stacker, said, parts.labels, weight, parts.last_stage)
+    for target in range(len(said)):
+        if not math.isnan(parts.labels[target]):
+            label, deviation = parts.example.y[target], parts.deviation[target]
+            error = label - said[target, parts.plain_stage]
+            calibrator.learn(parts.plain, target, error / deviation, weight)
+            if parts.last_stage == PREDICTION:
+                error = label - said[target, PREDICTION]
+                calibrator.learn(parts.levelled, target, error / deviation, weight)
+
+
+@compiled
+def _winsorise(parts: Parts, is_news: bool) -> None:
+    """Fill `labels`, within reach of the prediction, for all but the learners."""
+    for target in range(len(parts.labels)):
+        label, prediction = parts.example.y[target], parts.stacker.said[target, parts.last_stage]
+        parts.labels[target] = math.nan
+        if parts.targets.live[target] and not math.isnan(label):
+            parts.labels[target] = influence.winsorise(parts.influence, target, label, prediction)
+            if is_news:
+                influence.learn(parts.influence, target, label - prediction)
+
+
+@compiled
+def _admit(parts: Parts) -> bool:
+    """Count the row into the scales, and leave in `example.y` what the learners are to learn."""
+    y, scale = parts.example.y, parts.targets
+    is_due = scaler.learn(parts.features, parts.row)
+    for target in range(len(y)):
+        if math.isnan(y[target]):
+            continue
+        bounded, low, high = parts.labels[target], scale.low[target], scale.high[target]
+        # A label within the range is taken whole, for it may be a step or the start of a change.
+        if parts.stacker.restrains and scale.is_warm[target] and high > low:
+            y[target] = clip(y[target], min(low, bounded), max(high, bounded))
+        is_due |= scaler.admit(scale, target, y[target])
+        if not scale.live[target]:
+            y[target] = math.nan
     parts.rows += 1
-    return OPENING_COMPLETE if complete or parts.rows == scales.OPENING else 0
+    if parts.rows % scaler.STEP_ROWS == 0 and parts.stacker.restrains:
+        detector.end_spell(parts.detector)
+        is_due |= scaler.measure_steps(parts.features) | scaler.measure_steps(scale)
+    return is_due or parts.rows == scaler.WARM_UP
 
 
 @compiled
-def _score(parts: Parts, influence: float) -> None:
-    """Learn from the errors of the prediction that was made for this row."""
-    for target in range(len(parts.example.y)):
-        truth = parts.example.y[target]
-        if not math.isnan(truth):
-            estimate = _main(parts).state.estimate[target]
-            overshoot.judge(parts.overshoot, parts.targets, target, estimate, truth)
-            deviation, error = _own_deviation(parts, target), truth - parts.value[target]
-            parts.collapse.errors[target, 0] += influence * min(error * error, _HUGE)
-            calibrate(parts.plain, target, error / deviation, influence)
-            if parts.tracks_level:
-                error -= parts.offset[target]
-                calibrate(parts.levelled, target, error / deviation, influence)
-    if parts.tracks_level and parts.rows > 0:
-        level.track(parts.level, parts.example.x, parts.value, parts.example.y, influence)
-        if parts.rows >= scales.OPENING:
-            for target in range(len(parts.example.y)):
-                error = parts.example.y[target] - parts.value[target] - parts.level.offset[target]
-                parts.residual[target] = error if parts.targets.live[target] else math.nan
-            recall.remember(
-                parts.recall, parts.features, parts.example.x, parts.residual, influence
-            )
+def _update_learners(parts: Parts) -> bool:
+    """Return whether any needs service."""
+    example, needs_service = parts.example, False
+    example.rows, example.mean_weight = parts.rows, parts.mean_weight
+    for index in range(_n_running(parts)):
+        learner = _learner(parts, index)
+        protocol.update(learner, example)
+        needs_service |= learner.state.needs_service > 0
+    return needs_service
 
 
 @compiled
-def _note_abrupt(parts: Parts, sums: drift.Drift, target: int) -> None:
-    parts.fade = min(parts.fade, drift.abrupt_fade(sums, target))
-    # The surprise may have left zero by chance a little before the change.
-    parts.fresh_rows = max(parts.rows - int(sums.start[target]) - 12, 1)
-
-
-@compiled
-def _has_changed(parts: Parts, influence: float) -> bool:
-    parts.fade, parts.fresh_rows = 1.0, 0
-    for target in range(len(parts.example.y)):
-        error, trend = (
-            parts.example.y[target] - parts.value[target],
-            _main(parts).state.trend[target],
-        )
+def _has_changed(parts: Parts, weight: float) -> bool:
+    n_smooth, said = _n_smooth(parts), parts.stacker.said
+    for index in range(n_smooth):
+        if not _learner(parts, index).state.is_familiar:
+            return False  # error on new ground is no reason to forget the old
+    parts.detector.fade, parts.detector.fresh_rows = 1.0, 0
+    for target in range(len(said)):
+        error, trend = parts.example.y[target] - said[target, parts.plain_stage], 0.0
         if math.isnan(error):
             continue
-        scale = influence / _own_deviation(parts, target)
+        for index in range(n_smooth):
+            trend += _learner(parts, index).state.trend[target] / n_smooth
+        scale = weight / parts.deviation[target]
         unit = scale / parts.plain.factor[target]
-        if parts.tracks_level:
-            # Here the level itself shows which way the function lags.
-            offset = unit * parts.offset[target]
-            is_lagging = drift.watch(parts.hidden, target, parts.rows, unit * error, offset)
-            if is_lagging and drift.is_abrupt(parts.hidden, target, *drift.HIDDEN_ABRUPT):
-                _note_abrupt(parts, parts.hidden, target)
-            error, unit = error - parts.offset[target], scale / parts.levelled.factor[target]
-        if drift.watch(parts.visible, target, parts.rows, unit * error, unit * trend):
-            parts.fade = min(parts.fade, drift.GENTLE_FADE)
-            is_violent = drift.is_abrupt(parts.visible, target, *drift.VIOLENT)
-            if is_violent or drift.is_abrupt(parts.visible, target, *drift.ABRUPT):
-                _note_abrupt(parts, parts.visible, target)
-    if parts.fade == 1.0:
-        return False
-    parts.visible.lag[:] = 0.0
-    if parts.fresh_rows:
-        drift.start_over(parts.visible)
-        drift.start_over(parts.hidden)
-    return True
+        if parts.last_stage == PREDICTION:
+            level = said[target, PREDICTION] - said[target, parts.plain_stage]
+            detector.watch_function(parts.detector, target, parts.rows, unit * error, unit * level)
+            error, unit = error - level, scale / parts.levelled.factor[target]
+        detector.watch_prediction(parts.detector, target, parts.rows, unit * error, unit * trend)
+    return detector.has_changed(parts.detector)
+
+
+@compiled
+def _learn(parts: Parts, weight: float, slot: int) -> int:
+    """Learn a row whose labels have been read. It waits in `slot`, if it was asked about."""
+    example, said = parts.example, parts.stacker.said
+    _stack(parts, True)
+    _find_deviations(parts, _n_running(parts))
+    example.weight = weight
+    parts.mean_weight += (weight - parts.mean_weight) / (parts.rows + 1)
+    weight = min(1.0, weight / parts.mean_weight)
+    is_news = not influence.is_copy(parts.influence, example.x, example.y) and parts.rows > 0
+    _winsorise(parts, is_news)
+    if is_news:
+        if slot >= 0 and parts.waiting.asked_at[slot] != parts.rows:
+            waiting.recall(parts.waiting, slot, said)
+            _judge(parts, parts.waiting.recalled, weight)
+        else:
+            _judge(parts, said, weight)
+    for target in range(len(said)):
+        if not math.isnan(parts.labels[target]):
+            error = parts.labels[target] - said[target, parts.plain_stage]
+            detector.count_error(parts.detector, target, error, weight)
+    if parts.last_stage == PREDICTION:
+        history.learn(parts.history, example, parts.values, parts.labels, weight)
+    events = SCALES_DUE * _admit(parts) + LEARNER_CALLS * _update_learners(parts)
+    parts.estimated = 0
+    return events + CHANGED * (
+        example.detects_change > 0 and is_news and _has_changed(parts, weight)
+    )
 
 
 @entry_point
 def learn_row(parts: Parts) -> int:
-    """Learn `parts.row`. Return the events that Python must attend to, as bits."""
-    row = parts.row
-    weight = row[len(row) - 1]
+    """Learn `row`. Return the events that Python must attend to, as bits."""
+    weight = parts.row[len(parts.row) - 1]
     if not 0.0 <= weight <= HEAVIEST:
         return REFUSED
-    for cell in range(len(row)):
-        if math.isinf(row[cell]):
+    for value in parts.row:
+        if math.isinf(value):
             return REFUSED
-    if weight < 1.0 / HEAVIEST or not _read_targets(parts):
-        return 0
-
-    _read_features(parts, True)
-    _predict(parts)
-    protocol.find_variance(_main(parts), parts.example)
-    parts.example.weight = weight
-    parts.mean_weight += (weight - parts.mean_weight) / (parts.rows + 1)
-    influence = min(1.0, weight / parts.mean_weight)
-    _score(parts, influence)
-    events = _admit_row(parts)
-    collapse.extend(parts.recent_x, parts.example.x)
-    collapse.extend(parts.recent_y, parts.example.y)
-    if parts.rows % collapse.WINDOW == 0:
-        events |= WINDOW_COMPLETE
-    parts.example.rows, parts.example.mean_weight = parts.rows, parts.mean_weight
-    copy(parts.example.base, parts.value)
-    protocol.update(_main(parts), parts.example)
-    if _main(parts).state.needs_service:
-        events |= LEARNER_CALLS
-    # Error in new territory is no reason to forget the old.
-    if (
-        parts.example.detects_change
-        and _main(parts).state.is_familiar
-        and _has_changed(parts, influence)
-    ):
-        events |= CHANGED
-    parts.estimated = 0
+    events, slot = 0, waiting.find(parts.waiting, parts.row[: len(parts.example.x)], parts.ignored)
+    if weight >= 1.0 / HEAVIEST:
+        any_left, is_due = _read_labels(parts)
+        events = SCALES_DUE * is_due | (_learn(parts, weight, slot) if any_left else 0)
+    if slot >= 0:
+        waiting.release(parts.waiting, slot)
     return events
 
 
 @batch_entry_point
-def learn_rows(parts: Parts, x: Array, y: Array, w: Array) -> tuple[int, int]:
+def learn_rows(parts: Parts, x: Array, y: Array, w: Array, ignored: Array) -> tuple[int, int]:
     """Learn checked rows up to the first event. Return how many were learned, and the events."""
     for index in range(len(w)):
         copy(parts.row, x[index])
-        copy(parts.row[len(parts.example.x) :], y[index])
-        parts.row[len(parts.row) - 1] = w[index]
+        copy(parts.row[x.shape[1] :], y[index])
+        parts.row[len(parts.row) - 1], parts.ignored = w[index], ignored[index]
         events = learn_row(parts)
         if events:
             return index + 1, events
     return len(w), 0
-
-
-@batch_entry_point
-def predict_rows(parts: Parts, x: Array, with_level: bool, means: Array, deviations: Array) -> None:
-    """Fill `means` for checked rows, and `deviations` unless it is empty."""
-    for index in range(len(x)):
-        copy(parts.row, x[index])
-        predict_row(parts, with_level, len(deviations) > 0)
-        copy(means[index], parts.prediction)
-        if len(deviations):
-            copy(deviations[index], parts.deviation)

@@ -49,7 +49,7 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
     pipeline.check_room(len(features), len(targets), sum(part.n_rows for part in parts))
 
     with threads.serial_blas:
-        _drop_wild_openings(parts, features, targets)
+        _drop_early_outliers(parts, features, targets)
         shards = [_lined_up(part, features, targets) for part in parts]
         pooling.merge(pipeline, shards)
     merged._encoder = merged._encoder.over((features, targets))
@@ -108,7 +108,7 @@ def _check_columns(models: Mapping[int, Model]) -> None:
         for name in _named_targets(model):
             owners.setdefault(("target", name), number)
         for name, indicator in zip(
-            model._encoder.features.names, model._pipeline.parts.indicator, strict=True
+            model._encoder.features.names, model._pipeline.parts.features.indicator, strict=True
         ):
             if not indicator and model.absent != "zero":
                 owners.setdefault(("feature", name), number)
@@ -136,8 +136,8 @@ def _all_features(models: Sequence[Model]) -> Columns:
     return features
 
 
-def _drop_wild_openings(models: Sequence[Model], features: Columns, targets: Columns) -> None:
-    """A model that has learned a wild value has seen very few rows, and gives those up."""
+def _drop_early_outliers(models: Sequence[Model], features: Columns, targets: Columns) -> None:
+    """A model that has learned an outlier has seen very few rows, and gives those up."""
     for role, columns in ("features", features), ("targets", targets):
         for name in columns.names:
             places = [getattr(model._encoder, role).position.get(name) for model in models]
@@ -145,7 +145,7 @@ def _drop_wild_openings(models: Sequence[Model], features: Columns, targets: Col
                 (m._pipeline, at) for m, at in zip(models, places, strict=True) if at is not None
             ]
             cells = [(getattr(pipeline.parts, role), at) for pipeline, at in owners]
-            for pipeline, _ in itertools.compress(owners, pooling.judge_openings(cells)):
+            for pipeline, _ in itertools.compress(owners, pooling.drop_early_outliers(cells)):
                 pipeline.start_again()
 
 
@@ -153,12 +153,10 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
     """The model's pipeline, changed in place to use all these columns, in their order."""
     pipeline = model._pipeline
     pipeline.make_ready(n_new_rows=0)
-    state = pipeline.parts
-    groups = (state.features, pipeline.place_feature), (state.targets, pipeline.place_target)
-    for scales, place in groups:
-        for column in np.flatnonzero(scales.live == 0).tolist():  # it joined only lately
-            scales.describe(column, scales.opened_with(column))
-            place(column, scales.mean[column])
+    for scaler, place in pipeline.scalers:
+        for column in np.flatnonzero(scaler.live == 0).tolist():  # it joined only lately
+            scaler.describe(column, scaler.recent_values(column))
+            place(column, scaler.mean[column])
     unseen = [name for name in features.names if name not in model._encoder.features.position]
     pipeline.widen([model._encoder.is_indicator(name, True) for name in unseen], 0)
 

@@ -1,4 +1,4 @@
-"""Turns the arrays of format 1 into those of today's format."""
+"""Turns a model of format 1 into one of today's format."""
 
 from __future__ import annotations
 
@@ -8,19 +8,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.online.pipeline import Pipeline
+from streamrbf.persistence import format_1
+
 Arrays = dict[str, NDArray[Any]]
 
 
-def from_format_1(old: Mapping[str, NDArray[Any]]) -> Arrays:
-    return {"changes": old["changes"], **_parts(old), **_learner(old)}
+def parameters(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's arguments, of a model in any format."""
+    return (
+        {**state["parameters"], "late_labels": False}
+        if state["format"] == 1
+        else state["parameters"]
+    )
+
+
+def load_arrays(pipeline: Pipeline, state: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
+    """Fill a new pipeline from a model in any format."""
+    old = state["arrays"]
+    if state["format"] > 1:
+        pipeline.load_arrays(old, sizes)
+        return
+    around = _under("stream.", old)
+    pipeline.load_arrays(
+        {"changes": old["changes"], **format_1.parts(around), **_learner(old)}, sizes
+    )
+    format_1.hand_over_rows(pipeline, around)
 
 
 def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
     return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
-
-def _parts(old: Mapping[str, NDArray[Any]]) -> Arrays:
-    return _under("stream.", old)
 
 
 def _learner(old: Mapping[str, NDArray[Any]]) -> Arrays:

@@ -21,7 +21,7 @@ def test_answers_are_weighted_means_over_the_nearest_rows(n_features):
         distance = memory.distance[:301].astype(float)
         exact = naive.distances(rows.x, x, 0.0, 1.0, relevance, neighbours.MOST_FEATURES)
         np.testing.assert_allclose(distance, neighbours.CODE_UNIT * exact, atol=n_features)
-        for answer, values in (estimate, rows.y - base), (memory.mean_label, rows.y):
+        for answer, values in (estimate, rows.y - base), (memory.second_estimate, rows.y):
             expected = [naive.neighbours_mean(distance, weight, column) for column in values.T]
             np.testing.assert_allclose(answer, expected)
 
@@ -41,4 +41,4 @@ def test_with_no_rows_the_base_stands():
     learner = make(Neighbours)
     learner.example.base = 3.0
     neighbours.predict(learner.state, learner.example)
-    assert learner.state.estimate == learner.state.mean_label == 3.0
+    assert learner.state.estimate == learner.state.second_estimate == 3.0

@@ -32,7 +32,7 @@ _EDGES = np.r_[0.0, 2.0 ** ((np.arange(1, _N_BINS + 1) - _N_BINS // 2) / _BINS_P
 _GAUSSIAN_SHARES = np.diff([2 * NormalDist().cdf(edge) - 1 for edge in _EDGES])
 
 
-class Calibration(State):
+class Calibrator(State):
     factor: Array = array("targets", fill=1.0)
     rows: Array = array("targets")
     excess_misses: Array = array("targets")  # the recent share of misses, less the intended
@@ -59,29 +59,29 @@ class Calibration(State):
 
 
 @inlined
-def calibrate(calibration: Calibration, target: int, scaled_error: float, influence: float) -> None:
+def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: float) -> None:
     """Learn from one error, given over the learner's own deviation."""
-    score = abs(scaled_error) / calibration.factor[target]
-    rows = calibration.rows[target] + influence
+    score = abs(scaled_error) / calibrator.factor[target]
+    rows = calibrator.rows[target] + influence
     rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
     # After a jump in the errors' scale the slowest rate would take too long to catch up.
-    excess = calibration.excess_misses[target]
+    excess = calibrator.excess_misses[target]
     rate *= 1.0 + min((excess / 0.04) ** 2, 3.0)
     odds = _COVERAGE / (1.0 - _COVERAGE)
     growth = 1.0 + rate * (1.0 - _COVERAGE)
     # An exact hit says nothing of scale: a run of them must not drive the factor to nothing.
     if score > 1e-6:
         missed = 1.0 if score > _QUANTILE else 0.0
-        calibration.excess_misses[target] += (
+        calibrator.excess_misses[target] += (
             0.005 * influence * (missed - (1.0 - _COVERAGE) - excess)
         )
-        factor = calibration.factor[target] * (growth**odds if score > _QUANTILE else 1.0 / growth)
-        calibration.factor[target] = clip(factor, 1e-6, 1e6)
-    histogram = calibration.histogram[target]
+        factor = calibrator.factor[target] * (growth**odds if score > _QUANTILE else 1.0 / growth)
+        calibrator.factor[target] = clip(factor, 1e-6, 1e6)
+    histogram = calibrator.histogram[target]
     position = _BINS_PER_DOUBLING * math.log2(score) + _N_BINS // 2 if score > 1e-6 else 0.0
     histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence
     if rows >= _MEMORY:
         rows *= 0.5
         for index in range(_N_BINS):
             histogram[index] = 0.5 * histogram[index] if histogram[index] > 1e-9 else 0.0
-    calibration.rows[target] = rows
+    calibrator.rows[target] = rows

@@ -1,0 +1,112 @@
+"""The default models: several learners, stacked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from streamrbf.estimators.model import Model
+from streamrbf.estimators.protocols import MultiTarget, SingleTarget
+from streamrbf.inputs import parameters
+from streamrbf.inputs.columns import Name, Record
+from streamrbf.learners.neighbours import Neighbours
+from streamrbf.learners.ngnet.learner import NGnet
+from streamrbf.learners.rbf.selector import RBFNetwork
+from streamrbf.learners.tables.learner import Tables
+from streamrbf.online.pipeline import DEFAULT_MAX_SIZE
+from streamrbf.online.recipe import Recipe
+
+_SMALLEST_SIZE = 1  # MiB
+_RECIPE = Recipe(
+    smooth={"rbf": RBFNetwork, "ngnet": NGnet},
+    local={"tables": Tables, "neighbours": Neighbours},
+    priors={"ngnet": 0.3, "tables": 0.4},
+    settings={
+        "transfer": "gaussian",
+        "centers": "auto",
+        "n_centers": 128,
+        "error_goal": 0.0,
+        "width": "auto",
+        "ridge": "auto",
+        "tail": "linear",
+        "n_units": 64,
+    },
+    keeps_sign=True,
+)
+
+
+class DefaultModel(Model):
+    _rules: ClassVar = {
+        **parameters.COMMON,
+        "max_size": (
+            parameters.number("a number of MiB ≥ 1", lambda size: size >= _SMALLEST_SIZE),
+        ),
+    }
+
+    max_size: float
+
+    def __init__(
+        self,
+        *,
+        max_size: float = DEFAULT_MAX_SIZE,
+        forgetting_factor: float | str = "auto",
+        track_level: bool = True,
+        late_labels: bool = True,
+        absent: str = "auto",
+        categorical: Sequence[Name] | None = None,
+        ignore: Sequence[Name] | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        self._configure(
+            max_size=max_size,
+            forgetting_factor=forgetting_factor,
+            track_level=track_level,
+            late_labels=late_labels,
+            absent=absent,
+            categorical=categorical,
+            ignore=ignore,
+            seed=seed,
+        )
+
+    def _recipe(self) -> Recipe:
+        return _RECIPE
+
+    def gradient_one(self, x: Record) -> Any:
+        """`{feature: ∂y/∂feature}` of the smooth part alone, the RBF network and the NGnet.
+
+        Tables and neighbours add steps, which have no slope. For several targets, a dict for each.
+        """
+        return super().gradient_one(x)
+
+
+class Regressor(DefaultModel, SingleTarget):
+    """The default model: it needs no tuning, and takes rows and labels as they come.
+
+    An RBF network and an NGnet learn the smooth part, boosted tables and nearest neighbours the
+    steps and the detail, and a stacker weighs them and the recent residuals.
+
+    Parameters
+    ----------
+    max_size
+        The MiB that the model may grow to. A young model is small.
+    late_labels
+        Whether to remember each row that is asked about, and learn the stacker and the intervals
+        from what was said then. With prompt labels it changes nothing.
+    forgetting_factor, track_level, absent, categorical, ignore, seed
+        As for `NGnetRegressor`.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from streamrbf import Regressor
+    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), Regressor(), metrics.MAE())
+    >>> mae.get() < 0.6
+    True
+    """
+
+
+class MultiRegressor(DefaultModel, MultiTarget):
+    """The default model for several targets, which share its learners.
+
+    It takes the parameters of `Regressor`. Targets and predictions are dicts.
+    """

@@ -1,0 +1,63 @@
+"""`Recipe`: what a class of models puts in its pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamrbf.learners.neighbours import Neighbours
+from streamrbf.learners.protocol import Learner
+from streamrbf.online import history
+from streamrbf.online.parts import Parts
+from streamrbf.online.scaler import TEXTBOOK_TOLERANCE
+from streamrbf.online.waiting import FIRST_SLOTS
+
+Kinds = Mapping[str, type[Learner[Any]]]  # by the name under which each is stored and shown
+
+
+@dataclass(frozen=True)
+class Recipe:
+    smooth: Kinds  # blended into the base; the first is the main one
+    local: Kinds = field(default_factory=dict)  # they correct the base
+    local_is_level: bool = False  # so that without the level, the answer is the base
+    # By a learner's name, the stacker's weight for its first estimate until it knows better.
+    priors: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)  # parameters that users do not choose
+    keeps_sign: bool = False
+    is_field: bool = False  # one level for all targets and places, which keeps a field's law
+
+    @property
+    def learners(self) -> Kinds:
+        return {**self.smooth, **self.local}
+
+    @property
+    def estimates(self) -> list[tuple[str, int]]:
+        """The local learners' estimates, in the stacker's order."""
+        return [(name, n) for name, kind in self.local.items() for n in range(kind.n_estimates)]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {
+            "learners": len(self.learners),
+            "smooth": len(self.smooth),
+            "corrections": len(self.estimates),
+        }
+
+    def new_parts(self, n_features: int, n_targets: int, is_textbook: bool) -> Parts:
+        sizes = {**self.sizes, "recents": history.N_INPUTS, "slots": FIRST_SLOTS}
+        parts = Parts(features=n_features, targets=n_targets, **sizes)
+        stacker, priors = parts.stacker, self.priors
+        stacker.blend.prior[:] = [priors.get(name, 0.0) for name in self.smooth]
+        stacker.detail.prior[:] = [priors.get(name, 0.0) * (not n) for name, n in self.estimates]
+        stacker.keeps_sign, stacker.restrains = self.keeps_sign, not is_textbook
+        stacker.ties_targets = parts.history.is_uniform = self.is_field
+        if is_textbook:
+            parts.features.tolerance = parts.targets.tolerance = TEXTBOOK_TOLERANCE
+        return parts
+
+
+def of_one_family(learner: type[Learner[Any]], most_rows: int) -> Recipe:
+    """The family's own function, and a level that also draws on so many recent rows."""
+    local, settings = {"neighbours": Neighbours}, {"most_rows": most_rows}
+    return Recipe({"learner": learner}, local, local_is_level=True, settings=settings)

@@ -1,0 +1,89 @@
+"""What format 1 stored around its learner, as today's parts and neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.neighbours import Memory
+from streamrbf.learners.window import FIRST_ROWS
+from streamrbf.online import history
+from streamrbf.online.lasso import Lasso
+from streamrbf.online.parts import Parts
+from streamrbf.online.pipeline import Pipeline
+from streamrbf.online.scaler import Scaler
+from streamrbf.online.waiting import FIRST_SLOTS
+
+Arrays = Mapping[str, NDArray[Any]]
+
+_SAME = ("rows", "mean_weight", "features", "targets", "plain", "levelled")
+# The old level's five inputs, in their order.
+_LEVEL_INPUTS = [*range(history.LAST_LABEL), history.STEP_BACK]
+_EVIDENCE = 400.0  # the most rows that an old weight is worth
+
+
+def parts(old: Arrays) -> dict[str, NDArray[Any]]:
+    sizes = {"features": len(old["features.mean"]), "targets": len(old["targets.mean"])}
+    has_neighbours = len(old["recall.filled"]) > 0
+    stages = {"smooth": 1, "corrections": 2 * has_neighbours, "recents": history.N_INPUTS}
+    new = Parts(learners=0, slots=FIRST_SLOTS, **stages, **sizes)
+    _scaler(new.features, old, "features")
+    _scaler(new.targets, old, "targets")
+    new.features.indicator = old["indicator"]
+    _stacker(new, old)
+    arrays = new.to_arrays()
+    arrays |= {key: old[key] for key in arrays if key in old and key.split(".")[0] in _SAME}
+    for key in old:
+        if key.startswith(("visible.", "hidden.")):
+            arrays[f"detector.{key}"] = old[key]
+    return arrays | Memory(rows=FIRST_ROWS, **sizes).to_arrays("neighbours.")
+
+
+def _scaler(scaler: Scaler, old: Arrays, name: str) -> None:
+    first_values, scaler.is_warm = old[f"{name}.opening"], old[f"{name}.settled"]
+    scaler.recent[:, : first_values.shape[1]] = first_values
+    scaler.seen = old[f"{name}.count"] * (scaler.is_warm == 0)
+
+
+def _stacker(new: Parts, old: Arrays) -> None:
+    stacker, recent, rows = new.stacker, new.history, float(old["level.rows"])
+    stacker.restrains = int(old["overshoot.enabled"])
+    stacker.ties_targets = recent.is_uniform = int(old["level.tied"])
+    _start_at(stacker.blend, 1.0 - old["overshoot.trust"][:, None], rows)
+    if len(stacker.detail.prior):
+        _start_at(stacker.detail, old["recall.gain"][:, None] * [1.0, 0.0], rows)
+    weights, share = np.zeros_like(stacker.level.departure), old["level.blend"][:, 2]
+    weights[:, _LEVEL_INPUTS], weights[:, history.LAST_LABEL] = (
+        (1 - share[:, None]) * old["level.weights"],
+        share,
+    )
+    _start_at(stacker.level, weights, rows)
+
+    recent.rows, recent.last_x = rows, old["level.last_x"]
+    recent.last_value, recent.usual_step = old["level.last_value"], old["level.usual_step"]
+    recent.longest_distance = 2.0 * float(old["level.usual_jump"]) + 1.0
+    recent.averages[:, : history.LAST_LABEL] = old["level.history"]
+    recent.averages[:, history.LAST_LABEL :] = (recent.last_value + recent.averages[:, 0])[:, None]
+
+
+def _start_at(lasso: Lasso, weights: NDArray[Any], rows: float) -> None:
+    """As if rows with independent inputs had given these weights."""
+    evidence = min(rows, _EVIDENCE)
+    lasso.departure, lasso.rows[:] = weights, evidence
+    lasso.gram[:] = evidence * np.eye(weights.shape[1]) * (weights != 0)[:, None]
+
+
+def hand_over_rows(pipeline: Pipeline, old: Arrays) -> None:
+    """Give the neighbours the remembered rows. Only residuals were kept, so labels are remade."""
+    count, capacity = int(old["recall.count"]), len(old["recall.filled"])
+    if count:
+        order = np.roll(np.arange(count), -(int(old["recall.rows"]) + 1) * (count == capacity))
+        (learner, neighbours), x = pipeline.learners, old["recall.x"].T[order]
+        pipeline.make_ready(n_new_rows=0)
+        base = learner.predict_rows(x)[0]
+        rows = Rows(x, base + old["recall.residuals"].T[order], old["recall.filled"][order])
+        neighbours.fit(Dataset(rows), base=base)
