@@ -294,11 +294,11 @@ class Model(Configurable):
 
     def _one_hot_indicators(self, batch: Batch) -> list[Name]:
         """Columns whose zeros a dict would leave out, and so do not count against an indicator."""
-        place, flags = self._encoder.features.position, self._pipeline.parts.indicator
+        place, flags = self._encoder.features.position, self._pipeline.parts.features.indicator
         return [name for name in batch.one_hot_names() if name not in place or flags[place[name]]]
 
     def _mark_indicators(self, names: Sequence[Name]) -> None:
-        place, flags = self._encoder.features.position, self._pipeline.parts.indicator
+        place, flags = self._encoder.features.position, self._pipeline.parts.features.indicator
         for name in place.keys() & names:
             flags[place[name]] = self._encoder.is_indicator(name, True)
 
