@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
+from streamrbf.estimators.regression import Regression
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.learners.neighbours import Neighbours
@@ -71,6 +72,8 @@ class DefaultModel(Model):
     def _recipe(self) -> Recipe:
         return _RECIPE
 
+
+class _DefaultRegression(DefaultModel, Regression):
     def gradient_one(self, x: Record) -> Any:
         """`{feature: ∂y/∂feature}` of the smooth part alone, the RBF network and the NGnet.
 
@@ -79,7 +82,7 @@ class DefaultModel(Model):
         return super().gradient_one(x)
 
 
-class Regressor(DefaultModel, SingleTarget):
+class Regressor(_DefaultRegression, SingleTarget):
     """The default model: it needs no tuning, and takes rows and labels as they come.
 
     An RBF network and an NGnet learn the smooth part, boosted tables and nearest neighbours the
@@ -105,7 +108,7 @@ class Regressor(DefaultModel, SingleTarget):
     """
 
 
-class MultiRegressor(DefaultModel, MultiTarget):
+class MultiRegressor(_DefaultRegression, MultiTarget):
     """The default model for several targets, which share its learners.
 
     It takes the parameters of `Regressor`. Targets and predictions are dicts.

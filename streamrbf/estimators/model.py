@@ -1,4 +1,4 @@
-"""`Model`: what all six classes share, written once over a `Pipeline`."""
+"""`Model`: what all classes share, written once over a `Pipeline`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ import numpy as np
 
 from streamrbf.estimators import explain
 from streamrbf.estimators.configurable import Configurable, public_class
-from streamrbf.estimators.river_private import gaussian
 from streamrbf.inputs import columns, frames, limits, parameters
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Record
 from streamrbf.inputs.encoder import Encoder
@@ -26,13 +25,11 @@ from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics.state import Array
 from streamrbf.online import fitting
-from streamrbf.online.calibrator import gaussian_quantile
 from streamrbf.online.parts import DEVIATION, HEAVIEST, LEVEL, REMEMBER
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.recipe import Recipe
 from streamrbf.persistence import migration, storage
 
-_COVERAGE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 _OWN_ATTRIBUTES = (
     "_encoder",
     "_has_warned_of_width",
@@ -68,10 +65,6 @@ class Model(Configurable):
     @abc.abstractmethod
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
         """A batch's checked targets, and the name that a single target came with."""
-
-    @abc.abstractmethod
-    def _per_target(self, values: Sequence[Any]) -> Any:
-        """One value for each of the pipeline's targets, shaped like a prediction."""
 
     @abc.abstractmethod
     def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
@@ -205,51 +198,6 @@ class Model(Configurable):
         pipeline.expect_questions(1, wanted)
         return pipeline.predict_row(wanted)
 
-    def _predict_with_deviation(self, x: Record, level: bool) -> tuple[Array, Array]:
-        self._pipeline.make_ready(n_new_rows=0)
-        self._predict(x, asking(level) | DEVIATION)
-        return self._pipeline.parts.prediction.copy(), self._pipeline.parts.deviation.copy()
-
-    def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
-        """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
-
-        Its variance is the model's own, times a factor calibrated so that the central 90%
-        interval covers 90% of targets.
-        """
-        with self._lock:
-            gaussians = list(map(gaussian, *self._predict_with_deviation(x, level)))
-            return self._per_target(gaussians or [gaussian(0.0, 1.0)])
-
-    def predict_interval_one(
-        self, x: Record, coverage: float = 0.9, *, level: bool = True
-    ) -> tuple[Any, Any]:
-        """`(lower, upper)`, which should hold the target with probability `coverage`."""
-        coverage = parameters.check("coverage", coverage, _COVERAGE)
-        with self._lock:
-            means, deviations = self._predict_with_deviation(x, level)
-            lower, upper = self._interval(means[None], deviations[None], coverage, level)
-            return self._per_target(lower[0].tolist()), self._per_target(upper[0].tolist())
-
-    def _interval(
-        self, means: Array, deviations: Array, coverage: float, level: bool
-    ) -> tuple[Array, Array]:
-        if not self._encoder.targets:
-            reach = np.full((len(means), 1), gaussian_quantile(coverage))
-            return -reach, reach
-        reach = deviations * self._pipeline.quantiles(coverage, level)
-        return means - reach, means + reach
-
-    def gradient_one(self, x: Record) -> Any:
-        """`{feature: ∂y/∂feature}` of the learned function, without the level, in the data's units.
-
-        For several targets, one such dict for each.
-        """
-        with self._lock:
-            self._predict(x, 0)
-            slopes = self._pipeline.gradient()[:, self._encoder.features.shown].tolist()
-            gradients = [dict(zip(self._input_names, row, strict=True)) for row in slopes]
-            return self._per_target(gradients or [{}])
-
     def debug_one(self, x: Record) -> str:
         """A table of what makes up the prediction for `x`."""
         with self._lock:
@@ -382,18 +330,6 @@ class Model(Configurable):
         batch = Batch(X)
         with self._lock:
             return self._per_row(self._predict_batch(batch, level, spread=False)[0], batch)
-
-    def predict_interval_many(
-        self, X: Any, coverage: float = 0.9, *, level: bool = True
-    ) -> tuple[Any, Any]:
-        """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
-        coverage = parameters.check("coverage", coverage, _COVERAGE)
-        batch = Batch(X)
-        with self._lock:
-            means, deviations = self._predict_batch(batch, level, spread=True)
-            lower, upper = self._interval(means, deviations, coverage, level)
-            reach = gaussian_quantile(coverage)
-            return self._per_row(lower, batch, -reach), self._per_row(upper, batch, reach)
 
     # Storing.
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrbf.estimators.model import Model, asking
+from streamrbf.estimators.model import asking
+from streamrbf.estimators.regression import Regression
 from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
@@ -19,7 +20,7 @@ from streamrbf.online.parts import LEVEL, REFUSED, REMEMBER
 _ONLY_TARGET = "y"
 
 
-class SingleTarget(Model, base.MiniBatchRegressor):
+class SingleTarget(Regression, base.MiniBatchRegressor):
     def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
         """Learn one row with weight `w`. A call that raises changes nothing."""
         with self._lock:
@@ -78,7 +79,7 @@ class SingleTarget(Model, base.MiniBatchRegressor):
         return batch.series_like(column, self.targets[0])
 
 
-class MultiTarget(Model, base.MultiTargetRegressor):
+class MultiTarget(Regression, base.MultiTargetRegressor):
     def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
         """Learn one row with weight `w`. A target that is absent or `None` is missing."""
         with self._lock:
