@@ -17,6 +17,7 @@ import streamrbf
 CLASSES = [getattr(streamrbf, name) for name in streamrbf._CLASSES]
 MULTI = [kind for kind in CLASSES if issubclass(kind, base.MultiTargetRegressor)]
 SINGLE = [kind for kind in CLASSES if kind not in MULTI]
+FAMILY_CLASSES = [kind for kind in CLASSES if "max_size" not in kind._rules]
 ROUTES = ["learn_one", "learn_many", "fit"]
 ROOT = Path(__file__).parent.parent
 

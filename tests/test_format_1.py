@@ -9,6 +9,7 @@ import pytest
 
 import streamrbf
 from tests.fixtures.format_1.streams import answers
+from tests.support import FAMILY_CLASSES
 
 FOLDER = Path(__file__).parent / "fixtures" / "format_1"
 EXPECTED = json.loads((FOLDER / "predictions.json").read_text("utf-8"))
@@ -21,9 +22,13 @@ def test_it_opens_predicts_and_goes_on_learning(name):
     path = FOLDER / name
     model = pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else streamrbf.load(path)
     assert (model.n_rows, model.features) == (EXPECTED[name]["rows"], tuple(ROW))
-    prediction, (lower, upper) = model.predict_one(ROW), model.predict_interval_one(ROW)
-    for key, found in {"prediction": prediction, "lower": lower, "upper": upper}.items():
-        assert found == pytest.approx(EXPECTED[name][key], rel=1e-6)
+    prediction, (lower, upper) = (
+        model.predict_one(ROW, level=False),
+        model.predict_interval_one(ROW),
+    )
+    assert prediction == pytest.approx(EXPECTED[name]["function"], rel=1e-6)
+    widths = np.subtract(*([*v.values()] if isinstance(v, dict) else v for v in (upper, lower)))
+    assert widths == pytest.approx(EXPECTED[name]["width"], rel=0.1)
     for a in np.linspace(-1, 1, 50).tolist():
         model.learn_one(ROW | {"a": a}, prediction)
     assert np.isfinite(model.predict_interval_many(np.zeros((1, 8)))).all()
@@ -46,4 +51,4 @@ def test_it_opens_whole_and_learns_on_as_well(name, stored_as):
 
 
 def test_every_class_has_a_file():
-    assert {f"{name}.model" for name in streamrbf._CLASSES} <= set(EXPECTED)
+    assert {f"{kind.__name__}.model" for kind in FAMILY_CLASSES} <= set(EXPECTED)

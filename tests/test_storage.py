@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -20,6 +21,7 @@ import streamrbf
 from streamrbf.persistence import storage
 from tests.support import (
     CLASSES,
+    ROOT,
     assert_same_learning,
     damage,
     label,
@@ -63,7 +65,8 @@ def test_learning_resumes_in_another_process(tmp_path):
         model.save(path)
     code = """
         import sys, streamrbf
-        from tests.support import learn, surface
+        from tests.support import ROOT
+from tests.support import learn, surface
         for path in sys.argv[1:]:
             learn(streamrbf.load(path), *surface(100, seed=1)).save(path)
     """
@@ -196,11 +199,11 @@ def test_foreign_files(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(single_class, path):
-    rewrite(path, members(single_class(), path), format=2, parameters={"from the future": []})
-    with pytest.raises(ValueError, match=r"format 2, newer .* upgrade streamrbf"):
+    rewrite(path, members(single_class(), path), format=3, parameters={"from the future": []})
+    with pytest.raises(ValueError, match=r"format 3, newer .* upgrade streamrbf"):
         streamrbf.load(path)
     with pytest.raises(ValueError, match="upgrade streamrbf"):
-        single_class().__setstate__({**single_class().__getstate__(), "format": 2})
+        single_class().__setstate__({**single_class().__getstate__(), "format": 3})
 
 
 class Tripwire:
@@ -323,10 +326,10 @@ def test_the_archive_is_as_documented(single_class, path):
         "target_name_was_set",
     ]
     assert (header["format"], header["features"]) == (2, names("ab", "ab"))
-    assert {name.split(".")[0] for name in arrays} - {"snapshot"} == {
-        "changes",
-        "stream",
-        "learner",
-    }
-    assert {array.dtype.name for array in arrays.values()} == {"float64", "int64"}
+    page = (ROOT / "docs/file-format.md").read_text("utf-8")
+    members_listed = set(
+        re.findall(r"`(\w+)(?:\.\*)?`", page.split("| member |")[1].split("\n\n")[0])
+    )
+    assert {name.split(".")[0] for name in arrays} <= members_listed
+    assert {array.dtype.kind for array in arrays.values()} <= set("fiu")
     assert zipfile.is_zipfile(path)

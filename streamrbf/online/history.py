@@ -10,7 +10,7 @@ import math
 
 from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 from streamrbf.numerics.vector import clip
 
@@ -30,9 +30,10 @@ from streamrbf.numerics.vector import clip
 ) = range(12)
 
 _FAST_RATE, _SLOW_RATE = 0.2, 0.02
-_LINEAR_RATE = 0.15  # of normalised least mean squares
+_LINEAR_RATE, _LINEAR_GAIN = 0.03, 0.4  # of least mean squares; the most of an error that it takes
 _LONGEST_STEP_BACK = 3.0  # usual steps
 _RELATIVE_FLOOR = 0.3  # deviations of the target, so that a value near zero divides nothing
+_FURTHEST = 4.0  # deviations that the linear fit sees
 _DISTANCE_DECAY = 0.999
 
 
@@ -43,6 +44,7 @@ class History(State):
     longest_distance: float = real()  # between successive rows, lately
     averages: Array = array("targets", STEP_BACK)  # of residuals and labels: the first inputs
     last_value: Array = array("targets")
+    usual_value: Array = array("targets")
     usual_step: Array = array("targets")
     slopes: Array = array("targets", "features", padded=True)
     value_slopes: Array = array("targets", 2)  # on 1, and on the standardised value
@@ -54,17 +56,16 @@ class History(State):
     def rebase(self, rise: Array) -> None:
         """Restate the recent residuals for a function that is now higher by `rise`."""
         self.last_value += rise
+        self.usual_value += rise
         self.averages[:, :LAST_LABEL] -= rise[:, None]
         self.value_slopes[:, 0] -= rise
 
 
-@compiled
-def _standard_value(example: Example, target: int, value: float) -> float:
-    return clip(
-        (value - example.targets.mean[target]) * inverse_deviation(example.targets, target),
-        -4.0,
-        4.0,
-    )
+@inlined
+def _standard_value(history: History, target: int, value: float) -> float:
+    """The value against those of the last rows, since on a trend the target's scale is far more."""
+    standard = (value - history.usual_value[target]) / (history.usual_step[target] + 1e-290)
+    return clip(standard, -_FURTHEST, _FURTHEST)
 
 
 @compiled
@@ -73,7 +74,9 @@ def fill_inputs(history: History, example: Example, values: Array, said: Array, 
     distance = 0.0
     for feature in range(len(example.x)):
         scale, x = inverse_deviation(example.features, feature), example.x[feature]
-        history.standard[feature] = clip(scale * (x - example.features.mean[feature]), -4.0, 4.0)
+        history.standard[feature] = clip(
+            scale * (x - example.features.mean[feature]), -_FURTHEST, _FURTHEST
+        )
         distance += min((scale * (x - history.last_x[feature])) ** 2, 1.0)
     history.distance = distance
     # The level fades for a row that is no likely successor of the last, as on a grid.
@@ -97,7 +100,7 @@ def fill_inputs(history: History, example: Example, values: Array, said: Array, 
         inputs[RELATIVE_RESIDUAL] = inputs[LAST_RESIDUAL] * min(ratio, 1.0 / _RELATIVE_FLOOR**2)
         linear = vector.dot(history.slopes[target], history.standard, len(example.x))
         linear += history.value_slopes[target, 0]
-        linear += history.value_slopes[target, 1] * _standard_value(example, target, value)
+        linear += history.value_slopes[target, 1] * _standard_value(history, target, value)
         history.linear[target], inputs[LINEAR_RESIDUAL] = linear, nearness * linear
         inputs[MEAN_LABEL] = nearness * (example.targets.mean[target] - value)
 
@@ -128,14 +131,14 @@ def learn(history: History, example: Example, values: Array, labels: Array, weig
         averages[SLOW_RESIDUAL] += _SLOW_RATE * weight * (residual - averages[SLOW_RESIDUAL])
         averages[LAST_LABEL] += weight * (label - averages[LAST_LABEL])
         averages[FAST_LABEL] += _FAST_RATE * weight * (label - averages[FAST_LABEL])
-        step = abs(history.last_value[target] - value) if history.rows > 1.0 else 0.0
-        history.usual_step[target] += rate * (step - history.usual_step[target])
-        history.last_value[target] = value
         if not history.is_uniform:
-            standard = _standard_value(example, target, value)
-            move = (
-                weight * _LINEAR_RATE * (residual - history.linear[target]) / (length + standard**2)
-            )
+            standard = _standard_value(history, target, value)
+            gain = min(_LINEAR_RATE, _LINEAR_GAIN / (length + standard**2))
+            move = weight * gain * (residual - history.linear[target])
             vector.add_scaled(history.slopes[target], move, history.standard, len(example.x))
             history.value_slopes[target, 0] += move
             history.value_slopes[target, 1] += move * standard
+        step = abs(history.last_value[target] - value) if history.rows > 1.0 else 0.0
+        history.usual_step[target] += rate * (step - history.usual_step[target])
+        history.usual_value[target] += rate * (value - history.usual_value[target])
+        history.last_value[target] = value

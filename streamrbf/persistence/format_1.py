@@ -65,6 +65,7 @@ def _stacker(new: Parts, old: Arrays) -> None:
 
     recent.rows, recent.last_x = rows, old["level.last_x"]
     recent.last_value, recent.usual_step = old["level.last_value"], old["level.usual_step"]
+    recent.usual_value = recent.last_value
     recent.longest_distance = 2.0 * float(old["level.usual_jump"]) + 1.0
     recent.averages[:, : history.LAST_LABEL] = old["level.history"]
     recent.averages[:, history.LAST_LABEL :] = (recent.last_value + recent.averages[:, 0])[:, None]
