@@ -21,7 +21,7 @@ _SMALLEST_SIZE = 1  # MiB
 _RECIPE = Recipe(
     smooth={"rbf": RBFNetwork, "ngnet": NGnet},
     local={"tables": Tables, "neighbours": Neighbours},
-    priors={"ngnet": 0.3, "tables": 0.4},
+    priors={"ngnet": 0.3, "tables": 0.4, "keys": 0.5},
     settings={
         "transfer": "gaussian",
         "centers": "auto",
@@ -32,6 +32,7 @@ _RECIPE = Recipe(
         "tail": "linear",
         "n_units": 64,
     },
+    has_keys=True,
     keeps_sign=True,
 )
 

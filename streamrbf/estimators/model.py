@@ -18,9 +18,9 @@ import numpy as np
 
 from streamrbf.estimators import explain
 from streamrbf.estimators.configurable import Configurable, public_class
-from streamrbf.inputs import columns, frames, limits, parameters
-from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Record
-from streamrbf.inputs.encoder import Encoder
+from streamrbf.inputs import columns, frames, kinds, limits, parameters
+from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
+from streamrbf.inputs.encoder import Encoder, RawEncoder
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics.state import Array
@@ -83,8 +83,8 @@ class Model(Configurable):
         super()._configure(**given)
         self._target_name: Name | None = None
         self._target_name_was_set = self._has_warned_of_width = False
-        self._encoder = Encoder(self._parameters)
         self._pipeline = self._new_pipeline()
+        self._encoder = (RawEncoder if self._pipeline.keys else Encoder)(self._parameters)
 
     def _new_pipeline(self) -> Pipeline:
         seed = secrets.randbits(62) if self.seed is None else self.seed
@@ -119,7 +119,8 @@ class Model(Configurable):
     def _input_names(self) -> tuple[Name, ...]:
         """As `features`, with an entry `"colour=red"` for each value of a categorical one."""
         return tuple(
-            str(n) if isinstance(n, Category) else n for n in self._encoder.features.as_given
+            str(n) if isinstance(n, Category | Reading) else n
+            for n in self._encoder.features.as_given
         )
 
     @property
@@ -148,6 +149,7 @@ class Model(Configurable):
         pipeline = self._pipeline
         pipeline.make_ready(n_new_rows=1)
         pipeline.write(pipeline.row, 0, *row, *targets, weight)
+        pipeline.parts.ignored = self._encoder.ignored(x)
         pipeline.attend(pipeline.learn_row())
 
     def _plan_columns(
@@ -178,7 +180,7 @@ class Model(Configurable):
             indicators = [
                 self._encoder.is_indicator(name, first_values.get(name) == 1) for name in added
             ]
-            self._pipeline.widen(indicators, n_targets)
+            self._pipeline.widen(indicators, n_targets, kinds.cells_of(added))
         self._encoder = self._encoder.over(planned)
 
     def _predict(self, x: Record, wanted: int) -> float:
@@ -187,14 +189,15 @@ class Model(Configurable):
         # Other mappings may invent a value for an absent key.
         if type(x) is dict and self._encoder.is_plain:
             try:
-                features.write(pipeline.row, 0, *features.values_of(x))
-            except (KeyError, struct.error):
+                features.write(pipeline.row, 0, *self._encoder.usual_row(x))
+            except (KeyError, TypeError, struct.error):
                 pass
             else:
                 value = pipeline.predict_row(wanted)
                 if value == value:
                     return value
         features.write(pipeline.row, 0, *self._encoder.row(x))
+        pipeline.parts.ignored = self._encoder.ignored(x)
         pipeline.expect_questions(1, wanted)
         return pipeline.predict_row(wanted)
 
@@ -210,7 +213,7 @@ class Model(Configurable):
         self, batch: Batch, y: Any, w: Any, is_first: bool = True
     ) -> tuple[Table, Table, Array, Name | None]:
         """The checked columns of the rows that have weight."""
-        features = self._encoder.table(batch)
+        features = (self._encoder.over(NO_COLUMNS) if is_first else self._encoder).table(batch)
         targets, target_name = self._read_targets(y, batch.n_rows)
         weights = frames.weights(w, batch.n_rows)
         if not (useful := weights >= 1 / HEAVIEST).all():
@@ -229,13 +232,16 @@ class Model(Configurable):
             return
         with self._lock:
             self._warn_if_narrow(batch)
-            known = self._encoder.layout
+            known, ignored = self._encoder.layout, self._encoder.ignored_in(batch)
+            if len(ignored) > len(weights):
+                ignored = ignored[frames.weights(w, batch.n_rows) >= 1 / HEAVIEST]
             one_hot = self._one_hot_indicators(batch)
             # Planned in full, so that a late column is refused before any row is learned.
             for rows, planned in list(self._plan_stages(features, targets, len(weights))):
                 first_values = {name: values[rows.start] for name, values in features.items()}
                 self._take_columns(batch.arrange(planned, known, features, targets), first_values)
-                self._pipeline.learn_rows(self._encoder.rows(features, targets, weights, rows))
+                stage = self._encoder.rows(features, targets, weights, rows)
+                self._pipeline.learn_rows(stage, ignored[rows])
             self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name
@@ -307,7 +313,7 @@ class Model(Configurable):
             self._encoder.is_indicator(name, is_only_one)
             for name, is_only_one in zip(features.names, only_ones.tolist(), strict=True)
         ]
-        fitting.fit(pipeline, data, indicators, **options)
+        fitting.fit(pipeline, data, indicators, kinds.cells_of(features.names), **options)
         with self._lock:
             self._pipeline, self._encoder = pipeline, encoder
             if target_name is not None or not self._target_name_was_set:
@@ -323,6 +329,7 @@ class Model(Configurable):
             functools.partial(self._encoder.matrix, table),
             batch.n_rows,
             asking(level) | DEVIATION * spread,
+            self._encoder.ignored_in(batch) if level and self.late_labels else None,
         )
 
     def predict_many(self, X: Any, *, level: bool = True) -> Any:

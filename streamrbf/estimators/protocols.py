@@ -24,11 +24,11 @@ class SingleTarget(Regression, base.MiniBatchRegressor):
     def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
         """Learn one row with weight `w`. A call that raises changes nothing."""
         with self._lock:
-            pipeline, features = self._pipeline, self._encoder.features
-            if pipeline.is_ready and type(x) is dict and len(x) == len(features.names):
+            pipeline, encoder = self._pipeline, self._encoder
+            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
                 try:
-                    pipeline.write(pipeline.row, 0, *features.values_of(x), y, w)
-                except (KeyError, struct.error):
+                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), y, w)
+                except (KeyError, TypeError, struct.error):
                     pass
                 else:
                     if y == y and (events := pipeline.learn_row()) != REFUSED:
@@ -83,17 +83,16 @@ class MultiTarget(Regression, base.MultiTargetRegressor):
     def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
         """Learn one row with weight `w`. A target that is absent or `None` is missing."""
         with self._lock:
-            pipeline, features, targets = (
-                self._pipeline,
-                self._encoder.features,
-                self._encoder.targets,
+            pipeline, encoder, targets = self._pipeline, self._encoder, self._encoder.targets
+            usual = type(x) is type(y) is dict and (len(x), len(y)) == (
+                encoder.n_names,
+                len(targets),
             )
-            usual = type(x) is type(y) is dict and (len(x), len(y)) == (len(features), len(targets))
             if pipeline.is_ready and usual:
                 try:
                     values = targets.values_of(y)
-                    pipeline.write(pipeline.row, 0, *features.values_of(x), *values, w)
-                except (KeyError, struct.error):
+                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), *values, w)
+                except (KeyError, TypeError, struct.error):
                     pass
                 else:
                     is_whole = all([v == v for v in values])  # noqa: C419

@@ -27,6 +27,8 @@ from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
+_NO_QUICK_WAY = -1
+
 
 class Encoder:
     """Knows a model's columns, and reads them. It never changes: `over` makes a wider one."""
@@ -41,6 +43,17 @@ class Encoder:
 
     def _take(self, layout: Layout) -> None:
         self.features, self.targets = layout
+        # A quick way to the cells of a dict that has just so many names, all known. It checks no
+        # number, and may raise `KeyError` or `TypeError`: `row` can then say what is wrong.
+        self.n_names = len(self.features) if self.is_plain else _NO_QUICK_WAY
+        self.usual_row: Callable[[Record], Sequence[Any]] = self.features.values_of
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "usual_row": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._take(self.layout)
 
     @property
     def layout(self) -> Layout:
@@ -119,6 +132,20 @@ class Encoder:
         y = frames.stack(targets, self.targets.names, rows, math.nan)
         return Rows(self.matrix(features, rows), y, weights[rows])
 
+    # What tells apart rows that are otherwise equal.
+
+    def ignored(self, x: Record) -> float:
+        """A number for the values of the ignored columns; 0 if there are none."""
+        return kinds.digest((name, x.get(name)) for name in self.ignore)
+
+    def ignored_in(self, batch: Batch) -> Array:
+        """`ignored` for each row."""
+        names = [name for name in self.ignore if name in batch.names]
+        if not names:
+            return np.zeros(batch.n_rows)
+        rows = zip(*(frames.to_list(batch.column(name)) for name in names), strict=True)
+        return np.array([kinds.digest(zip(names, row, strict=True)) for row in rows], float)
+
 
 class RawEncoder(Encoder):
     """Reads text, dates, times and durations too. A column keeps the kind of its first value.
@@ -134,34 +161,18 @@ class RawEncoder(Encoder):
         for place, cell in enumerate(cells):
             self._places[feature_of(cell)].append(place)
         self._blank = [when_absent(cell, self.absent) for cell in cells]
-        self._readers = [
+        self.is_plain = not self.ignore
+        self.n_names = len(self._kinds) if self.is_plain else _NO_QUICK_WAY
+        readers = [
             (name, kind.read, self._places[name])
             for name, kind in self._kinds.items()
             if kind is not kinds.NUMBER
         ]
-        # The repeated first name makes a tuple even of one cell.
-        sources = [*map(feature_of, cells), *map(feature_of, cells[:1])]
-        self._get: Callable[[Record], Any] = operator.itemgetter(*sources or [None])
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._take(self.layout)  # kinds are compared by identity
+        if readers:
+            self.usual_row = _quick_reader([feature_of(cell) for cell in cells], readers)
 
     def _kind(self, name: Name) -> kinds.Kind | None:
         return kinds.LABEL if name in self.categorical else self._kinds.get(name)
-
-    def usual_row(self, x: Record) -> list[Any]:
-        """The cells of a dict that has every known name, with its numbers not yet checked.
-
-        Raises `KeyError` or `TypeError` for some others, of which `row` can say what is wrong.
-        """
-        cells = [math.nan if cell is None else cell for cell in self._get(x)]
-        cells.pop()
-        for name, read, places in self._readers:
-            value = read(x[name])
-            for place in places:
-                cells[place] = value
-        return cells
 
     def row(self, x: Record, new: dict[Name, float] | None = None) -> list[float]:
         check_mapping("feature", x)
@@ -187,16 +198,19 @@ class RawEncoder(Encoder):
             table |= dict.fromkeys(kind.cells(name), values)
         return table
 
-    # What tells apart rows that are otherwise equal.
 
-    def ignored(self, x: Record) -> float:
-        """A number for the values of the ignored columns; 0 if there are none."""
-        return kinds.digest((name, x.get(name)) for name in self.ignore)
+def _quick_reader(
+    sources: Sequence[Name], readers: Sequence[tuple[Name, Callable[[Any], float], list[int]]]
+) -> Callable[[Record], list[Any]]:
+    get = operator.itemgetter(*sources, sources[0])  # one more, so that it always gives a tuple
 
-    def ignored_in(self, batch: Batch) -> Array:
-        """`ignored` for each row."""
-        names = [name for name in self.ignore if name in batch.names]
-        if not names:
-            return np.zeros(batch.n_rows)
-        rows = zip(*(frames.to_list(batch.column(name)) for name in names), strict=True)
-        return np.array([kinds.digest(zip(names, row, strict=True)) for row in rows], float)
+    def read_row(x: Record) -> list[Any]:
+        cells = [math.nan if cell is None else cell for cell in get(x)]
+        cells.pop()
+        for name, read, places in readers:
+            value = read(x[name])
+            for place in places:
+                cells[place] = value
+        return cells
+
+    return read_row

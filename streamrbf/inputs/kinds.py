@@ -20,6 +20,7 @@ from streamrbf.inputs import frames
 from streamrbf.inputs.columns import Name, Reading, is_null, label_of, to_float
 from streamrbf.numerics.state import Array
 from streamrbf.online import calendar
+from streamrbf.online.factors import Cell
 
 _CODE_BYTES = 6  # a float holds so many exactly
 _CODES_CACHED = 4096
@@ -135,6 +136,8 @@ DATE = Kind(
         "day sine": calendar.DAY_SINE,
         "day cosine": calendar.DAY_COSINE,
         "weekend": calendar.WEEKEND,
+        "year sine": calendar.YEAR_SINE,
+        "year cosine": calendar.YEAR_COSINE,
     },
 )
 TIME = Kind(
@@ -158,8 +161,15 @@ def kind_of_cell(name: Name) -> Kind:
     return _KIND_OF_CELL[name.cell]
 
 
-def role_of_cell(name: Name) -> int:
-    return kind_of_cell(name).roles[name.cell] if isinstance(name, Reading) else calendar.NUMBER
+def cells_of(names: Iterable[Name]) -> list[Cell]:
+    """What the keys need to know of these cells."""
+    return [
+        Cell(
+            kind_of_cell(name).roles[name.cell] if isinstance(name, Reading) else calendar.NUMBER,
+            salt=int(code_of(f"{name} {type(name).__name__}")),
+        )
+        for name in names
+    ]
 
 
 def _plain(value: Any) -> Any:

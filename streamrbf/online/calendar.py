@@ -11,10 +11,9 @@ from streamrbf.numerics.jit import inlined
 
 # The roles of cells.
 NUMBER, CATEGORY, TREND, DAY_SINE, DAY_COSINE, WEEKEND, YEAR_SINE, YEAR_COSINE = range(8)
-N_ROLES = 8
 
 # The ways to sort cells into groups: by the value itself, or by its place in the calendar.
-VALUE, HOUR, WEEKDAY, DAY_TYPE_HOUR, WEEK_HOUR, MONTH = range(6)
+VALUE, HOUR, WEEKDAY, DAY_TYPE_HOUR, WEEK_HOUR = range(5)
 
 _HOUR = 3600.0
 _DAY = 24 * _HOUR
@@ -50,8 +49,6 @@ def group(grouping: int, value: float) -> int:
     """The number of the group that holds this value."""
     if grouping == VALUE:
         return int(value)
-    if grouping == MONTH:
-        return int(12.0 * _phase(value, _YEAR))
     hour, weekday = math.floor(value / _HOUR) % 24, _weekday(value)
     if grouping == HOUR:
         return hour

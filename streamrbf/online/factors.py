@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ _PAIRED = VALUE, HOUR, WEEKDAY
 _MOST_PAIRED = 8  # factors, which make up to 28 pairs
 _MOST_TRACKED = 20  # each is stored with every row that waits for its label
 _FIRST_SLOTS = 64
+_SPARED = 30.0  # labels of each key outlast a change: a rare key would take long to recover
 # An hour's labels come in a run, whose first few foretell the next and not the same hour next week.
 _CALENDAR_PRIOR = 15.0
 
@@ -125,10 +126,24 @@ def _with_factor(keys: Keys, cell: int, grouping: int) -> Keys:
     return wider
 
 
+def emptied(keys: Keys) -> Keys:
+    """Keys with the same factors, that have learned nothing."""
+    empty = _resized(keys)
+    empty.table = slots.Slots(slots=1, targets=len(keys.last_label))
+    empty.last_label[:], empty.effects.labels[:] = np.nan, 0.0
+    return serve(empty)
+
+
+def reorder(keys: Keys, orders: Mapping[str, Sequence[int]]) -> None:
+    """Put the features and the targets in these orders."""
+    keys.reorder(orders)
+    keys.factor[:, 0] = np.argsort(orders["features"])[keys.factor[:, 0].tolist()]
+
+
 def forget(keys: Keys, factor: float) -> None:
-    """Multiply the weight of all that the keys have learned by `factor`."""
+    """Multiply the weight of all that the keys have learned by `factor`, but spare a little."""
     counts = keys.table.statistics[:, :, COUNT]
-    counts[...] = factor * np.minimum(counts, MEMORY)
+    counts[...] = np.clip(factor * np.minimum(counts, MEMORY), np.minimum(counts, _SPARED), counts)
 
 
 def _family_names(keys: Keys) -> list[frozenset[tuple[int, int]]]:
@@ -138,8 +153,11 @@ def _family_names(keys: Keys) -> list[frozenset[tuple[int, int]]]:
     return [frozenset({factor}) for factor in factors] + pairs
 
 
-def pooled(keys: Keys, shards: Sequence[Keys]) -> Keys:
-    """Give `keys`, which have learned nothing, all that shards with the same targets know."""
+def pooled(shards: Sequence[Keys]) -> Keys:
+    """All that shards with the same columns and targets know. The first gives their order."""
+    first, n_targets = shards[0], len(shards[0].last_label)
+    cells = list(map(Cell, first.role, first.salt))
+    keys = widened(new_keys(), cells, n_targets, first.most_slots * slots.bytes_per_slot(n_targets))
     for cell in np.flatnonzero(keys.role == calendar.NUMBER):
         runs = np.concatenate([shard.whole_run[shard.salt == keys.salt[cell]] for shard in shards])
         keys.whole_run[cell] = (

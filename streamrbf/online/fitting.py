@@ -10,14 +10,21 @@ import numpy as np
 
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics import threads
+from streamrbf.online.factors import Cell
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import LARGEST, Scaler
 
 
 @threads.serial_blas
-def fit(pipeline: Pipeline, data: Dataset, indicators: Sequence[bool], **options: Any) -> None:
+def fit(
+    pipeline: Pipeline,
+    data: Dataset,
+    indicators: Sequence[bool],
+    cells: Sequence[Cell],
+    **options: Any,
+) -> None:
     """Fit a pipeline that has no columns yet."""
-    pipeline.widen(indicators, data.at_hand.y.shape[1])
+    pipeline.widen(indicators, data.at_hand.y.shape[1], cells)
     parts = pipeline.parts
     if len(pipeline.recipe.smooth) > 1:
         order = np.random.default_rng(pipeline.parameters["seed"]).permutation(data.at_hand.size)

@@ -11,11 +11,12 @@ import math
 import numpy as np
 
 from streamrbf.learners.protocol import Scale, inverse_deviation
+from streamrbf.numerics import lowering
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch, whole
 from streamrbf.online import calendar, effects, slots
 from streamrbf.online.calendar import CATEGORY, NUMBER
-from streamrbf.online.effects import MEMORY, N_MODELS, Effects
+from streamrbf.online.effects import MEMORY, Effects
 from streamrbf.online.slots import (
     COUNT,
     FAST_LABEL,
@@ -33,6 +34,9 @@ from streamrbf.online.slots import (
 # A column of numbers becomes a factor once it has held so many values, all small and whole.
 WHOLE_RUN, _LARGEST_WHOLE = 32, 64.0
 NOT_WHOLE, IS_FACTOR = -1, WHOLE_RUN + 2  # WHOLE_RUN + 1 asks to become one
+
+N_ESTIMATES = 2
+_LAST_INPUT, _GROWN_INPUT, _FIRST_TRACKED = range(3)  # of the level
 
 _MEAN_PRIOR = 2.0  # labels at the overall mean that a category's mean starts from
 _FAST_RATE = 0.2
@@ -59,6 +63,9 @@ class Keys(State):
     # The row in hand.
     features: Array = scratch("features")
     key: Array = scratch("families", dtype=np.int64)
+    estimate: Array = scratch("targets")  # these two are for the step to pass to `learn`
+    last_as_asked: Array = scratch("targets")
+    needs_service: int = whole(kept=False)
 
     def check(self) -> None:
         n_factors = len(self.factor)
@@ -76,7 +83,10 @@ class Keys(State):
     @property
     def n_inputs(self) -> int:
         """How many inputs `fill_inputs` gives the stacker for each target."""
-        return N_MODELS + len(self.tracked) if len(self.factor) else 0
+        return _FIRST_TRACKED + len(self.tracked) if len(self.factor) else 0
+
+
+keys_at = lowering.state_reader(Keys)
 
 
 @inlined
@@ -119,26 +129,32 @@ def _mean_feature(keys: Keys, slot: int, targets: Scale) -> float:
 
 
 @compiled
-def look_up(keys: Keys, row: Array, targets: Scale) -> None:
-    """Fill `features` for a checked row, with NaN for what is missing, and add up its effects."""
+def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
+    """Fill `features` for a checked row, with NaN for what is missing, and add up its effects.
+
+    Returns whether its keys differ from the last row's.
+    """
     for cell in range(len(keys.features)):
         value, role = row[cell], keys.role[cell]
         is_moment = role > CATEGORY and not math.isnan(value)
         keys.features[cell] = calendar.feature(role, value) if is_moment else value
     if not len(keys.factor):
-        return
-    found, n_factors = keys.effects.slot, len(keys.factor)
+        return False
+    found, n_factors, differs = keys.effects.slot, len(keys.factor), False
     for family in range(len(found)):
         if family < n_factors:
-            key = keys.key[family] = _factor_key(keys, family, row)
+            key = _factor_key(keys, family, row)
         else:
-            key = keys.key[family] = _pair_key(keys, family - n_factors)
+            key = _pair_key(keys, family - n_factors)
+        differs |= key != keys.key[family]
+        keys.key[family] = key
         found[family] = NO_SLOT if key == NO_KEY else slots.find(keys.table, key)
     for factor in range(n_factors):
         cell = keys.factor[factor, 0]
         if keys.role[cell] == CATEGORY:
             keys.features[cell] = _mean_feature(keys, found[factor], targets)
     effects.add_up(keys.effects, keys.table)
+    return differs
 
 
 @inlined
@@ -152,23 +168,36 @@ def _size(label: float, targets: Scale, target: int) -> float:
     return abs(label) + _LEAST_SIZE * math.sqrt(targets.variance[target])
 
 
+@inlined
+def fill_estimates(keys: Keys, targets: Scale, base: Array, estimates: Array) -> None:
+    """After `look_up`: the base with the keys' effects, and the additive model of the label."""
+    for target in range(len(base)):
+        alone = targets.mean[target] + keys.effects.sums[target, LABEL]
+        estimates[0, target] = base[target] + effect(keys, target)
+        estimates[1, target] = alone if len(keys.factor) else base[target]
+
+
+@inlined
+def last_label_in(inputs: Array, base: float) -> float:
+    """The last label at the time when `fill_inputs` gave these inputs."""
+    return base + inputs[_LAST_INPUT]
+
+
 @compiled
 def fill_inputs(keys: Keys, targets: Scale, target: int, base: float, inputs: Array) -> None:
-    """After `look_up`: the corrections of `base` that the keys suggest, in the target's units."""
+    """After `look_up`: the corrections of `base` that recent labels suggest."""
     if not len(keys.factor):
         return
-    sums, last = keys.effects.sums[target], keys.last_label[target]
-    inputs[RESIDUAL] = sums[RESIDUAL]
-    inputs[LABEL] = targets.mean[target] + sums[LABEL] - base
-    grown = last + sums[GROWTH] * _size(last, targets, target)
-    inputs[GROWTH] = 0.0 if math.isnan(last) else grown - base
+    last = base if math.isnan(keys.last_label[target]) else keys.last_label[target]
+    growth = keys.effects.sums[target, GROWTH] * _size(last, targets, target)
+    inputs[_LAST_INPUT], inputs[_GROWN_INPUT] = last - base, last + growth - base
     for index in range(len(keys.tracked)):
         slot, statistic = keys.effects.slot[keys.tracked[index, 0]], keys.tracked[index, 1]
         value = 0.0
         if slot != NO_SLOT and keys.table.statistics[slot, target, COUNT] > 0.0:
             value = keys.table.statistics[slot, target, statistic]
             value -= 0.0 if statistic == FAST_RESIDUAL else base
-        inputs[N_MODELS + index] = value
+        inputs[_FIRST_TRACKED + index] = value
 
 
 @compiled
@@ -241,7 +270,7 @@ def learn(
             if not math.isnan(last[target]):
                 size = _size(last[target], targets, target)
                 errors[GROWTH] = label - last[target] - size * sums[GROWTH]
-            if targets.count[target] == 0.0:  # there was no estimate yet, and no mean
+            if targets.count[target] < 2.0:  # there was no estimate yet, and no mean
                 errors[RESIDUAL] = errors[LABEL] = residual = 0.0
             effects.learn(keys.effects, keys.table, target, size, weight)
             _count_label(keys, target, label, residual, weight)

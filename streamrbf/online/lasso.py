@@ -47,10 +47,15 @@ class Lasso(State):
 
 
 @inlined
+def weight_of(lasso: Lasso, target: int, index: int) -> float:
+    return lasso.prior[index] + lasso.departure[target, index]
+
+
+@inlined
 def combine(lasso: Lasso, target: int, inputs: Array) -> float:
     total = 0.0
     for index in range(len(lasso.prior)):
-        total += (lasso.prior[index] + lasso.departure[target, index]) * inputs[index]
+        total += weight_of(lasso, target, index) * inputs[index]
     return total
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics.state import Array, State, part, real, scratch, whole
-from streamrbf.online import history
 from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.detector import Detector
 from streamrbf.online.history import History
@@ -20,7 +19,7 @@ from streamrbf.online.waiting import Waiting
 HEAVIEST = 1e30  # the largest weight of a row
 
 # What a learning step can report, as bits. Rare work is left to Python.
-REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
+REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS, KEYS_CALL = 1, 2, 4, 8, 16
 # What a prediction can be asked for, as bits.
 LEVEL, DEVIATION, REMEMBER = 1, 2, 4
 
@@ -40,6 +39,10 @@ class Parts(State):
 
     # Settings, which the pipeline writes.
     learners: Array = scratch("learners", dtype=np.int64)  # their handles' addresses, smooth first
+    # Addresses, or 0 for a model of numbers alone, which then never compiles the two functions.
+    keys: int = whole(kept=False)
+    look_up_keys: int = whole(kept=False)
+    learn_keys: int = whole(kept=False)
     plain_stage: int = whole(kept=False)  # the stacker's answer without the level,
     last_stage: int = whole(kept=False)  # and with it
     late_labels: int = whole(kept=False)
@@ -47,6 +50,7 @@ class Parts(State):
     # The row in hand: its features, targets and weight as given, and a hash of its ignored columns.
     row: Array = scratch("cells")
     ignored: float = real(kept=False)
+    is_late: int = whole(kept=False)  # whether rows were learned since it was asked about
     example: Example = part(Example, kept=False)
     labels: Array = scratch("targets")  # winsorised; NaN where missing
     estimates: Array = scratch("estimates", "targets")
@@ -63,10 +67,6 @@ class Parts(State):
             "estimates": estimates,
             "all_inputs": estimates + sizes["recents"],
         }
-
-    def check(self) -> None:
-        if len(self.stacker.level.prior) < history.N_INPUTS:
-            raise ValueError("the level has too few inputs")
 
     def connect(self, learners: Sequence[Handle]) -> None:
         self.learners[:] = [int(learner) for learner in learners]

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.protocol import Example
 from streamrbf.numerics import threads
-from streamrbf.numerics.jit import prepare
+from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
-from streamrbf.online import step
+from streamrbf.online import calendar, factors, history, step
+from streamrbf.online.keys import Keys
 from streamrbf.online.parts import (
     CHANGED,
     DEVIATION,
+    KEYS_CALL,
     LEARNER_CALLS,
     LEVEL,
     REMEMBER,
@@ -32,6 +34,7 @@ from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
 DEFAULT_MAX_SIZE = 32  # MiB
 _WAITING_SHARE = 0.35  # of `max_size`
+_KEYS_SHARE = 0.25
 _CHANGES_KEPT = 1000
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
@@ -46,10 +49,20 @@ class Pipeline:
         blank = Example(features=0, targets=0)
         self.learners = [kind(self.parameters, blank) for kind in recipe.learners.values()]
         self.is_textbook = any(learner.is_textbook for learner in self.learners)
+        self.keys = factors.new_keys() if recipe.has_keys else None
         self.install(self.new_parts(0, 0))
 
     def new_parts(self, n_features: int, n_targets: int) -> Parts:
-        return self.recipe.new_parts(n_features, n_targets, self.is_textbook)
+        return self.recipe.new_parts(n_features, n_targets, self._n_recents, self.is_textbook)
+
+    @property
+    def _n_recents(self) -> int:
+        return history.N_INPUTS + (self.keys.n_inputs if self.keys else 0)
+
+    def _resized_parts(self, n_features: int, n_targets: int) -> Parts:
+        sizes = {**self.recipe.sizes, "features": n_features, "targets": n_targets}
+        sizes["recents"] = self._n_recents
+        return self.parts.resized(**sizes, **Parts.derived_sizes(sizes))
 
     def start(self, parts: Parts) -> None:
         """Carry on with learners that know nothing."""
@@ -84,8 +97,13 @@ class Pipeline:
         parts.late_labels, parts.estimated = self.parameters["late_labels"], 0
 
     def _linked(self) -> Parts:
-        self.parts.connect([learner.link() for learner in self.learners])
-        return self.parts
+        parts = self.parts
+        parts.connect([learner.link() for learner in self.learners])
+        if self.keys and parts.keys != int(self.keys):
+            parts.look_up_keys = address_of(step.look_up_keys, parts, self.keys)
+            parts.learn_keys = address_of(step.learn_keys, parts, self.keys)
+            parts.keys = int(self.keys)
+        return parts
 
     # These are no `partial`: River measures memory by following references, and stops at functions.
 
@@ -111,7 +129,7 @@ class Pipeline:
 
     @property
     def nbytes(self) -> int:
-        return self.parts.nbytes + sum(learner.nbytes for learner in self.learners)
+        return sum(part.nbytes for part in (self.parts, *self.learners, self.keys) if part)
 
     def check_room(self, n_features: int, n_targets: int, n_new_rows: int) -> None:
         """Raise `ValueError` if the model could not take on so much."""
@@ -128,12 +146,15 @@ class Pipeline:
         are_ready = [learner.make_ready(n_new_rows) for learner in self.learners]
         self.is_ready, self.parts.estimated = all(are_ready) and self.shape[1] > 0, 0
 
-    def widen(self, indicators: Sequence[bool], more_targets: int) -> None:
-        """Add targets, and a feature for each entry of `indicators`."""
+    def widen(
+        self, indicators: Sequence[bool], more_targets: int, cells: Sequence[factors.Cell] = ()
+    ) -> None:
+        """Add targets, and a feature for each entry of `indicators` and, for the keys, `cells`."""
         known, n_targets = self.shape
-        parts = self.parts.resized(
-            features=known + len(indicators), targets=n_targets + more_targets
-        )
+        if self.keys:
+            budget = int(_KEYS_SHARE * self.parameters["max_size"] * 2**20)
+            self.keys = factors.widened(self.keys, cells, n_targets + more_targets, budget)
+        parts = self._resized_parts(known + len(indicators), n_targets + more_targets)
         parts.features.indicator[known:], features = indicators, parts.features
         if parts.rows == 0:
             features.live[:] = parts.targets.live[:] = 1
@@ -143,7 +164,8 @@ class Pipeline:
         for learner in self.learners:
             learner.widen()
         for feature, is_indicator in enumerate(indicators, known):
-            if is_indicator or self.parameters["absent"] == "zero":
+            is_number = not self.keys or self.keys.role[feature] == calendar.NUMBER
+            if is_indicator or (is_number and self.parameters["absent"] == "zero"):
                 # Earlier rows did hold a value for this feature: zero.
                 features.count[feature] = features.seen[feature] = parts.rows
                 features.is_warm[feature] = parts.rows >= WARM_UP
@@ -168,6 +190,14 @@ class Pipeline:
             self._follow_change()
         if events & SCALES_DUE:
             self._review_scales()
+        if events & KEYS_CALL:  # last, as it may replace the parts
+            self._serve_keys()
+
+    def _serve_keys(self) -> None:
+        assert self.keys
+        before, self.keys = self.keys, factors.serve(self.keys)
+        if self.keys is not before:  # a new factor, which may bring the level more inputs
+            self.install(self._resized_parts(*self.shape))
 
     def _serve_learners(self) -> None:
         for learner in self.learners:
@@ -192,6 +222,8 @@ class Pipeline:
         self._note_change()
         for learner in self.learners:
             learner.forget(detector.fade, detector.fresh_rows)
+        if self.keys:
+            factors.forget(self.keys, detector.fade)
         if detector.fresh_rows:
             self.parts.stacker.follow_change()
 
@@ -217,6 +249,10 @@ class Pipeline:
                 else:
                     outdated.append((scaler, column))
             rescaled = scaler.rescaled()
+            if (
+                self.keys and scaler is parts.features
+            ):  # dates and categories have no unit to change
+                rescaled = [c for c in rescaled if self.keys.role[c] == calendar.NUMBER]
             if rescaled and parts.detector.errors_have_doubled():  # else a sensor is merely stuck
                 outdated += [(scaler, column) for column in rescaled]
         for scaler, column in outdated:
@@ -229,6 +265,7 @@ class Pipeline:
 
     def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
+        self.keys = self.keys and factors.emptied(self.keys)
         fresh = self.new_parts(*self.shape)
         for name in ("rows", "mean_weight", "features", "targets"):
             setattr(fresh, name, getattr(self.parts, name))
@@ -285,6 +322,8 @@ class Pipeline:
         def predict_aside(piece: slice) -> None:
             parts, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]
             parts.connect(learners)
+            if keys := self.keys and self.keys.borrow():
+                parts.keys, parts.look_up_keys = int(keys), shared.look_up_keys
             self._write_settings(parts)
             predict(parts, piece, wanted & ~REMEMBER)
 
@@ -317,12 +356,17 @@ class Pipeline:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {"changes": np.array(self.changes, np.int64), **self.parts.to_arrays()}
+        if self.keys:
+            arrays |= self.keys.to_arrays("keys.")
         for name, learner in zip(self.recipe.learners, self.learners, strict=True):
             arrays |= {f"{name}.{key}": values for key, values in learner.to_arrays().items()}
         return arrays
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
-        self.install(Parts.from_arrays(arrays, {**sizes, **self.recipe.sizes}))
+        if self.keys:
+            self.keys = Keys.from_arrays(arrays, sizes, "keys.")
+        sizes = {**sizes, **self.recipe.sizes, "recents": self._n_recents}
+        self.install(Parts.from_arrays(arrays, sizes))
         for name, learner in zip(self.recipe.learners, self.learners, strict=True):
             own = (key for key in arrays if key.startswith(f"{name}."))
             learner.load_arrays({key.removeprefix(f"{name}."): arrays[key] for key in own})

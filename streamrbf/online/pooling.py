@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.numerics.state import State
+from streamrbf.online import factors
 from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.parts import Parts
 from streamrbf.online.pipeline import Pipeline
@@ -37,6 +38,8 @@ def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     """Teach a new pipeline what others know, whose columns are lined up with its own."""
+    if known := [shard.keys for shard in shards if shard.keys]:
+        pipeline.keys = factors.pooled(known)
     pipeline.start(_pool(pipeline, [shard.parts for shard in shards]))
     recipe = pipeline.recipe
     kept = pipeline.learners[: len(recipe.smooth if recipe.local_is_level else recipe.learners)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.protocol import Learner
-from streamrbf.online import history
+from streamrbf.online import keys
 from streamrbf.online.parts import Parts
 from streamrbf.online.scaler import TEXTBOOK_TOLERANCE
 from streamrbf.online.waiting import FIRST_SLOTS
@@ -24,6 +24,7 @@ class Recipe:
     # By a learner's name, the stacker's weight for its first estimate until it knows better.
     priors: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)  # parameters that users do not choose
+    has_keys: bool = False  # takes raw rows, and learns by category and by the calendar
     keeps_sign: bool = False
     is_field: bool = False  # one level for all targets and places, which keeps a field's law
 
@@ -33,8 +34,10 @@ class Recipe:
 
     @property
     def estimates(self) -> list[tuple[str, int]]:
-        """The local learners' estimates, in the stacker's order."""
-        return [(name, n) for name, kind in self.local.items() for n in range(kind.n_estimates)]
+        """The local learners' estimates and the keys', in the stacker's order."""
+        counts = {name: kind.n_estimates for name, kind in self.local.items()}
+        counts["keys"] = keys.N_ESTIMATES * self.has_keys
+        return [(name, n) for name, count in counts.items() for n in range(count)]
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -44,8 +47,10 @@ class Recipe:
             "corrections": len(self.estimates),
         }
 
-    def new_parts(self, n_features: int, n_targets: int, is_textbook: bool) -> Parts:
-        sizes = {**self.sizes, "recents": history.N_INPUTS, "slots": FIRST_SLOTS}
+    def new_parts(
+        self, n_features: int, n_targets: int, n_recents: int, is_textbook: bool
+    ) -> Parts:
+        sizes = {**self.sizes, "recents": n_recents, "slots": FIRST_SLOTS}
         parts = Parts(features=n_features, targets=n_targets, **sizes)
         stacker, priors = parts.stacker, self.priors
         stacker.blend.prior[:] = [priors.get(name, 0.0) for name in self.smooth]

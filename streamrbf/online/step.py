@@ -9,14 +9,27 @@ import math
 
 from streamrbf.learners import protocol
 from streamrbf.learners.protocol import Handle
+from streamrbf.numerics import lowering
 from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.online import calibrator, detector, history, influence, scaler, stacker, waiting
+from streamrbf.online import (
+    calibrator,
+    detector,
+    history,
+    influence,
+    keys,
+    lasso,
+    scaler,
+    stacker,
+    waiting,
+)
+from streamrbf.online.keys import Keys, keys_at
 from streamrbf.online.parts import (
     CHANGED,
     DEVIATION,
     HEAVIEST,
+    KEYS_CALL,
     LEARNER_CALLS,
     LEVEL,
     REFUSED,
@@ -44,7 +57,18 @@ def _n_running(parts: Parts) -> int:
     return len(parts.learners) if parts.last_stage > BASE else _n_smooth(parts)
 
 
+@inlined
+def _first_key_input(parts: Parts) -> int:
+    return stacker.first_level_input(parts.stacker) + history.N_INPUTS
+
+
 # Predicting.
+
+
+@entry_point
+def look_up_keys(parts: Parts, own: Keys) -> None:
+    if keys.look_up(own, parts.row, parts.targets):
+        parts.estimated = 0
 
 
 @compiled
@@ -68,18 +92,29 @@ def _estimate(parts: Parts, first: int, stop: int) -> None:
 def _stack(parts: Parts, learning: bool) -> None:
     """Fill the stacker's answers for the row, unless they hold already."""
     example, said, n_smooth = parts.example, parts.stacker.said, _n_smooth(parts)
-    if not scaler.read(parts.features, parts.row, learning, example.x) and parts.estimated:
+    if parts.keys:
+        lowering.call(parts.look_up_keys, parts, keys_at(parts.keys))
+    features = keys_at(parts.keys).features if parts.keys else parts.row
+    if not scaler.read(parts.features, features, learning, example.x) and parts.estimated:
         return
     _estimate(parts, 0, n_smooth)
     stacker.blend(parts.stacker, parts.estimates, parts.targets, example.base)
     if parts.last_stage >= VALUE:
         _estimate(parts, n_smooth, len(parts.learners))
+        if parts.keys:
+            last_rows = parts.estimates[len(parts.estimates) - keys.N_ESTIMATES :]
+            keys.fill_estimates(keys_at(parts.keys), parts.targets, example.base, last_rows)
         stacker.correct(parts.stacker, parts.estimates[n_smooth:], parts.targets)
     if parts.last_stage >= PREDICTION:
         for target in range(len(said)):
             parts.values[target] = said[target, VALUE]
         first = stacker.first_level_input(parts.stacker)
         history.fill_inputs(parts.history, example, parts.values, said, first)
+        for target in range(len(said) if parts.keys else 0):
+            inputs = said[target, _first_key_input(parts) :]
+            keys.fill_inputs(
+                keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
+            )
         stacker.add_level(parts.stacker, parts.targets)
     parts.estimated = 1
 
@@ -191,7 +226,7 @@ def _winsorise(parts: Parts, is_news: bool) -> None:
 def _admit(parts: Parts) -> bool:
     """Count the row into the scales, and leave in `example.y` what the learners are to learn."""
     y, scale = parts.example.y, parts.targets
-    is_due = scaler.learn(parts.features, parts.row)
+    is_due = scaler.learn(parts.features, keys_at(parts.keys).features if parts.keys else parts.row)
     for target in range(len(y)):
         if math.isnan(y[target]):
             continue
@@ -219,6 +254,22 @@ def _update_learners(parts: Parts) -> bool:
         protocol.update(learner, example)
         needs_service |= learner.state.needs_service > 0
     return needs_service
+
+
+@entry_point
+def learn_keys(parts: Parts, own: Keys) -> None:
+    example, said, detail = parts.example, parts.stacker.said, parts.stacker.detail
+    estimate, last = own.estimate, own.last_as_asked
+    for target in range(len(said)):
+        # Their effects are to explain what the other learners leave.
+        share = lasso.weight_of(detail, target, len(detail.prior) - keys.N_ESTIMATES)
+        estimate[target] = said[target, VALUE] - share * keys.effect(own, target)
+        last[target] = own.last_label[target]
+        if parts.is_late and own.factor.size and parts.last_stage == PREDICTION:
+            asked = parts.waiting.recalled[target]
+            last[target] = keys.last_label_in(asked[_first_key_input(parts) :], asked[VALUE])
+    weight = example.weight / parts.mean_weight
+    own.needs_service = keys.learn(own, parts.row, parts.targets, example.y, estimate, last, weight)
 
 
 @compiled
@@ -255,12 +306,11 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
     weight = min(1.0, weight / parts.mean_weight)
     is_news = not influence.is_copy(parts.influence, example.x, example.y) and parts.rows > 0
     _winsorise(parts, is_news)
+    parts.is_late = slot >= 0 and parts.waiting.asked_at[slot] != parts.rows
+    if parts.is_late:
+        waiting.recall(parts.waiting, slot, said)
     if is_news:
-        if slot >= 0 and parts.waiting.asked_at[slot] != parts.rows:
-            waiting.recall(parts.waiting, slot, said)
-            _judge(parts, parts.waiting.recalled, weight)
-        else:
-            _judge(parts, said, weight)
+        _judge(parts, parts.waiting.recalled if parts.is_late else said, weight)
     for target in range(len(said)):
         if not math.isnan(parts.labels[target]):
             error = parts.labels[target] - said[target, parts.plain_stage]
@@ -268,6 +318,9 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
     if parts.last_stage == PREDICTION:
         history.learn(parts.history, example, parts.values, parts.labels, weight)
     events = SCALES_DUE * _admit(parts) + LEARNER_CALLS * _update_learners(parts)
+    if parts.keys:
+        lowering.call(parts.learn_keys, parts, keys_at(parts.keys))
+        events += KEYS_CALL * keys_at(parts.keys).needs_service
     parts.estimated = 0
     return events + CHANGED * (
         example.detects_change > 0 and is_news and _has_changed(parts, weight)

@@ -13,8 +13,9 @@ from streamrbf.estimators.model import Model
 from streamrbf.estimators.river_private import MUTABLE
 from streamrbf.inputs import frames, limits
 from streamrbf.inputs.columns import Columns, Name
+from streamrbf.inputs.kinds import cells_of
 from streamrbf.numerics import threads
-from streamrbf.online import pooling
+from streamrbf.online import factors, pooling
 from streamrbf.online.pipeline import Pipeline
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -158,7 +159,8 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
             scaler.describe(column, scaler.recent_values(column))
             place(column, scaler.mean[column])
     unseen = [name for name in features.names if name not in model._encoder.features.position]
-    pipeline.widen([model._encoder.is_indicator(name, True) for name in unseen], 0)
+    indicators = [model._encoder.is_indicator(name, True) for name in unseen]
+    pipeline.widen(indicators, 0, cells_of(unseen))
 
     own = model._encoder.features.extended(unseen, unseen)
     orders = {
@@ -166,6 +168,8 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
         "targets": [model._encoder.targets.position[name] for name in targets.names],
     }
     pipeline.parts.reorder(orders)
+    if pipeline.keys:
+        factors.reorder(pipeline.keys, orders)
     for learner in pipeline.learners:
         learner.reorder(**orders)
     return pipeline

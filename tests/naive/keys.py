@@ -53,9 +53,8 @@ class Keys:
         return [sum(y - self.mean for y in ys) / (len(ys) + 2) / self.deviation for ys in labels]
 
     def inputs(self, row, base):
-        residual, label, growth = self.sums(row)
-        grown = base if self.last is None else self.last + growth * self.size()
-        inputs = [residual, self.mean + label - base, grown - base]
+        last = base if self.last is None else self.last
+        inputs = [last - base, last + self.sums(row)[2] * self.size() - base]
         for factor in 0, 1:
             own = self.own(row, factor)
             inputs.append(own.fast - base if own else 0.0)

@@ -58,6 +58,8 @@ def test_features_effects_and_inputs_match_the_equations():
         inputs = np.zeros(keys.n_inputs)
         ask(keys, row, targets, 4.5, inputs)
         np.testing.assert_allclose(inputs, reference.inputs((when, a, b), 4.5), atol=1e-9)
+        sums = keys.effects.sums[0]
+        np.testing.assert_allclose(sums, reference.sums((when, a, b)), atol=1e-9)
         means = reference.category_means((when, a, b))
         np.testing.assert_allclose(keys.features[2:], means, atol=1e-9)
         keys = key_batch.learn_rows(keys, targets, rows_of([row], y), np.array([[estimate]]))[0]
@@ -66,11 +68,14 @@ def test_features_effects_and_inputs_match_the_equations():
 
 @pytest.mark.parametrize("when", [dt.datetime(1969, 12, 28, 18), dt.datetime(2024, 5, 3, 6)])
 def test_calendar_features(when):
-    roles = [calendar.TREND, DAY_SINE, calendar.DAY_COSINE, WEEKEND]
+    roles = [calendar.TREND, DAY_SINE, calendar.DAY_COSINE, WEEKEND, calendar.YEAR_COSINE]
     seconds, angle = (when - EPOCH).total_seconds(), when.hour * np.pi / 12
-    features = read(keys_of(roles), [[seconds] * 4, [np.nan] * 4])[0]
+    features = read(keys_of(roles), [[seconds] * 5, [np.nan] * 5])[0]
     expected = [seconds, np.sin(angle), np.cos(angle), when.weekday() >= 5]
-    np.testing.assert_allclose(features, [expected, [np.nan] * 4], atol=1e-9)
+    np.testing.assert_allclose(features[0, :4], expected, atol=1e-9)
+    season = np.cos(2 * np.pi * when.timetuple().tm_yday / 365.25)
+    assert features[0, 4] == pytest.approx(season, abs=0.02)
+    assert np.isnan(features[1]).all()
 
 
 def test_fifty_thousand_values_are_learned_and_an_unseen_one_is_average():
@@ -122,7 +127,7 @@ def test_many_columns_and_targets_are_bounded():
     random = np.random.default_rng(0)
     x = random.integers(200, size=(300, 60))
     keys = taught(keys_of([CATEGORY] * 60, 200, budget=2**21), x, np.eye(200)[x[:, 0]])
-    assert (len(keys.pair), keys.n_inputs) == (28, 21)
+    assert (len(keys.pair), keys.n_inputs) == (28, 20)
     assert keys.table.nbytes < 2**21 + 200
 
 
@@ -172,7 +177,7 @@ def test_pooled_shards_know_what_each_did_whatever_the_order_of_columns():
         taught(keys_of(roles, salts=salts), x[is_first], y[is_first]),
         taught(keys_of(roles[::-1], salts=salts[::-1]), x[~is_first, ::-1], y[~is_first]),
     ]
-    features, effects = read(factors.pooled(keys_of(roles, salts=salts), shards), x)
+    features, effects = read(factors.pooled(shards), x)
     whole = read(taught(keys_of(roles, salts=salts), x, y), x)[0]
     np.testing.assert_allclose(features, whole, atol=1e-12)
     assert np.std(effects[:, 0] - y) < 0.15
