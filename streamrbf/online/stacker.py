@@ -27,10 +27,10 @@ from streamrbf.online.lasso import Lasso, Penalty
 START, BASE, VALUE, PREDICTION, N_ANSWERS = range(5)  # the first entries of `said`; inputs follow
 FURTHEST = 1.0  # spans beyond the targets' range that an estimate may go
 
-_BLEND = Penalty(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)
-_DETAIL = Penalty(prior_rows=10.0, threshold=0.5, lowest=-1.0, highest=2.0, memory=2000.0)
+BLEND_PENALTY = Penalty(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)
+DETAIL_PENALTY = Penalty(prior_rows=10.0, threshold=0.5, lowest=-1.0, highest=2.0, memory=2000.0)
 # Most of the level's inputs are idle on any one stream, and all are on shuffled rows.
-_LEVEL = Penalty(prior_rows=20.0, threshold=1.5, lowest=-2.0, highest=2.0, memory=3000.0)
+LEVEL_PENALTY = Penalty(prior_rows=20.0, threshold=1.5, lowest=-2.0, highest=2.0, memory=3000.0)
 _KEPT_AFTER_CHANGE = 0.1
 
 
@@ -131,10 +131,12 @@ def learn(stacker: Stacker, said: Array, labels: Array, weight: float, stage: in
         if math.isnan(label):
             continue
         if stacker.restrains:
-            lasso.learn(stacker.blend, _BLEND, target, own[N_ANSWERS:], label - own[START], weight)
+            lasso.learn(
+                stacker.blend, BLEND_PENALTY, target, own[N_ANSWERS:], label - own[START], weight
+            )
         if stage >= VALUE and len(stacker.detail.prior):
             inputs = own[_first_correction(stacker) :]
-            lasso.learn(stacker.detail, _DETAIL, target, inputs, label - own[BASE], weight)
+            lasso.learn(stacker.detail, DETAIL_PENALTY, target, inputs, label - own[BASE], weight)
         if stage >= PREDICTION:
             inputs, owner = own[first_level_input(stacker) :], 0 if stacker.ties_targets else target
-            lasso.learn(stacker.level, _LEVEL, owner, inputs, label - own[VALUE], weight)
+            lasso.learn(stacker.level, LEVEL_PENALTY, owner, inputs, label - own[VALUE], weight)

@@ -39,6 +39,10 @@ class Waiting(State):
     neighbours: Integers = derived("slots", 2, dtype=np.int32)  # the one before, and the one after
     recalled: Array = scratch("targets", "entries")
 
+    def __init__(self, **sizes: int) -> None:
+        super().__init__(**sizes)
+        self.restore()
+
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         return {"entries": N_ANSWERS + sizes["all_inputs"]}

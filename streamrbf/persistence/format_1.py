@@ -12,10 +12,10 @@ from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.learners.neighbours import Memory
 from streamrbf.learners.window import FIRST_ROWS
 from streamrbf.online import history
-from streamrbf.online.lasso import Lasso
 from streamrbf.online.parts import Parts
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import Scaler
+from streamrbf.online.stacker import BLEND_PENALTY, DETAIL_PENALTY, LEVEL_PENALTY
 from streamrbf.online.waiting import FIRST_SLOTS
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -53,15 +53,16 @@ def _stacker(new: Parts, old: Arrays) -> None:
     stacker, recent, rows = new.stacker, new.history, float(old["level.rows"])
     stacker.restrains = int(old["overshoot.enabled"])
     stacker.ties_targets = recent.is_uniform = int(old["level.tied"])
-    _start_at(stacker.blend, 1.0 - old["overshoot.trust"][:, None], rows)
+    evidence = min(rows, _EVIDENCE)
+    stacker.blend.start_at(1.0 - old["overshoot.trust"][:, None], evidence, BLEND_PENALTY)
     if len(stacker.detail.prior):
-        _start_at(stacker.detail, old["recall.gain"][:, None] * [1.0, 0.0], rows)
+        stacker.detail.start_at(old["recall.gain"][:, None] * [1.0, 0.0], evidence, DETAIL_PENALTY)
     weights, share = np.zeros_like(stacker.level.departure), old["level.blend"][:, 2]
     weights[:, _LEVEL_INPUTS], weights[:, history.LAST_LABEL] = (
         (1 - share[:, None]) * old["level.weights"],
         share,
     )
-    _start_at(stacker.level, weights, rows)
+    stacker.level.start_at(weights, evidence, LEVEL_PENALTY)
 
     recent.rows, recent.last_x = rows, old["level.last_x"]
     recent.last_value, recent.usual_step = old["level.last_value"], old["level.usual_step"]
@@ -69,13 +70,6 @@ def _stacker(new: Parts, old: Arrays) -> None:
     recent.longest_distance = 2.0 * float(old["level.usual_jump"]) + 1.0
     recent.averages[:, : history.LAST_LABEL] = old["level.history"]
     recent.averages[:, history.LAST_LABEL :] = (recent.last_value + recent.averages[:, 0])[:, None]
-
-
-def _start_at(lasso: Lasso, weights: NDArray[Any], rows: float) -> None:
-    """As if rows with independent inputs had given these weights."""
-    evidence = min(rows, _EVIDENCE)
-    lasso.departure, lasso.rows[:] = weights, evidence
-    lasso.gram[:] = evidence * np.eye(weights.shape[1]) * (weights != 0)[:, None]
 
 
 def hand_over_rows(pipeline: Pipeline, old: Arrays) -> None:
