@@ -112,7 +112,7 @@ def test_api_lists_every_public_name():
 
 
 def test_api_lists_every_parameter_with_its_default(model_class):
-    family = re.sub("Multi|Regressor", "", model_class.__name__)
+    family = re.sub("Multi|Regressor", "", model_class.__name__) or "Default models"
     sections = re.findall(rf"^### (?:All classes|{family})\n(.*?)(?=^#)", API, re.M | re.S)
     listed = dict(re.findall(r"^\| `(\w+)` \| `(.+?)` \|", "".join(sections), re.M))
     for name, parameter in inspect.signature(model_class).parameters.items():
@@ -121,6 +121,7 @@ def test_api_lists_every_parameter_with_its_default(model_class):
 
 def test_api_lists_every_method_and_attribute(model_class):
     model = trained(model_class, 30)
-    table = model.units if hasattr(model, "units") else model.basis
+    tables = [getattr(model, name) for name in ("units", "basis") if hasattr(model, name)]
     names = [name for name in dir(model_class) if not name.startswith("_")]
-    assert undocumented(names + [field.name for field in dataclasses.fields(table)]) == []
+    names += [field.name for table in tables for field in dataclasses.fields(table)]
+    assert undocumented(names) == []
