@@ -130,3 +130,46 @@ def test_mistakes_are_named(surface, ax):
         plot.fit(model, X.assign(weak="big"), y, ax=ax)
     with pytest.raises(ValueError, match="target 'z' is infinite"):
         plot.fit(model, X, y * np.inf, ax=ax)
+
+
+@pytest.fixture(scope="module")
+def shops():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=700, freq="h")})
+    X["shop"], X["price"] = rng.choice(["x", "$y$", None], 700), rng.uniform(0, 1, 700)
+    y = (5 * (X.shop == "x") + 2 * X.price + rng.normal(0, 0.1, 700)).astype(float)
+    model = streamrbf.Regressor()
+    model.learn_many(X, y)
+    return model, X, y
+
+
+def test_importances_are_bars(shops, ax):
+    plot.importances(shops[0], ax=ax).figure.draw_without_rendering()
+    bars = zip(ax.get_yticklabels(), ax.patches, strict=True)
+    assert {name.get_text(): bar.get_width() for name, bar in bars} == shops[0].importances
+
+
+@pytest.mark.parametrize(("feature", "rise"), [(None, 5), ("price", 2), ("time", 0)])
+def test_an_effect_is_drawn_along_any_kind_of_feature(shops, ax, feature, rise):
+    model, X, _ = shops
+    plot.effect(model, X, feature, ax=ax).figure.draw_without_rendering()
+    assert ax.get_xlabel() == (feature or "shop")
+    assert np.ptp(ax.lines[-1].get_ydata()) == pytest.approx(rise, abs=0.4)
+
+
+def test_a_default_model_has_an_overview_of_raw_rows(shops, ax):
+    titles = [panel.get_title("left") for panel in plot.overview(*shops, figure=Figure()).axes]
+    assert titles[1] == "Importances"
+    with pytest.raises(ValueError, match="no one set of units"):
+        plot.units(*shops[:2], ax=ax)
+
+
+def test_a_stream_shows_its_surprises_and_changes(shops, ax):
+    model, X, y = shops
+    y = y.where(y.index != 300, 20.0).where(y.index < 500, -y)
+    plot.stream(model, X, y, ax=ax)
+    copy, (predictions, surprises, *changes) = model.clone(), ax.lines
+    copy.learn_many(X[:-1], y[:-1])
+    assert predictions.get_ydata()[-1] == copy.predict_many(X[-1:]).item()
+    assert {300, 500} <= set(surprises.get_xdata())
+    assert [line.get_xdata()[0] + 1 for line in changes] == copy.changes != []

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamrbf.estimators import explain
+from streamrbf.estimators import attribution, explain
 from streamrbf.estimators.configurable import Configurable, public_class
 from streamrbf.inputs import columns, frames, kinds, limits, parameters
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
@@ -114,6 +114,31 @@ class Model(Configurable):
     def changes(self) -> list[int]:
         """The values of `n_rows` at which change was detected; the last 1,000 are kept."""
         return list(self._pipeline.changes)
+
+    @property
+    def importances(self) -> dict[Any, float]:
+        """`{feature: share}`, largest first: how far shuffling each moves the predictions.
+
+        The shares sum to 1. They are measured afresh, on a sample of the rows learned.
+        """
+        with self._lock:
+            shares = attribution.importances(self._pipeline, attribution.owners_of(self._encoder))
+            pairs = zip(self.features, shares.tolist(), strict=True)
+            return dict(sorted(pairs, key=lambda pair: -pair[1]))
+
+    @property
+    def health(self) -> dict[str, float]:
+        """Plain numbers over the last 400 to 500 labels, each judged by what was said before it.
+
+        `error` is the mean absolute error, and `naive_error` that of the better of the mean and the
+        last label. `coverage` is that of the 90% interval, and `label_delay` is in rows. `outliers`
+        is a share of rows, and `missing` of values. `waiting` counts the rows that lack a label
+        yet, and `labels` those that the other numbers rest on.
+        """
+        with self._lock:
+            parts = self._pipeline.parts
+            missing = attribution.missing_share(self._pipeline, self._encoder)
+            return {**parts.health.report(), "missing": missing, "waiting": parts.waiting.count}
 
     @property
     def _input_names(self) -> tuple[Name, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from river import base
 
 from streamrbf.estimators.model import asking
-from streamrbf.estimators.regression import Regression
+from streamrbf.estimators.uncertainty import Uncertainty
 from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
@@ -20,7 +20,7 @@ from streamrbf.online.parts import LEVEL, REFUSED, REMEMBER
 _ONLY_TARGET = "y"
 
 
-class SingleTarget(Regression, base.MiniBatchRegressor):
+class SingleTarget(Uncertainty, base.MiniBatchRegressor):
     def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
         """Learn one row with weight `w`. A call that raises changes nothing."""
         with self._lock:
@@ -35,7 +35,10 @@ class SingleTarget(Regression, base.MiniBatchRegressor):
                         if events:
                             pipeline.attend(events)
                         return
-            self._learn_checked(x, {_ONLY_TARGET: columns.to_target(self.targets[0], y)}, w)
+            self._learn_checked(x, self._read_labels(y), w)
+
+    def _read_labels(self, y: Any) -> Record:
+        return {_ONLY_TARGET: columns.to_target(self.targets[0], y)}
 
     def predict_one(self, x: Record, *, level: bool = True) -> float:
         """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
@@ -79,7 +82,7 @@ class SingleTarget(Regression, base.MiniBatchRegressor):
         return batch.series_like(column, self.targets[0])
 
 
-class MultiTarget(Regression, base.MultiTargetRegressor):
+class MultiTarget(Uncertainty, base.MultiTargetRegressor):
     def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
         """Learn one row with weight `w`. A target that is absent or `None` is missing."""
         with self._lock:
@@ -100,10 +103,12 @@ class MultiTarget(Regression, base.MultiTargetRegressor):
                         if events:
                             pipeline.attend(events)
                         return
-            if not hasattr(y, "items"):
-                raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
-            present = {n: columns.to_target(n, v) for n, v in y.items() if not columns.is_null(v)}
-            self._learn_checked(x, present, w)
+            self._learn_checked(x, self._read_labels(y), w)
+
+    def _read_labels(self, y: Any) -> Record:
+        if not hasattr(y, "items"):
+            raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
+        return {n: columns.to_target(n, v) for n, v in y.items() if not columns.is_null(v)}
 
     def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
         """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""

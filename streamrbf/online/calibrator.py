@@ -8,6 +8,7 @@ the scaled errors gives every other coverage.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -38,13 +39,21 @@ class Calibrator(State):
     excess_misses: Array = array("targets")  # the recent share of misses, less the intended
     histogram: Array = array("targets", _N_BINS)
 
-    def quantiles(self, coverage: float) -> Array:
-        """For each target, the number of calibrated deviations that covers this share of rows."""
-        below = np.cumsum(self.histogram + _PRIOR_ROWS * _GAUSSIAN_SHARES, axis=1)
-        shares = np.array([coverage, _COVERAGE])
-        pairs = [np.interp(shares * row[-1], np.r_[0.0, row], _EDGES) for row in below]
+    def _distribution(self, target: int) -> tuple[Array, Array]:
+        """Sizes of error, in calibrated deviations, and the share of errors within each."""
+        within = np.r_[0.0, np.cumsum(self.histogram[target] + _PRIOR_ROWS * _GAUSSIAN_SHARES)]
+        within /= within[-1]
         # The factor is the quicker to follow, so the histogram only gives the shape.
-        return np.array([_QUANTILE * wanted / tracked for wanted, tracked in pairs])
+        return _EDGES * (_QUANTILE / np.interp(_COVERAGE, within, _EDGES)), within
+
+    def quantiles(self, target: int, means: Array, shares: Sequence[float]) -> Array:
+        """(shares, rows or 1): the errors, in calibrated deviations, with these shares below."""
+        (sizes, within), sides = self._distribution(target), 2 * np.array(shares)[:, None] - 1
+        return np.sign(sides) * np.interp(np.abs(sides), within, sizes)
+
+    def share_below(self, target: int, mean: float, error: float) -> float:
+        """The inverse of `quantiles`."""
+        return 0.5 + 0.5 * math.copysign(np.interp(abs(error), *self._distribution(target)), error)
 
     def start_from(self, scaled_errors: Array) -> None:
         """Calibrate on errors, over the learner's own deviations, of rows that it had not seen."""
@@ -59,8 +68,8 @@ class Calibrator(State):
 
 
 @inlined
-def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: float) -> None:
-    """Learn from one error, given over the learner's own deviation."""
+def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: float) -> bool:
+    """Learn from one error, over the learner's own deviation. Return whether it was covered."""
     score = abs(scaled_error) / calibrator.factor[target]
     rows = calibrator.rows[target] + influence
     rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
@@ -85,3 +94,4 @@ def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: f
         for index in range(_N_BINS):
             histogram[index] = 0.5 * histogram[index] if histogram[index] > 1e-9 else 0.0
     calibrator.rows[target] = rows
+    return score <= _QUANTILE

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics import threads
+from streamrbf.online import sample
 from streamrbf.online.factors import Cell
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import LARGEST, Scaler
@@ -32,6 +33,8 @@ def fit(
         return
     _describe(parts.features, parts.targets, data)
     parts.rows, parts.mean_weight = data.n_rows, float(data.at_hand.w.mean())
+    x = data.at_hand.x[:: max(data.at_hand.size // sample.SIZE, 1)]
+    parts.sample.start_from(parts.features.inliers(x), data.n_rows)
     pipeline.install(parts)
     clean = data.map(functools.partial(_clean, parts.features, parts.targets))
     pipeline.calibrate(pipeline.learners[0].fit(clean, **options))

@@ -10,8 +10,10 @@ from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics.state import Array, State, part, real, scratch, whole
 from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.detector import Detector
+from streamrbf.online.health import Health
 from streamrbf.online.history import History
 from streamrbf.online.influence import Influence
+from streamrbf.online.sample import Sample
 from streamrbf.online.scaler import Scaler
 from streamrbf.online.stacker import Stacker
 from streamrbf.online.waiting import Waiting
@@ -21,7 +23,7 @@ HEAVIEST = 1e30  # the largest weight of a row
 # What a learning step can report, as bits. Rare work is left to Python.
 REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS, KEYS_CALL = 1, 2, 4, 8, 16
 # What a prediction can be asked for, as bits.
-LEVEL, DEVIATION, REMEMBER = 1, 2, 4
+LEVEL, DEVIATION, REMEMBER, AS_ASKED = 1, 2, 4, 8
 
 
 class Parts(State):
@@ -34,6 +36,8 @@ class Parts(State):
     plain: Calibrator = part(Calibrator)  # of the answers without the level
     levelled: Calibrator = part(Calibrator)
     detector: Detector = part(Detector)
+    health: Health = part(Health)
+    sample: Sample = part(Sample)
     rows: int = whole()
     mean_weight: float = real()
 

@@ -17,6 +17,7 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
 from streamrbf.online import calendar, factors, history, step
+from streamrbf.online.calibrator import Calibrator, gaussian_quantile
 from streamrbf.online.keys import Keys
 from streamrbf.online.parts import (
     CHANGED,
@@ -267,7 +268,7 @@ class Pipeline:
         """Keep what is known of the columns, and nothing else."""
         self.keys = self.keys and factors.emptied(self.keys)
         fresh = self.new_parts(*self.shape)
-        for name in ("rows", "mean_weight", "features", "targets"):
+        for name in ("rows", "mean_weight", "features", "targets", "health"):
             setattr(fresh, name, getattr(self.parts, name))
         self.start(fresh)
         self.make_ready(n_new_rows=0)
@@ -334,10 +335,38 @@ class Pipeline:
             predict(shared, slice(start, min(start + size, n_rows)), wanted)
         return means, deviations
 
-    def quantiles(self, coverage: float, with_level: bool) -> Array:
+    def _calibrator(self, with_level: bool) -> Calibrator:
         parts = self.parts
-        levelled = with_level and parts.last_stage == PREDICTION
-        return (parts.levelled if levelled else parts.plain).quantiles(coverage)
+        return parts.levelled if with_level and parts.last_stage == PREDICTION else parts.plain
+
+    def _errors(self, means: Array, shares: Sequence[float], with_level: bool) -> Array:
+        errors = np.empty((len(shares), *means.shape))
+        for target, own in enumerate(means.T):
+            errors[..., target] = self._calibrator(with_level).quantiles(target, own, shares)
+        return errors
+
+    def _floors(self) -> Array:
+        return np.where(self.parts.stacker.keeps_sign & (self.parts.targets.low >= 0), 0.0, -np.inf)
+
+    def quantiles(
+        self, means: Array, deviations: Array, shares: Sequence[float], with_level: bool
+    ) -> Array:
+        """(shares, rows, targets): the values that have these shares of labels below them."""
+        errors = deviations * self._errors(means, shares, with_level)
+        return np.maximum(means + errors, self._floors())
+
+    def gaussian_deviations(self, means: Array, deviations: Array, with_level: bool) -> Array:
+        """For one row: those of Gaussians whose central 90% are as wide as the errors'."""
+        lower, upper = self._errors(means[None], (0.05, 0.95), with_level)[:, 0]
+        return deviations * (upper - lower) / (2 * gaussian_quantile(0.9))
+
+    def surprises(self, means: Array, deviations: Array, labels: Array) -> Array:
+        """For one row: the coverage of the narrowest central interval that holds each label."""
+        with np.errstate(over="ignore"):
+            pairs = enumerate(zip(means, (labels - means) / deviations, strict=True))
+        below = np.array([self._calibrator(True).share_below(t, *pair) for t, pair in pairs])
+        # An upper bound never passes under a label that lies on the floor.
+        return np.abs(2 * np.where(labels == self._floors(), np.minimum(below, 0.5), below) - 1)
 
     def gradient(self) -> Array:
         """(targets, features): the derivatives of the base at the row last predicted."""

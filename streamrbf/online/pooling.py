@@ -58,6 +58,7 @@ def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:
     pooled.mean_weight = np.average([shard.mean_weight for shard in shards], weights=rows)
     _pool_scales(pooled.features, [shard.features for shard in shards])
     _pool_scales(pooled.targets, [shard.targets for shard in shards])
+    pooled.sample.pool([shard.sample for shard in shards])
     _average(pooled.stacker.blend, [shard.stacker.blend for shard in shards], rows)
     calibrations: list[Calibrator] = [shard.plain for shard in shards]
     for calibration in pooled.plain, pooled.levelled:  # alike, while the level is zero

@@ -24,7 +24,8 @@ from streamrbf.numerics.vector import clip
 from streamrbf.online import lasso
 from streamrbf.online.lasso import Lasso, Penalty
 
-START, BASE, VALUE, PREDICTION, N_ANSWERS = range(5)  # the first entries of `said`; inputs follow
+# The first entries of `said`: the stages, and the last label known by then. Inputs follow.
+START, BASE, VALUE, PREDICTION, LAST_KNOWN, N_ANSWERS = range(6)
 FURTHEST = 1.0  # spans beyond the targets' range that an estimate may go
 
 BLEND_PENALTY = Penalty(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)

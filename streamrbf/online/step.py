@@ -16,16 +16,19 @@ from streamrbf.numerics.vector import clip, copy
 from streamrbf.online import (
     calibrator,
     detector,
+    health,
     history,
     influence,
     keys,
     lasso,
+    sample,
     scaler,
     stacker,
     waiting,
 )
 from streamrbf.online.keys import Keys, keys_at
 from streamrbf.online.parts import (
+    AS_ASKED,
     CHANGED,
     DEVIATION,
     HEAVIEST,
@@ -37,7 +40,7 @@ from streamrbf.online.parts import (
     SCALES_DUE,
     Parts,
 )
-from streamrbf.online.stacker import BASE, PREDICTION, VALUE
+from streamrbf.online.stacker import BASE, LAST_KNOWN, PREDICTION, VALUE
 
 _HUGE = 1e150
 
@@ -116,6 +119,8 @@ def _stack(parts: Parts, learning: bool) -> None:
                 keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
             )
         stacker.add_level(parts.stacker, parts.targets)
+    for target in range(len(said)):
+        said[target, LAST_KNOWN] = parts.health.last_label[target]
     parts.estimated = 1
 
 
@@ -153,6 +158,10 @@ def predict_row(parts: Parts, wanted: int) -> float:
         return math.nan
     _stack(parts, False)
     said, stage = parts.stacker.said, parts.last_stage if wanted & LEVEL else parts.plain_stage
+    slot = waiting.find(parts.waiting, features, parts.ignored) if wanted & AS_ASKED else -1
+    if slot >= 0:
+        waiting.recall(parts.waiting, slot, said)
+        said = parts.waiting.recalled
     for target in range(len(said)):
         parts.prediction[target] = said[target, stage]
     if wanted & DEVIATION:
@@ -204,10 +213,13 @@ def _judge(parts: Parts, said: Array, weight: float) -> None:
         if not math.isnan(parts.labels[target]):
             label, deviation = parts.example.y[target], parts.deviation[target]
             error = label - said[target, parts.plain_stage]
-            calibrator.learn(parts.plain, target, error / deviation, weight)
+            is_covered = calibrator.learn(parts.plain, target, error / deviation, weight)
             if parts.last_stage == PREDICTION:
                 error = label - said[target, PREDICTION]
-                calibrator.learn(parts.levelled, target, error / deviation, weight)
+                is_covered = calibrator.learn(parts.levelled, target, error / deviation, weight)
+            of_mean, of_last = label - parts.targets.mean[target], label - said[target, LAST_KNOWN]
+            health.count_errors(parts.health, error, of_mean, of_last, is_covered)
+            parts.health.last_label[target] = label
 
 
 @compiled
@@ -327,6 +339,22 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
     )
 
 
+@compiled
+def _monitor(parts: Parts, slot: int) -> None:
+    """Count a row that has just been learned or rejected into the health and the sample."""
+    features, has_outlier = parts.row[: len(parts.example.x)], False
+    for column in range(len(features)):
+        has_outlier |= parts.features.run[column] > 0.0 and not math.isnan(features[column])
+    if not has_outlier:
+        sample.offer(parts.sample, features)
+    for target in range(len(parts.labels)):
+        label = parts.row[len(features) + target]
+        if parts.targets.live[target] and not math.isnan(label):
+            has_outlier |= parts.labels[target] != label
+    delay = max(parts.rows - 1 - parts.waiting.asked_at[slot], 0) if slot >= 0 else 0
+    health.count_row(parts.health, features, has_outlier, delay)
+
+
 @entry_point
 def learn_row(parts: Parts) -> int:
     """Learn `row`. Return the events that Python must attend to, as bits."""
@@ -340,6 +368,7 @@ def learn_row(parts: Parts) -> int:
     if weight >= 1.0 / HEAVIEST:
         any_left, is_due = _read_labels(parts)
         events = SCALES_DUE * is_due | (_learn(parts, weight, slot) if any_left else 0)
+        _monitor(parts, slot)
     if slot >= 0:
         waiting.release(parts.waiting, slot)
     return events

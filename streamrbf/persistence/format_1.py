@@ -35,6 +35,7 @@ def parts(old: Arrays) -> dict[str, NDArray[Any]]:
     _scaler(new.targets, old, "targets")
     new.features.indicator = old["indicator"]
     _stacker(new, old)
+    _sample(new, old)
     arrays = new.to_arrays()
     arrays |= {key: old[key] for key in arrays if key in old and key.split(".")[0] in _SAME}
     for key in old:
@@ -47,6 +48,13 @@ def _scaler(scaler: Scaler, old: Arrays, name: str) -> None:
     first_values, scaler.is_warm = old[f"{name}.opening"], old[f"{name}.settled"]
     scaler.recent[:, : first_values.shape[1]] = first_values
     scaler.seen = old[f"{name}.count"] * (scaler.is_warm == 0)
+
+
+def _sample(new: Parts, old: Arrays) -> None:
+    """No rows were kept, so they are drawn from each feature's moments and range."""
+    mean, variance = old["features.mean"], np.maximum(old["features.variance"], 0.0)
+    x = mean + np.sqrt(variance) * np.random.default_rng(0).normal(size=new.sample.x.shape)
+    new.sample.start_from(np.clip(x, old["features.low"], old["features.high"]), len(x))
 
 
 def _stacker(new: Parts, old: Arrays) -> None:

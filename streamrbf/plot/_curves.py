@@ -1,4 +1,4 @@
-"""Plots of one target: the fit, its residuals, and how the error falls with learning."""
+"""Plots of one target: the fit and its residuals."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -7,11 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from streamrbf.plot._data import Data, Floats, Point
-from streamrbf.plot._style import ACCENT, DATA, MODEL, label, legend, scatter, start
+from streamrbf.plot._style import MODEL, label, legend, scatter, start
 
 CURVE_POINTS = 300
-MOST_ROWS_STREAMED = 20_000
-MOST_ROWS_STREAMED_EXACTLY = 1000
 
 
 def fit(
@@ -78,49 +76,3 @@ def residuals(
     scatter(ax, along[0][rows] if along else predicted, errors)
     ax.axhline(0, color=MODEL, linewidth=1.5)
     return ax
-
-
-def learning_curve(
-    model: Any, X: Any, y: Any, *, target: Hashable | None = None, ax: Axes | None = None
-) -> Axes:
-    """Stream the first rows through an untrained copy, and draw its error before each is learned.
-
-    The error is a mean over the latest tenth of the rows so far, and at least 20.
-    """
-    data = Data(model, X, y)
-    target = data.target(target)
-    keeps_every_row = getattr(model, "budget", 0) is None
-    limit = MOST_ROWS_STREAMED_EXACTLY if keeps_every_row else MOST_ROWS_STREAMED
-    rows = np.flatnonzero(~np.isnan(data.y[target]))[:limit]
-
-    learner, predictions = model.clone(), []
-    for row, x in zip(rows, data.points(rows), strict=True):
-        predictions.append(learner.predict_one(x, level=False))
-        known = {name: values[row] for name, values in data.y.items() if not np.isnan(values[row])}
-        learner.learn_one(x, known if data.has_several_targets else known[target])
-
-    truth, n_learned = data.y[target][rows], np.arange(1, len(rows))
-    curves = [
-        (np.cumsum(truth)[:-1] / n_learned, DATA, "the mean so far"),
-        (truth[:-1], ACCENT, "the last value"),
-        (data.pick(predictions, target)[1:], MODEL, type(model).__name__),
-    ]
-    ax = start(
-        ax, "Learning curve", "rows learned", f"recent mean absolute error of {label(target)}"
-    )
-    for predicted, color, name in curves:
-        errors = _recent_mean(np.abs(truth[1:] - predicted))
-        ax.plot(n_learned, errors, color=color, linewidth=2 if color == MODEL else 1, label=name)
-    ax.set_ylim(bottom=0)
-    if len(rows) > 100:  # Most learning comes early.
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-    legend(ax)
-    return ax
-
-
-def _recent_mean(values: Floats) -> Floats:
-    sums = np.concatenate([[0], np.cumsum(values)])
-    ends = np.arange(1, len(sums))
-    starts = np.maximum(0, ends - np.maximum(20, ends // 10))
-    return (sums[ends] - sums[starts]) / (ends - starts)

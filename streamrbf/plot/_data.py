@@ -1,7 +1,7 @@
 """A model and its rows, in the one form that every plot reads."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
+from statistics import mode
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from river import base
 
 from streamrbf.inputs.frames import to_floats
+from streamrbf.inputs.kinds import is_missing
 
 Floats = NDArray[np.float64]
 Point = dict[Hashable, Any]
@@ -22,11 +23,12 @@ class Data:
     """Columns under the model's names. Numbers are floats, with NaN for a missing one."""
 
     def __init__(self, model: Any, X: Any, y: Any = None) -> None:
-        if not model.n_rows or not model.features:
-            raise ValueError("The model has learned no features yet, so there is nothing to draw.")
+        check_learned(model)
+        if isinstance(model, base.Classifier):
+            raise ValueError("This plot needs a regressor: a classifier has only its importances.")
         self.model = model
         self.has_several_targets = isinstance(model, base.MultiTargetRegressor)
-        self.numeric = [name for name in model.features if name not in (model.categorical or ())]
+        self.numeric = [name for name in model.features if name in model._encoder.features.position]
         self.x = _select(_columns(X), model.features, "X")
         self.x.update({name: to_floats("feature", name, self.x[name]) for name in self.numeric})
         self.n_rows = len(self.x[model.features[0]])
@@ -45,15 +47,15 @@ class Data:
     def target(self, name: Hashable | None) -> Hashable:
         """Check the name of a target, or choose the first."""
         name = self.model.targets[0] if name is None else name
-        _check_among(name, self.model.targets, "target")
-        if np.isnan(self.y[name]).all():
+        check_among(name, self.model.targets, "target")
+        if self.y and np.isnan(self.y[name]).all():
             raise ValueError(f"No row has a value of {name!r}.")
         return name
 
     def features(self, names: Sequence[Hashable] | None, n: int) -> list[Hashable]:
         """Check the names of numeric features, or choose the `n` that move predictions most."""
         for name in names or ():
-            _check_among(name, self.numeric, "numeric feature")
+            check_among(name, self.numeric, "numeric feature")
         if names:
             return list(dict.fromkeys(names))
         present = [name for name in self.numeric if not np.isnan(self.x[name]).all()]
@@ -83,14 +85,16 @@ class Data:
         columns = (values[rows].tolist() for values in self.x.values())
         return [dict(zip(self.x, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
+    def present(self, name: Hashable) -> list[Any]:
+        return [value for value in self.x[name].tolist() if not is_missing(value)]
+
     def typical_point(self) -> Point:
-        """Return the median of each number and the commonest value of each category."""
+        """Return the median of each number and the commonest value of anything else."""
         point = {}
-        for name, values in self.x.items():
-            if name not in self.numeric:
-                point[name] = Counter(map(str, values[self.sample()])).most_common(1)[0][0]
-            elif not np.isnan(values).all():
-                point[name] = np.nanmedian(values)
+        for name in self.x:
+            if values := self.present(name):
+                is_number = name in self.numeric
+                point[name] = np.median(values) if is_number else mode(values)
         return point
 
     def predict(self, points: Sequence[Point], target: Hashable) -> Floats:
@@ -124,6 +128,11 @@ def _select(columns: dict[str, Any], names: Sequence[Hashable], what: str) -> di
     return {name: columns[str(name)] for name in names}
 
 
-def _check_among(name: Hashable, known: Sequence[Hashable], noun: str) -> None:
+def check_learned(model: Any) -> None:
+    if not model.n_rows or not model.features:
+        raise ValueError("The model has learned no features yet, so there is nothing to draw.")
+
+
+def check_among(name: Hashable, known: Sequence[Hashable], noun: str) -> None:
     if name not in known:
         raise ValueError(f"The model has no {noun} {name!r}; it has {list(known)}.")

@@ -14,6 +14,10 @@ GRID_SIDE = 18
 MOST_ARROWS = 200
 
 
+def has_units(model: Any) -> bool:
+    return hasattr(type(model), "units") or hasattr(type(model), "basis")
+
+
 def units(
     model: Any, X: Any, *, features: Sequence[Hashable] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -21,6 +25,8 @@ def units(
 
     An outline is one standard deviation of a unit, or one width from a centre.
     """
+    if not has_units(model):
+        raise ValueError(f"{type(model).__name__} has no one set of units: plot its importances.")
     data = Data(model, X)
     features = data.features(features, 2)
     if len(features) > 2:

@@ -5,9 +5,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from streamrbf.plot._curves import fit, learning_curve, residuals
+from streamrbf.plot._curves import fit, residuals
 from streamrbf.plot._data import Data
-from streamrbf.plot._maps import field, units
+from streamrbf.plot._effects import importances
+from streamrbf.plot._maps import field, has_units, units
+from streamrbf.plot._streaming import learning_curve
 from streamrbf.plot._style import new_figure
 
 FIELD_COUPLINGS = ("divergence_free", "curl_free")
@@ -25,8 +27,8 @@ def overview(
 ) -> Figure:
     """Draw the fit, the units, the residuals and the learning curve, and return the figure.
 
-    A model with a field coupling shows its field in place of the units. A model with no numeric
-    feature shows only the last two.
+    A model with a field coupling shows its field in place of the units, and a default model its
+    importances. A model with no numeric feature shows only the last two.
     """
     data = Data(model, X, y)
     features = data.features(features, 2) if data.numeric or features else []
@@ -38,8 +40,10 @@ def overview(
         coupling = getattr(model, "coupling", None)
         if isinstance(coupling, str) and coupling in FIELD_COUPLINGS and len(model.targets) == 2:
             field(model, X, y, ax=panels[0, 1])
-        else:
+        elif has_units(model):
             units(model, X, features=features, ax=panels[0, 1])
+        else:
+            importances(model, ax=panels[0, 1])
     residuals(model, X, y, target=target, ax=panels[-1, 0])
     learning_curve(model, X, y, target=target, ax=panels[-1, 1])
     figure.suptitle(f"{type(model).__name__}, {model.n_rows:,} rows learned")

@@ -2,9 +2,9 @@ import re
 
 import numba
 from river import datasets, evaluate, metrics
+from streamrbf.cli.compiling import announcing_compilation
 
 import streamrbf
-from streamrbf.cli.compiling import announcing_compilation
 
 
 def test_the_demo_prints_measured_errors_and_speeds(run):

@@ -1,0 +1,104 @@
+"""`Uncertainty`: how sure a regressor is of a prediction, and how surprised by a label."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from streamrbf.estimators.model import asking
+from streamrbf.estimators.regression import Regression
+from streamrbf.estimators.river_private import gaussian
+from streamrbf.inputs import parameters
+from streamrbf.inputs.columns import Record
+from streamrbf.inputs.frames import Batch
+from streamrbf.numerics.state import Array
+from streamrbf.online.parts import AS_ASKED, DEVIATION, LEVEL
+
+_SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+
+
+def _ends(coverage: float) -> list[float]:
+    """The shares below the two ends of a central interval."""
+    tail = (1 - parameters.check("coverage", coverage, _SHARE)) / 2
+    return [tail, min(1 - tail, math.nextafter(1.0, 0.0))]
+
+
+class Uncertainty(Regression):
+    """Until it has learned a row, a model takes the target for a standard Gaussian."""
+
+    @abc.abstractmethod
+    def _read_labels(self, y: Any) -> Record:
+        """One row's checked targets, by name."""
+
+    def _predict_with_deviation(self, x: Record, wanted: int) -> tuple[Array, Array]:
+        self._pipeline.make_ready(n_new_rows=0)
+        self._predict(x, wanted | DEVIATION)
+        return self._pipeline.parts.prediction.copy(), self._pipeline.parts.deviation.copy()
+
+    def _quantiles_one(self, x: Record, shares: Sequence[float], level: bool) -> list[Any]:
+        with self._lock:
+            means, deviations = self._predict_with_deviation(x, asking(level))
+            found = self._pipeline.quantiles(means[None], deviations[None], shares, level)
+            return [
+                self._per_target(values[0].tolist() or [NormalDist().inv_cdf(share)])
+                for share, values in zip(shares, found, strict=True)
+            ]
+
+    def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool) -> list[Any]:
+        batch = Batch(X)
+        with self._lock:
+            means, deviations = self._predict_batch(batch, level, spread=True)
+            found = self._pipeline.quantiles(means, deviations, shares, level)
+            return [
+                self._per_row(values, batch, NormalDist().inv_cdf(share))
+                for share, values in zip(shares, found, strict=True)
+            ]
+
+    def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
+        """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
+
+        Its deviation is calibrated so that its central 90% is as wide as the 90% interval.
+        """
+        with self._lock:
+            means, deviations = self._predict_with_deviation(x, asking(level))
+            deviations = self._pipeline.gaussian_deviations(means, deviations, level)
+            return self._per_target(list(map(gaussian, means, deviations)) or [gaussian(0.0, 1.0)])
+
+    def predict_interval_one(
+        self, x: Record, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)`, which should hold the target with probability `coverage`."""
+        lower, upper = self._quantiles_one(x, _ends(coverage), level)
+        return lower, upper
+
+    def predict_interval_many(
+        self, X: Any, coverage: float = 0.9, *, level: bool = True
+    ) -> tuple[Any, Any]:
+        """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
+        lower, upper = self._quantiles_many(X, _ends(coverage), level)
+        return lower, upper
+
+    def predict_quantile_one(self, x: Record, q: float, *, level: bool = True) -> Any:
+        """The value that the target should stay below with probability `q`."""
+        return self._quantiles_one(x, [parameters.check("q", q, _SHARE)], level)[0]
+
+    def predict_quantile_many(self, X: Any, q: float, *, level: bool = True) -> Any:
+        """`predict_quantile_one` for each row, shaped like the result of `predict_many`."""
+        return self._quantiles_many(X, [parameters.check("q", q, _SHARE)], level)[0]
+
+    def score_one(self, x: Record, y: Any) -> float:
+        """Surprise, from 0 to 1: the coverage of the narrowest central interval that holds `y`.
+
+        A row that waits for its label is judged by what was said when it was asked about. Of n
+        targets, the highest score counts, to the power n. It is 0 if none has been learned.
+        """
+        with self._lock:
+            labels = np.array(self._encoder.targets.read("target", self._read_labels(y), math.nan))
+            means, deviations = self._predict_with_deviation(x, LEVEL | AS_ASKED)
+            scores = self._pipeline.surprises(means, deviations, labels)[~np.isnan(labels)]
+            return float(scores.max() ** len(scores)) if len(scores) else 0.0
