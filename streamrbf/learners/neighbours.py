@@ -35,7 +35,7 @@ _OTHER_BYTES = 2048, 96  # in all, and for each column
 
 
 class Memory(WindowState):
-    """Its owner may set `relevance`, which each feature takes up when it is next recoded."""
+    """A feature takes up the example's scale and relevance when it is next recoded."""
 
     centre: Array = array("features")
     gain: Array = array("features")
@@ -61,9 +61,9 @@ def _code(memory: Memory, feature: int, value: float) -> int:
 @compiled
 def _recode(memory: Memory, example: Example, feature: int) -> None:
     total = 0.0
-    for relevance in memory.relevance:
+    for relevance in example.relevance:
         total += relevance
-    share = memory.relevance[feature] / total if total > 0.0 else 1.0 / len(memory.relevance)
+    share = example.relevance[feature] / total if total > 0.0 else 1.0 / len(example.x)
     gain = inverse_deviation(example.features, feature)
     memory.centre[feature], memory.gain[feature] = example.features.mean[feature], gain
     memory.emphasis[feature] = math.sqrt(share + LEAST_RELEVANCE) if gain else 0.0
@@ -186,16 +186,14 @@ class Neighbours(WindowLearner[Memory]):
         super().place_feature(feature, value)
         self.state.emphasis[feature] = 0.0  # it is left out until its turn to be recoded
 
-    def fit(
-        self, data: Dataset, base: Array | float = 0.0, relevance: Array | float = 0.0, **_: Any
-    ) -> Array:
+    def fit(self, data: Dataset, base: Array | float = 0.0, **options: Any) -> Array:
         """Keep the last rows. `base` has an estimate for each row at hand, made without its label.
 
         Returns the errors of `base`, which the neighbours can only be expected to lessen.
         """
         x, y, w = data.at_hand
         residual = y - base
-        self._hold(Rows(x, y, w / w.mean()), residual, relevance)
+        self._hold(Rows(x, y, w / w.mean()), residual)
         return residual[-self.state.window.count :] * inverse_roots(self.state.noise)
 
     def merge(self, shards: Sequence[Self]) -> None:
@@ -205,14 +203,14 @@ class Neighbours(WindowLearner[Memory]):
         residual = np.vstack([state.residual[state.window.oldest_first()] for state in states])
         order = np.random.default_rng(self.parameters["seed"]).permutation(np.flatnonzero(w))
         rows = Rows(x, y, w / self.example.mean_weight).take(order)
-        self._hold(rows, residual[order], sum(state.relevance for state in states))
+        self._hold(rows, residual[order])
 
-    def _hold(self, rows: Rows, residual: Array, relevance: Array | float) -> None:
+    def _hold(self, rows: Rows, residual: Array) -> None:
         capacity = self.capacity_for(rows.size)
         rows, residual = rows.take(slice(-capacity, None)), residual[-capacity:]
         memory = self.state = Memory(rows=capacity, **self.sizes)
         memory.window.fill(rows)
-        memory.residual[: rows.size], memory.relevance[:] = residual, relevance
+        memory.residual[: rows.size] = residual
         memory.labels = np.sum(~np.isnan(residual), axis=0)
         memory.noise = np.nansum(residual**2, axis=0) / np.maximum(memory.labels, 1.0)
         _recode_all(memory, self.example)

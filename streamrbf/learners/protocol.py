@@ -54,6 +54,8 @@ class Example(State):
     y: Array = scratch("targets")  # NaN where missing
     weight: float = real(kept=False)
     base: Array = scratch("targets")  # the estimate that a learner of residuals corrects
+    # The one field that a learner may write: in `update`, for the learners after it.
+    relevance: Array = scratch("features")  # only the ratios matter; all 0 if none has said
 
     rows: int = whole()
     mean_weight: float = real()

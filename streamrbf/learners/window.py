@@ -58,7 +58,6 @@ class WindowState(LearnerState):
     residual: Array = array("rows", "targets", fill=math.nan)
     labels: Array = array("targets")  # how many have been seen
     noise: Array = array("targets")  # mean squared error on recent rows, before they were learned
-    relevance: Array = array("features")  # only the ratios matter
 
 
 @inlined

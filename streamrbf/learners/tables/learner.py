@@ -17,7 +17,7 @@ from streamrbf.numerics.state import Array
 
 _ROWS_PER_LEAF = 4
 _LEAVES_SHARE = 0.6  # of the budget, at most
-_OTHER_BYTES = 1024, 48  # in all, and for each column
+_OTHER_BYTES = 2048, 96  # in all, and for each column
 
 
 class Tables(WindowLearner[Trees]):
@@ -92,6 +92,7 @@ class Tables(WindowLearner[Trees]):
         self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
         errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
         self.resize(capacity)
+        self.example.relevance = self.state.relevance
         return errors * inverse_roots(self.state.noise)
 
     def merge(self, shards: Sequence[Self]) -> Array:

@@ -105,6 +105,7 @@ def update(trees: Trees, example: Example) -> None:
     if not trees.wait and len(example.y):
         replace_oldest(trees, SAMPLE_SIZE)
         trees.wait = _rows_to_wait(trees)
+    copy(example.relevance, trees.relevance)
 
 
 STEPS = predict, window.find_variance, update

@@ -27,6 +27,7 @@ class Trees(WindowState):
     wait: int = whole()  # rows until the oldest tree is replaced
     random: int = whole()
     offset: Array = array("targets")
+    relevance: Array = array("features")  # what recent splits on each have gained
     feature: NDArray[np.uint16] = array(TREES, "leaves", dtype=np.uint16)
     threshold: Array = array(TREES, "leaves", fill=NO_SPLIT)
     fitted: Array = array(TREES, "leaves", "targets")

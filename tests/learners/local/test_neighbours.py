@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+import streamrbf
 from streamrbf.learners import neighbours
 from streamrbf.learners.dataset import Dataset
 from streamrbf.learners.neighbours import Neighbours
@@ -13,7 +15,8 @@ def test_answers_are_weighted_means_over_the_nearest_rows(n_features):
     random, rows = np.random.default_rng(1), rows_of(301, n_features, 2, holes=0.2)
     base, relevance = random.normal(size=(301, 2)), random.exponential(size=n_features)
     learner = make(Neighbours, n_features, 2)
-    learner.fit(Dataset(rows), base=base, relevance=relevance)
+    learner.example.relevance = relevance
+    learner.fit(Dataset(rows), base=base)
     memory, weight = learner.state, rows.w / rows.w.mean()
     learner.example.base = 0.0
     for x in random.normal(size=(20, n_features)):
@@ -31,10 +34,18 @@ def test_relevance_is_taken_up_on_a_stream():
     for relevance in 0.0, np.arange(20) < 2:
         learner = make(Neighbours, 20)
         learner.learn_rows(rows_of(500, 20))
-        learner.state.relevance = relevance
+        learner.example.relevance = relevance
         learner.learn_rows(rows_of(500, 20, seed=1))
         errors.append(error_on(learner, rows_of(300, 20, noise=0, seed=9)))
     assert errors[1] < 0.6 * errors[0]
+
+
+def test_the_default_model_searches_by_the_features_that_its_trees_split_on():
+    x, y, _ = rows_of(600, 10)
+    model = streamrbf.Regressor()
+    model.learn_many(pd.DataFrame(x), y[:, 0])
+    emphasis = model.__getstate__()["arrays"]["neighbours.emphasis"]
+    assert emphasis[:2].min() > 2 * emphasis[2:].max()
 
 
 def test_with_no_rows_the_base_stands():
