@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import streamrbf
-from tests.support import CLASSES, MULTI, ROUTES, SINGLE, exercise
+from tests.support import CLASSES, FAMILY_CLASSES, MULTI, ROUTES, SINGLE, exercise
 
 settings.register_profile(
     "seeded",
@@ -37,6 +37,17 @@ def single_class(request):
 
 @pytest.fixture(params=MULTI, ids=name_of)
 def multi_class(request):
+    return request.param
+
+
+@pytest.fixture(params=FAMILY_CLASSES, ids=name_of)
+def family_class(request):
+    """One learner, and strict input."""
+    return request.param
+
+
+@pytest.fixture(params=[kind for kind in FAMILY_CLASSES if kind in SINGLE], ids=name_of)
+def single_family_class(request):
     return request.param
 
 

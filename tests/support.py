@@ -125,4 +125,7 @@ def run_python(code, *arguments, folder=ROOT, **environment):
 def damage(array):
     """Versions of a stored array with another shape or with absurd contents."""
     shapes = [array[None], array[1:], array[..., :0]] if array.ndim else [array[None]]
-    return [*shapes, *(np.full_like(array, value) for value in (0, -1, 10**15))]
+    return [
+        *shapes,
+        *(np.full(array.shape, value).astype(array.dtype) for value in (0, -1, 10**15)),
+    ]

@@ -3,14 +3,25 @@
 import numpy as np
 import pytest
 
-from tests.support import first, is_multi, labels, learn, predict, records, surface, trained
+from streamrbf import Regressor
+from tests.support import (
+    FAMILY_CLASSES,
+    first,
+    is_multi,
+    labels,
+    learn,
+    predict,
+    records,
+    surface,
+    trained,
+)
 
 
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
-def test_gradients_match_finite_differences(model_class, route):
+def test_gradients_match_finite_differences(family_class, route):
     X, y = surface(400)
     scale = {"b": 1e-3, "a": 50.0}
-    model = learn(model_class(), X[["b", "a"]] * list(scale.values()), 7 * y, route=route)
+    model = learn(family_class(), X[["b", "a"]] * list(scale.values()), 7 * y, route=route)
     # Some of the points lie outside the rows, where the range guard acts.
     for x in records(2 * surface(12, seed=1)[0][["b", "a"]] * list(scale.values())):
         gradient = model.gradient_one(x)
@@ -23,6 +34,14 @@ def test_gradients_match_finite_differences(model_class, route):
                 rise = up[target] - down[target] if target else up - down
                 slope = (gradient[target] if target else gradient)[name]
                 assert slope == pytest.approx(rise / (2 * step), rel=1e-4, abs=1e-4 / unit)
+
+
+def test_the_default_gradient_is_that_of_the_smooth_part_in_numbers_alone():
+    X, y = surface(1500)
+    model = learn(Regressor(), X.assign(shop=["north", "south"] * 750), y)
+    for x in records(0.8 * surface(5, seed=1)[0]):
+        slopes = {"a": 2 * np.cos(2 * x["a"]), "b": 2 * x["b"] + 0.5}
+        assert model.gradient_one({**x, "shop": "north"}) == pytest.approx(slopes, abs=0.3)
 
 
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
@@ -56,7 +75,11 @@ def test_debug_one_adds_up(model_class, x):
     model = learn(model_class(), X, y + 0.3 * np.sin(np.arange(600) / 20))
     header, *lines = (line.split() for line in model.debug_one(x).splitlines())
     n_targets = len(model.targets)
-    assert header == ["term", "activation", *model.targets]
+    assert header == [
+        "term",
+        "activation" if model_class in FAMILY_CLASSES else "weight",
+        *model.targets,
+    ]
     *terms, total = np.array([line[-n_targets:] for line in lines], float)
     prediction = model.predict_one(x)
     assert total == pytest.approx(

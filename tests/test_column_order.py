@@ -39,8 +39,9 @@ class TestPositions:
         x, y, model = with_gaps(X, (0, 0)), with_gaps(Y, (0, 0)), multi_class()
         for start in range(0, 60, batch_size):
             model.learn_many(x[start : start + batch_size], y[start : start + batch_size])
-        table = model.units if hasattr(model, "units") else model.basis
-        assert (model.features, table.features, model.targets) == ((0, 1), (0, 1), (0, 1, 2))
+        assert (model.features, model.targets) == ((0, 1), (0, 1, 2))
+        for table in filter(None, (getattr(model, name, None) for name in ("units", "basis"))):
+            assert table.features == (0, 1)
         assert_allclose(model.predict_many(X), Y, atol=5)
         assert_same_learning(model, taught(multi_class(), "learn_one", x, y))
 

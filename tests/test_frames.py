@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support import (
+    FAMILY_CLASSES,
     assert_same_learning,
     first,
     is_multi,
@@ -56,17 +57,17 @@ def test_nulls_booleans_and_integers(single_class, library):
 
 
 @pytest.mark.parametrize("dtype", ["Float64", "Int64", "boolean", "double[pyarrow]", "category"])
-def test_nullable_pandas_columns(single_class, dtype):
+def test_nullable_pandas_columns(single_family_class, dtype):
     frame = pd.DataFrame({"a": [0, 1, None, 1, 0]})
-    model = learn(single_class(), frame.astype(dtype), Y[:5])
-    assert_same_learning(model, learn(single_class(), frame, Y[:5]))
+    model = learn(single_family_class(), frame.astype(dtype), Y[:5])
+    assert_same_learning(model, learn(single_family_class(), frame, Y[:5]))
 
 
 @pytest.mark.parametrize("library", TABLES)
-def test_a_column_of_dates_or_text_is_named(single_class, library):
+def test_a_column_of_dates_or_text_is_named(single_family_class, library):
     for values in (pd.date_range("2020", periods=60), "text"):
         with pytest.raises(TypeError, match="feature 'c' must be numeric"):
-            single_class().fit(as_table(library, X.assign(c=values)), Y)
+            single_family_class().fit(as_table(library, X.assign(c=values)), Y)
 
 
 def test_an_arrow_record_batch_keeps_its_names(single_class):
@@ -200,7 +201,12 @@ def test_labels_are_learned_and_identifiers_ignored(model_class, route):
     assert model.features == ("a", "b", "colour")
     assert rmse(model, *coloured(100, seed=1)) < 0.35
     gradient = model.gradient_one({})
-    assert "colour=red" in (gradient["y"] if is_multi(model) else gradient)
+    labelled = ["colour=red"] if model_class in FAMILY_CLASSES else []
+    assert {"a", "b", "colour=red"} & set(first(gradient) if is_multi(model) else gradient) == {
+        "a",
+        "b",
+        *labelled,
+    }
 
 
 @pytest.mark.parametrize("absent", ["auto", "missing", "zero"])
@@ -220,8 +226,8 @@ def test_an_unknown_label_is_a_missing_one(model_class):
     assert predict(model, [{**x, "colour": "pink"}]) == expected
 
 
-def test_spellings_of_one_label(single_class):
-    model = single_class(categorical=["c"])
+def test_spellings_of_one_label(single_family_class):
+    model = single_family_class(categorical=["c"])
     for value in (
         1,
         1.0,
@@ -240,10 +246,10 @@ def test_spellings_of_one_label(single_class):
 
 
 @pytest.mark.parametrize("route", ["learn_one", "learn_many", "fit"])
-def test_labels_that_look_the_same_are_one(single_class, route):
+def test_labels_that_look_the_same_are_one(single_family_class, route):
     labels = ["São Paulo", "Sa\u0303o Paulo", "São\u00a0Paulo", "São  Paulo", "m²", "m2", "v1.0"]
     rows = pd.DataFrame({"c": labels})
-    model = learn(single_class(categorical=["c"]), rows, np.arange(7.0), route=route)
+    model = learn(single_family_class(categorical=["c"]), rows, np.arange(7.0), route=route)
     assert set(model.gradient_one({})) == {"c=São Paulo", "c=m²", "c=m2", "c=v1.0"}
 
 

@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 from tests.support import (
+    CLASSES,
+    FAMILY_CLASSES,
     assert_same_learning,
     first,
     is_multi,
@@ -42,6 +44,7 @@ class TestMissing:
         assert absent.n_rows == 60
         for value in (None, math.nan, pd.NA):
             assert_same_learning(with_holes({"b": value}), absent)
+        for value in (None, math.nan, pd.NA):
             assert absent.predict_one({"a": 0.3, "b": value}) == absent.predict_one({"a": 0.3})
 
     def test_null_and_masked_values_in_a_row(self, multi_class):
@@ -317,8 +320,17 @@ FAULTS = {
 }
 
 
+# The default models take text and dates, and refuse only a column that changes its kind.
+FAULTY = [
+    pytest.param(kind, fault, id=f"{kind.__name__}-{fault}")
+    for kind in CLASSES
+    for fault in FAULTS
+    if kind in FAMILY_CLASSES or fault not in ("text", "digits", "date")
+]
+
+
 class TestRefused:
-    @pytest.mark.parametrize("fault", FAULTS)
+    @pytest.mark.parametrize(("model_class", "fault"), FAULTY)
     def test_a_bad_last_row_changes_nothing(self, model_class, route, fault):
         cells, y, w, error, message = FAULTS[fault]
         good = 0 if route == "learn_one" else 2

@@ -16,6 +16,7 @@ from tests.support import (
     learn,
     predict,
     records,
+    rmse,
     run_python,
     surface,
 )
@@ -71,7 +72,8 @@ def test_key_order(model_class, stream, parameters, seed):
 
 @given(streams(), parameters, st.lists(positions, min_size=1, max_size=6))
 def test_extra_predictions(model_class, stream, parameters, at):
-    (X, y, w), model = stream, model_class(**parameters)
+    (X, y, w), parameters = stream, {**parameters, "late_labels": False}
+    model = model_class(**parameters)
     for row, x in enumerate(records(X)):
         if row in at:
             other = {"a": 5.0, "b": -0.3}
@@ -80,6 +82,20 @@ def test_extra_predictions(model_class, stream, parameters, at):
             model.gradient_one(other)
             model.debug_one(other)
         model.predict_one(x, level=row % 2 == 0)
+        model.learn_one(x, label(model, y[row]), w[row])
+    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+
+
+@given(streams(), parameters)
+def test_asking_before_a_prompt_label(model_class, stream, parameters):
+    (X, y, w), parameters = stream, {**parameters, "late_labels": True}
+    model = model_class(**parameters)
+    for row, x in enumerate(records(X)):
+        model.predict_one(x)
+        model.predict_interval_one(x)
+        model.predict_many(X[:3], level=False)
+        model.gradient_one({"a": 5.0})
+        model.debug_one({"a": 5.0})
         model.learn_one(x, label(model, y[row]), w[row])
     assert_same_learning(model, learn(model_class(**parameters), X, y, w))
 
@@ -101,14 +117,25 @@ units = st.tuples(st.integers(-9, 12).map(lambda power: 10.0**power), st.integer
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
 @given(st.integers(0, 1000), units, units, units)
 @example(seed=959, a_unit=(1e-9, 905), b_unit=(100.0, -48), y_unit=(1e-5, 106))
-def test_a_change_of_units(single_class, route, seed, a_unit, b_unit, y_unit):
+def test_a_change_of_units(single_family_class, route, seed, a_unit, b_unit, y_unit):
     X, y = surface(N_ROWS, seed)
     converted = pd.DataFrame(
         {"a": a_unit[0] * (X.a + a_unit[1]), "b": b_unit[0] * (X.b + b_unit[1])}
     )
-    model = learn(single_class(), converted, y_unit[0] * (y + y_unit[1]), route=route)
-    expected = predict(learn(single_class(), X, y, route=route), X)
+    model = learn(single_family_class(), converted, y_unit[0] * (y + y_unit[1]), route=route)
+    expected = predict(learn(single_family_class(), X, y, route=route), X)
     assert predict(model, converted) / y_unit[0] - y_unit[1] == pytest.approx(expected, abs=1e-4)
+
+
+@given(st.integers(0, 1000), units, units)
+def test_the_default_model_is_as_good_in_any_units(seed, x_unit, y_unit):
+    """Rounding settles a tree's ties, so its predictions are not the same to the digit."""
+    (X, y), (X_test, y_test) = surface(400, seed), surface(300, seed + 1)
+    model = learn(streamrbf.Regressor(), x_unit[0] * (X + x_unit[1]), y_unit[0] * (y + y_unit[1]))
+    errors = predict(model, x_unit[0] * (X_test + x_unit[1])) / y_unit[0] - y_unit[1] - y_test
+    assert np.std(errors) == pytest.approx(
+        rmse(learn(streamrbf.Regressor(), X, y), X_test, y_test), rel=0.1
+    )
 
 
 @given(streams(), parameters)

@@ -65,8 +65,7 @@ def test_learning_resumes_in_another_process(tmp_path):
         model.save(path)
     code = """
         import sys, streamrbf
-        from tests.support import ROOT
-from tests.support import learn, surface
+        from tests.support import learn, surface
         for path in sys.argv[1:]:
             learn(streamrbf.load(path), *surface(100, seed=1)).save(path)
     """

@@ -78,7 +78,8 @@ class _DefaultRegression(DefaultModel, Regression):
     def gradient_one(self, x: Record) -> Any:
         """`{feature: ∂y/∂feature}` of the smooth part alone, the RBF network and the NGnet.
 
-        Tables and neighbours add steps, which have no slope. For several targets, a dict for each.
+        Tables and neighbours add steps, which have no slope, and nor have categories and dates.
+        For several targets, a dict for each.
         """
         return super().gradient_one(x)
 

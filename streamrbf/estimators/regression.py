@@ -8,7 +8,7 @@ from typing import Any
 
 from streamrbf.estimators import attribution
 from streamrbf.estimators.model import Model
-from streamrbf.inputs.columns import Record
+from streamrbf.inputs.columns import Category, Reading, Record, feature_of
 from streamrbf.online.parts import LEVEL
 
 _LEVEL_ENTRY = "(level)"
@@ -50,5 +50,11 @@ class Regression(Model):
         with self._lock:
             self._predict(x, 0)
             slopes = self._pipeline.gradient()[:, self._encoder.features.shown].tolist()
-            gradients = [dict(zip(self._input_names, row, strict=True)) for row in slopes]
+            # Of the default models' readings, only a duration's is a number to the user.
+            places = {
+                str(name) if isinstance(name, Category) else feature_of(name): place
+                for place, name in enumerate(self._encoder.features.as_given)
+                if not isinstance(name, Reading) or name.cell == "seconds"
+            }
+            gradients = [{name: row[place] for name, place in places.items()} for row in slopes]
             return self._per_target(gradients or [{}])
