@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numba
 
 from streamrbf.numerics.cache import Cache
+from streamrbf.numerics.linking import CalleeCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compile(function: Any, cache: bool, **options: bool) -> Any:
+def _compile(function: Any, cache: bool, **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         raise ValueError("streamrbf runs only as compiled code: unset NUMBA_DISABLE_JIT")
     # There is no fast-math, so a result never depends on how a function was inlined.
@@ -28,12 +29,18 @@ def _compile(function: Any, cache: bool, **options: bool) -> Any:
 
 def compiled(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
-    return _compile(function, cache=False, no_cpython_wrapper=True)
+    return _compile(function, cache=False, no_cpython_wrapper=True, pipeline_class=CalleeCompiler)
 
 
 def inlined(function: Function) -> Function:
     """As `compiled`, for a small function in a hot loop."""
-    return _compile(function, cache=False, no_cpython_wrapper=True, forceinline=True)
+    return _compile(
+        function,
+        cache=False,
+        no_cpython_wrapper=True,
+        pipeline_class=CalleeCompiler,
+        forceinline=True,
+    )
 
 
 def entry_point(function: Function) -> Function:
