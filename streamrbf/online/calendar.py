@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 
 from streamrbf.numerics.jit import inlined
+from streamrbf.numerics.state import Array
+from streamrbf.numerics.vector import clip
 
 # The roles of cells.
 NUMBER, CATEGORY, TREND, DAY_SINE, DAY_COSINE, WEEKEND, YEAR_SINE, YEAR_COSINE = range(8)
@@ -20,6 +22,7 @@ _DAY = 24 * _HOUR
 _YEAR = 365.2425 * _DAY
 _FIRST_WEEKDAY = 3  # 1 January 1970 was a Thursday
 _SATURDAY = 5
+_TREND_REACH = 0.25  # of the span learned: a trend is followed no further, as many are chance
 
 
 @inlined
@@ -34,10 +37,14 @@ def _weekday(seconds: float) -> int:
 
 
 @inlined
-def feature(role: int, seconds: float) -> float:
-    """The feature that a cell in this role makes of a moment."""
+def feature(role: int, seconds: float, span: Array) -> float:
+    """What a cell in this role makes of a moment, given the first and last moments learned."""
+    length = span[1] - span[0]
     if role == TREND:
-        return seconds
+        reach = _TREND_REACH * max(length, _DAY)
+        return seconds if math.isnan(length) else clip(seconds, span[0] - reach, span[1] + reach)
+    if role >= YEAR_SINE and length < _YEAR:  # until then, seasons are a trend, and a wild one
+        seconds = clip(seconds, span[0], span[1])
     if role == WEEKEND:
         return 1.0 if _weekday(seconds) >= _SATURDAY else 0.0
     angle = 2.0 * math.pi * _phase(seconds, _DAY if role in (DAY_SINE, DAY_COSINE) else _YEAR)

@@ -38,6 +38,7 @@ class Effects(State):
 
     # The row in hand.
     slot: Array = scratch("families", dtype=np.int64)
+    multiplier: Array = scratch("families")  # 1, or for a family of slopes the standardised number
     sums: Array = scratch("targets", N_MODELS)
     uncertainty: Array = scratch("targets", N_MODELS)  # the variance of `sums`, over the noise's
     errors: Array = scratch("targets", N_MODELS)
@@ -51,13 +52,13 @@ def _count(table: Slots, slot: int, target: int) -> float:
 
 @inlined
 def add_key(effects: Effects, table: Slots, family: int) -> None:
-    slot = effects.slot[family]
+    slot, multiplier = effects.slot[family], effects.multiplier[family]
     for target in range(len(effects.sums)):
         count = _count(table, slot, target)
         for model in range(N_MODELS):
-            variance = 1.0 / (count + effects.prior[family, model])
-            effects.sums[target, model] += count * variance * table.statistics[slot, target, model]
-            effects.uncertainty[target, model] += variance
+            gain = multiplier / (count + effects.prior[family, model])
+            effects.sums[target, model] += count * gain * table.statistics[slot, target, model]
+            effects.uncertainty[target, model] += multiplier * gain
 
 
 @compiled
@@ -72,7 +73,7 @@ def add_up(effects: Effects, table: Slots) -> None:
 
 @compiled
 def learn(effects: Effects, table: Slots, target: int, size: float, weight: float) -> None:
-    """After `add_up`: learn from `errors[target]`. The caller then counts the label in."""
+    """After `add_up`: learn from `errors[target]`. This counts the label in."""
     errors, variances = effects.errors[target], effects.error_variance[target]
     effects.labels[target] += weight
     rate = min(1.0, weight / min(effects.labels[target], MEMORY / 2))
@@ -85,20 +86,25 @@ def learn(effects: Effects, table: Slots, target: int, size: float, weight: floa
         if slot == NO_SLOT:
             continue
         own, count = table.statistics[slot, target], _count(table, slot, target)
-        rate = weight / (count + weight)
-        own[MEAN_SQUARE] += rate * (size * size - own[MEAN_SQUARE])
+        # To a slope, a row counts as so many labels.
+        multiplier, labels = effects.multiplier[family], effects.multiplier[family] ** 2
+        if not weight * labels > 0.0:
+            continue
+        rate = weight / (count + weight * labels)
+        own[MEAN_SQUARE] += rate * labels * (size * size - own[MEAN_SQUARE])
         for model in range(N_MODELS):
             factor, square = (size, own[MEAN_SQUARE]) if model == GROWTH else (1.0, 1.0)
             if not (variances[model] > 0.0 and square > 0.0):
                 continue
-            prior = effects.prior[family, model]
+            factor, prior = factor * multiplier, effects.prior[family, model]
             shrinkage = prior / (count + prior)
             withheld = shrinkage * own[model] * factor
             slope = errors[model] * withheld * (1.0 - shrinkage) / variances[model]
             effects.gradient[family, model] += min(weight, 1.0) * slope
             # As in a Kalman step, the keys share the error by how uncertain each is.
-            share = (1.0 + 1.0 / (count + prior)) / (1.0 + effects.uncertainty[target, model])
+            share = (1.0 + labels / (count + prior)) / (1.0 + effects.uncertainty[target, model])
             own[model] += rate * (share * errors[model] - withheld) * factor / square
+        own[COUNT] += weight * labels
 
 
 @compiled

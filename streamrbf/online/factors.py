@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _TRACKED = {
 }
 _PAIRED = VALUE, HOUR, WEEKDAY
 _MOST_PAIRED = 8  # factors, which make up to 28 pairs
+_MOST_SLOPES = 24
 _MOST_TRACKED = 20  # each is stored with every row that waits for its label
 _FIRST_SLOTS = 64
 _SPARED = 30.0  # labels of each key outlast a change: a rare key would take long to recover
@@ -59,7 +61,7 @@ def widened(keys: Keys, cells: Sequence[Cell], n_targets: int, budget: int) -> K
     for index in sorted(range(known, len(keys.role)), key=lambda index: -keys.role[index]):
         for grouping in _GROUPINGS.get(keys.role[index], ()):
             keys = _with_factor(keys, index, grouping)
-    return serve(keys)
+    return serve(_with_slopes(keys))
 
 
 def serve(keys: Keys) -> Keys:
@@ -90,6 +92,8 @@ def _resized(keys: Keys, **sizes: int) -> Keys:
     keys.table = table
     is_alike = len(copy.last_label) == n_targets
     copy.table = table if is_alike else table.resized(targets=len(copy.last_label))
+    if len(copy.role) == len(keys.role):
+        copy.scale = keys.scale
     return copy
 
 
@@ -106,24 +110,36 @@ def _with_factor(keys: Keys, cell: int, grouping: int) -> Keys:
     statistics = _TRACKED.get(grouping, ())
     if keys.role[cell] == calendar.NUMBER or len(keys.tracked) + len(statistics) > _MOST_TRACKED:
         statistics = ()
-    n_pairs, n_tracked = len(keys.pair), len(keys.tracked)
+    n_tracked, n_families = len(keys.tracked), len(keys.key)
     wider = _resized(
-        keys,
-        factors=factor + 1,
-        pairs=n_pairs + len(partners),
-        families=len(keys.key) + 1 + len(partners),
-        tracked=n_tracked + len(statistics),
+        keys, factors=factor + 1, families=n_families + 1, tracked=n_tracked + len(statistics)
     )
     wider.factor[factor] = cell, grouping
-    wider.pair[n_pairs:, 0], wider.pair[n_pairs:, 1] = partners, factor
     wider.tracked[n_tracked:, 0], wider.tracked[n_tracked:, 1] = factor, statistics
-    # Families are the factors and then the pairs, so a new one moves in before the pairs.
-    order = list(range(len(wider.key)))
-    order.insert(factor, order.pop(len(keys.key)))
-    wider.effects.reorder({"families": order})
+    # Families are the factors and then the pairs, so a new factor moves in before the pairs.
+    wider.effects.reorder({"families": [*range(factor), n_families, *range(factor, n_families)]})
     if grouping != VALUE:
         wider.effects.least_prior[factor] = _CALENDAR_PRIOR
+    return _with_pairs(wider, [(partner, factor) for partner in partners], are_slopes=False)
+
+
+def _with_pairs(keys: Keys, pairs: Sequence[tuple[int, int]], are_slopes: bool) -> Keys:
+    if not pairs:
+        return keys
+    n_pairs = len(keys.pair)
+    wider = _resized(keys, pairs=n_pairs + len(pairs), families=len(keys.key) + len(pairs))
+    wider.pair[n_pairs:], wider.is_slope[n_pairs:] = pairs, are_slopes
     return wider
+
+
+def _with_slopes(keys: Keys) -> Keys:
+    """Give each category its own slope along each number, as far as there is room."""
+    categories = np.flatnonzero(keys.role[keys.factor[:, 0].tolist()] == calendar.CATEGORY).tolist()
+    numbers = np.flatnonzero(keys.role == calendar.NUMBER).tolist()
+    known = set(map(tuple, keys.pair[keys.is_slope > 0].tolist()))
+    new = (pair for pair in itertools.product(categories, numbers) if pair not in known)
+    room = max(_MOST_SLOPES - len(known), 0)
+    return _with_pairs(keys, list(itertools.islice(new, room)), are_slopes=True)
 
 
 def emptied(keys: Keys) -> Keys:
@@ -137,7 +153,9 @@ def emptied(keys: Keys) -> Keys:
 def reorder(keys: Keys, orders: Mapping[str, Sequence[int]]) -> None:
     """Put the features and the targets in these orders."""
     keys.reorder(orders)
-    keys.factor[:, 0] = np.argsort(orders["features"])[keys.factor[:, 0].tolist()]
+    places, slopes = np.argsort(orders["features"]), keys.is_slope > 0
+    keys.factor[:, 0] = places[keys.factor[:, 0].tolist()]
+    keys.pair[slopes, 1] = places[keys.pair[slopes, 1].tolist()]
 
 
 def forget(keys: Keys, factor: float) -> None:
@@ -149,7 +167,10 @@ def forget(keys: Keys, factor: float) -> None:
 def _family_names(keys: Keys) -> list[frozenset[tuple[int, int]]]:
     """Names by which shards, whose columns may be in any order, know the same family."""
     factors = [(keys.salt[cell], grouping) for cell, grouping in keys.factor.tolist()]
-    pairs = [frozenset({factors[first], factors[second]}) for first, second in keys.pair.tolist()]
+    pairs = [
+        frozenset({factors[first], (keys.salt[second], -1) if is_slope else factors[second]})
+        for (first, second), is_slope in zip(keys.pair.tolist(), keys.is_slope, strict=True)
+    ]
     return [frozenset({factor}) for factor in factors] + pairs
 
 
@@ -163,6 +184,9 @@ def pooled(shards: Sequence[Keys]) -> Keys:
         keys.whole_run[cell] = (
             NOT_WHOLE if NOT_WHOLE in runs else min(runs.max(initial=0), WHOLE_RUN + 1)
         )
+    for cell in np.flatnonzero(keys.role > calendar.CATEGORY):
+        ends = np.concatenate([shard.span[shard.salt == keys.salt[cell]] for shard in shards])
+        keys.span[cell] = np.fmin.reduce(ends, None), np.fmax.reduce(ends, None)
     keys = serve(keys)
     priors = [dict(zip(_family_names(s), s.effects.prior, strict=True)) for s in shards]
     for family, name in enumerate(_family_names(keys)):

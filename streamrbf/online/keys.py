@@ -1,7 +1,8 @@
 """A checked row's keys, and what their labels say: features, effects and inputs of the stacker.
 
 A *factor* sorts rows into groups by one cell: by a category, a small whole number or a place in
-the calendar. A *family* is one factor or a pair of them, and a *key* is one group of a family.
+the calendar. A *family* is one factor, a pair of them, or a category's slopes along a number. A
+*key* is one group of a family.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from streamrbf.learners.protocol import Scale, inverse_deviation
 from streamrbf.numerics import lowering
 from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch, whole
+from streamrbf.numerics.vector import clip
 from streamrbf.online import calendar, effects, slots
 from streamrbf.online.calendar import CATEGORY, NUMBER
 from streamrbf.online.effects import MEMORY, Effects
@@ -40,6 +42,7 @@ _LAST_INPUT, _GROWN_INPUT, _FIRST_TRACKED = range(3)  # of the level
 
 _MEAN_PRIOR = 2.0  # labels at the overall mean that a category's mean starts from
 _FAST_RATE = 0.2
+_FURTHEST = 4.0  # deviations along which a slope is followed
 _LEAST_SIZE = 0.1  # in deviations: lets a label of zero grow
 _MOST_PAIR_UPDATES = 256  # a row: with many targets, the later pairs go unused
 _GOLDEN_ANGLE = 2.399963  # spreads the targets' loadings, so that no two are alike
@@ -52,13 +55,16 @@ class Keys(State):
     salt: Array = array("features", dtype=np.int64)  # from the name, so that shards agree on keys
     whole_run: Array = array("features", dtype=np.int64)
     previous: Array = array("features")
+    span: Array = array("features", 2, fill=math.nan)  # the first and last date learned
     factor: Array = array("factors", 2, dtype=np.int64)  # its cell, and its grouping
-    pair: Array = array("pairs", 2, dtype=np.int64)  # its factors
+    pair: Array = array("pairs", 2, dtype=np.int64)  # two factors; for slopes, a factor and a cell
+    is_slope: Array = array("pairs")
     tracked: Array = array("tracked", 2, dtype=np.int64)  # a factor, and one of its statistics
     table: Slots = part(Slots)
     effects: Effects = part(Effects)
     last_label: Array = array("targets", fill=math.nan)
     most_slots: int = whole(1)
+    scale: Scale = part(Scale, kept=False, columns="features")  # the owner's; without it, no slopes
 
     # The row in hand.
     features: Array = scratch("features")
@@ -71,7 +77,8 @@ class Keys(State):
         n_factors = len(self.factor)
         bounded = (
             (self.factor[:, 0], len(self.role)),
-            (self.pair, n_factors),
+            (self.pair[:, 0], n_factors),
+            (self.pair[:, 1], np.where(self.is_slope, len(self.role), n_factors)),
             (self.tracked[:, 0], n_factors),
             (self.tracked[:, 1], slots.N_STATISTICS),
         )
@@ -111,9 +118,20 @@ def _pair_key(keys: Keys, pair: int) -> int:
     """A pair has a key only once both its members have: ids would fill the table with pairs."""
     first, second = keys.pair[pair, 0], keys.pair[pair, 1]
     is_unused = pair * len(keys.last_label) >= _MOST_PAIR_UPDATES
-    if is_unused or NO_SLOT in (keys.effects.slot[first], keys.effects.slot[second]):
+    if is_unused or keys.effects.slot[first] == NO_SLOT:
+        return NO_KEY
+    if keys.is_slope[pair]:
+        return slots.scramble(keys.key[first] + keys.salt[second])
+    if keys.effects.slot[second] == NO_SLOT:
         return NO_KEY
     return slots.scramble(keys.key[first] + keys.key[second])
+
+
+@inlined
+def _standardised(scale: Scale, cell: int, value: float) -> float:
+    if math.isnan(value) or not scale.live[cell]:
+        return 0.0
+    return clip((value - scale.mean[cell]) * inverse_deviation(scale, cell), -_FURTHEST, _FURTHEST)
 
 
 @inlined
@@ -137,17 +155,18 @@ def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
     for cell in range(len(keys.features)):
         value, role = row[cell], keys.role[cell]
         is_moment = role > CATEGORY and not math.isnan(value)
-        keys.features[cell] = calendar.feature(role, value) if is_moment else value
+        keys.features[cell] = calendar.feature(role, value, keys.span[cell]) if is_moment else value
     if not len(keys.factor):
         return False
     found, n_factors, differs = keys.effects.slot, len(keys.factor), False
     for family in range(len(found)):
-        if family < n_factors:
-            key = _factor_key(keys, family, row)
-        else:
-            key = _pair_key(keys, family - n_factors)
-        differs |= key != keys.key[family]
-        keys.key[family] = key
+        pair, multiplier = family - n_factors, 1.0
+        key = _factor_key(keys, family, row) if pair < 0 else _pair_key(keys, pair)
+        if pair >= 0 and keys.is_slope[pair]:
+            cell = keys.pair[pair, 1]
+            multiplier = _standardised(keys.scale, cell, row[cell])
+        differs |= key != keys.key[family] or multiplier != keys.effects.multiplier[family]
+        keys.key[family], keys.effects.multiplier[family] = key, multiplier
         found[family] = NO_SLOT if key == NO_KEY else slots.find(keys.table, key)
     for factor in range(n_factors):
         cell = keys.factor[factor, 0]
@@ -201,11 +220,15 @@ def fill_inputs(keys: Keys, targets: Scale, target: int, base: float, inputs: Ar
 
 
 @compiled
-def _watch_numbers(keys: Keys, row: Array) -> bool:
-    """Follow which columns hold small whole numbers. Return whether one should become a factor."""
+def _watch_cells(keys: Keys, row: Array) -> bool:
+    """Follow the span of dates, and which numbers are whole. Return whether a factor is due."""
     is_due = False
     for cell in range(len(keys.role)):
         value, run = row[cell], keys.whole_run[cell]
+        if keys.role[cell] > CATEGORY and not math.isnan(value):
+            first, last = keys.span[cell, 0], keys.span[cell, 1]
+            keys.span[cell, 0] = first if first < value else value
+            keys.span[cell, 1] = last if last > value else value
         if run == NOT_WHOLE or keys.role[cell] != NUMBER or math.isnan(value):
             continue
         if not _is_small_whole(value):
@@ -230,23 +253,24 @@ def _claim_slots(keys: Keys) -> None:
             if slot != NO_SLOT:
                 table.last_seen[slot] = table.clock
                 effects.add_key(keys.effects, table, family)
+        if found[family] != NO_SLOT:
+            priors = keys.effects.prior[family]
+            table.label_worth[found[family]] = 1.0 / min(priors[RESIDUAL], priors[LABEL])
 
 
 @compiled
-def _count_label(keys: Keys, target: int, label: float, residual: float, weight: float) -> None:
-    for family in range(len(keys.key)):
-        slot = keys.effects.slot[family]
+def _average_label(keys: Keys, target: int, label: float, residual: float, weight: float) -> None:
+    for factor in range(len(keys.factor)):
+        slot = keys.effects.slot[factor]
         if slot == NO_SLOT:
             continue
         own = keys.table.statistics[slot, target]
-        if family < len(keys.factor):
-            rate = weight / (min(own[COUNT], MEMORY) + weight)
-            fast_rate = _FAST_RATE * min(weight, 1.0)
-            own[MEAN] += rate * (label - own[MEAN])
-            own[LAST_LABEL] = label
-            own[FAST_LABEL] += max(rate, fast_rate) * (label - own[FAST_LABEL])
-            own[FAST_RESIDUAL] += fast_rate * (residual - own[FAST_RESIDUAL])
-        own[COUNT] += weight
+        rate = weight / (min(own[COUNT], MEMORY) + weight)
+        fast_rate = _FAST_RATE * min(weight, 1.0)
+        own[MEAN] += rate * (label - own[MEAN])
+        own[LAST_LABEL] = label
+        own[FAST_LABEL] += max(rate, fast_rate) * (label - own[FAST_LABEL])
+        own[FAST_RESIDUAL] += fast_rate * (residual - own[FAST_RESIDUAL])
 
 
 @compiled
@@ -272,12 +296,12 @@ def learn(
                 errors[GROWTH] = label - last[target] - size * sums[GROWTH]
             if targets.count[target] < 2.0:  # there was no estimate yet, and no mean
                 errors[RESIDUAL] = errors[LABEL] = residual = 0.0
+            _average_label(keys, target, label, residual, weight)
             effects.learn(keys.effects, keys.table, target, size, weight)
-            _count_label(keys, target, label, residual, weight)
         effects.tune_priors(keys.effects)
     for target in range(len(y)):
         if not math.isnan(y[target]):
             keys.last_label[target] = y[target]
     n_slots = len(keys.table.keys)
     is_crowded = n_slots < keys.most_slots and 2 * (keys.table.used + len(keys.key)) > n_slots
-    return _watch_numbers(keys, row) or is_crowded
+    return _watch_cells(keys, row) or is_crowded

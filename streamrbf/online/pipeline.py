@@ -81,6 +81,7 @@ class Pipeline:
         example.rows, example.mean_weight = parts.rows, parts.mean_weight
         for learner in self.learners:
             learner.example = example
+        parts.keys = 0  # until they are linked again
         self._write_settings(parts)
         budget = _WAITING_SHARE * self.parameters["max_size"] * 2**20
         parts.waiting.limit = parts.waiting.rows_within(budget)
@@ -101,6 +102,7 @@ class Pipeline:
         parts = self.parts
         parts.connect([learner.link() for learner in self.learners])
         if self.keys and parts.keys != int(self.keys):
+            self.keys.scale = parts.features
             parts.look_up_keys = address_of(step.look_up_keys, parts, self.keys)
             parts.learn_keys = address_of(step.learn_keys, parts, self.keys)
             parts.keys = int(self.keys)

@@ -24,6 +24,7 @@ class Slots(State):
     used: int = whole(at_most="slots")
     keys: Array = array("slots", dtype=np.int64)
     last_seen: Array = array("slots", dtype=np.int64)
+    label_worth: Array = array("slots", dtype=np.float32)  # of one label: more, the more it tells
     statistics: Array = array("slots", "targets", N_STATISTICS)
 
     def check(self) -> None:
@@ -38,7 +39,7 @@ class Slots(State):
 
 
 def bytes_per_slot(n_targets: int) -> int:
-    return 8 * (2 + n_targets * N_STATISTICS)
+    return 20 + 8 * n_targets * N_STATISTICS
 
 
 @inlined
@@ -77,7 +78,8 @@ def _worth(table: Slots, slot: int) -> float:
     count = 0.0
     for target in range(table.statistics.shape[1]):
         count = max(count, table.statistics[slot, target, COUNT])
-    return math.log(count) + table.last_seen[slot] / _STALE_ROWS if count > 0.0 else -math.inf
+    worth = count * table.label_worth[slot]
+    return math.log(worth) + table.last_seen[slot] / _STALE_ROWS if worth > 0.0 else -math.inf
 
 
 @compiled
@@ -118,7 +120,9 @@ def pool_into(table: Slots, other: Slots) -> None:
         if slot == NO_SLOT:
             continue
         is_later = other.last_seen[source] >= table.last_seen[slot]
-        table.last_seen[slot] = max(table.last_seen[slot], other.last_seen[source])
+        if is_later:
+            table.last_seen[slot] = other.last_seen[source]
+            table.label_worth[slot] = other.label_worth[source]
         for target in range(table.statistics.shape[1]):
             own, added = table.statistics[slot, target], other.statistics[source, target]
             if added[COUNT] > 0.0:

@@ -58,6 +58,23 @@ def test_it_learns_categories_and_the_calendar_without_the_level():
     assert abs(np.mean(unseen - y[2700:])) < 0.3
 
 
+def test_each_category_gets_its_own_slope():
+    random = np.random.default_rng(0)
+    kind, x = random.integers(6, size=1000), random.normal(size=1000)
+    X, y = pd.DataFrame({"kind": [f"k{k}" for k in kind], "x": x}), (kind - 2.5) * x
+    model = Regressor()
+    model.learn_many(X[:900], y[:900] + NOISE * random.normal(size=900))
+    assert rmse(model.predict_many(X[900:], level=False), y[900:]) < NOISE
+
+
+def test_it_forecasts_the_seasons_and_a_trend_from_dates_alone():
+    day = np.arange(1400)
+    y = 3 * np.sin(day * 2 * np.pi / 365.25) + 0.005 * day + 2 * (day % 7 == 2)
+    X, model = pd.DataFrame({"day": pd.date_range(START, periods=1400)}), Regressor()
+    model.learn_many(X[:1200], y[:1200] + NOISE * np.random.default_rng(0).normal(size=1200))
+    assert rmse(model.predict_many(X[1200:], level=False), y[1200:]) < 1.5 * NOISE
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 def test_frames_and_dicts_give_one_model(convert):
     X, y = sales(250)

@@ -78,6 +78,36 @@ def test_calendar_features(when):
     assert np.isnan(features[1]).all()
 
 
+def test_the_trend_and_unseen_seasons_are_not_followed_far():
+    days = np.arange(101)[:, None] * [86400, 86400]
+    keys = taught(keys_of([calendar.TREND, calendar.YEAR_SINE]), days, np.zeros(101))
+    last, later = read(keys, [days[-1], 3 * days[-1]])[0]
+    assert later.tolist() == [125 * 86400, last[1]]
+    keys = taught(keys, 4 * days, np.zeros(101))
+    assert read(keys, [3 * days[-1]])[0][0, 1] == pytest.approx(np.sin(600 * np.pi / 365.2425))
+
+
+def test_each_category_s_slope_is_that_of_least_squares():
+    random = np.random.default_rng(0)
+    category, x = random.integers(3, size=6000), random.normal(size=6000)
+    y = (category - 1) * x + random.normal(size=6000)
+    keys = keys_of([CATEGORY, NUMBER])
+    keys.scale.live[:] = keys.scale.variance[:] = 1
+    keys = taught(keys, np.column_stack([category, x]), y)
+    for own in range(3):
+        line = np.polyfit(x[category == own], y[category == own], 1)
+        effects = read(keys, [[own, -1], [own, 1]])[1]
+        np.testing.assert_allclose(effects[:, 0], np.polyval(line, [-1, 1]), atol=0.07)
+
+
+def test_useful_values_outlast_their_idle_pairs():
+    random = np.random.default_rng(0)
+    x = random.integers([2000, 50], size=(30_000, 2))
+    keys = taught(keys_of([CATEGORY] * 2, budget=4000 * 92), x, np.sin(x[:, 0]))
+    features = read(keys, np.column_stack([np.arange(2000), np.zeros(2000)]))[0]
+    assert np.std(features[:, 0] - np.sin(np.arange(2000))) < 0.15
+
+
 def test_fifty_thousand_values_are_learned_and_an_unseen_one_is_average():
     random = np.random.default_rng(0)
     truth, x = random.normal(size=50_000), random.integers(50_000, size=(300_000, 1))
