@@ -67,7 +67,6 @@ def test_refusals_come_before_allocation():
 
         wide, long = np.zeros((2, 200_000)), np.random.default_rng(0).random((225_000, 2))
         cases = [(getattr(streamrbf, name)(), wide) for name in streamrbf._CLASSES]
-        cases.append((streamrbf.NGnetRegressor(n_units=4096), wide[:, :500]))
         cases.append((streamrbf.KernelRegressor(budget=None), long))
         cases.append((streamrbf.RBFRegressor(n_centers=225_000, centers="random"), long))
 
@@ -83,5 +82,4 @@ def test_refusals_come_before_allocation():
                     print(error)
     """).splitlines()
     assert all("limit" in line for line in output)
-    assert "30.7 GiB" in output[-5]
     assert all("225,0" in line and "GiB" in line for line in output[-4:])

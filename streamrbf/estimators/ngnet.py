@@ -127,16 +127,14 @@ class _NGnet(Model):
         with self._lock:
             network, count = self._learner.state, self._learner.state.count
             features, targets = self._encoder.features.shown, self._encoder.targets.shown
-            centers = network.center[:count, features]
-            slopes = network.slopes[:count, targets][:, :, features]
+            centers, covariances, slopes, intercepts = self._learner.units(features)
             variances = self._pipeline.parts.targets.variance[targets]
             return UnitTable(
                 features=self._input_names,
                 centers=centers,
-                covariances=self._learner.covariances()[:, features][:, :, features],
-                slopes=slopes,
-                intercepts=network.intercept[:count, targets]
-                - np.einsum("itj,ij->it", slopes, centers),
+                covariances=covariances,
+                slopes=slopes[:, targets],
+                intercepts=intercepts[:, targets],
                 noise=np.outer(network.noise[:count], variances),
                 weights=network.moments.weight[:count].copy(),
             )
@@ -146,13 +144,14 @@ class NGnetRegressor(_NGnet, SingleTarget):
     """A normalised Gaussian network: local linear models, blended by Gaussian gates.
 
     The fastest of the three families. It starts as linear regression and divides its units where
-    the residual curves. A row costs O(units·features²), however long the stream.
+    the residual curves. A row costs O(units·features²), however long the stream. Of more than 32
+    features, the units take at most 32 that prove to matter, and share one slope along each other.
 
     Parameters
     ----------
     n_units
-        The most units that a stream may grow; the number that `fit` uses when the rows support it:
-        no more than √rows, and one for every 5·(features + 1) rows.
+        The most units. `fit` uses them all if that is no more than √rows, and one for every
+        5·(features + 1) rows; otherwise it chooses the number by cross-validation.
     forgetting_factor
         `"auto"` detects change and forgets then. A number λ in (0, 1] discounts a unit by λ for
         each row that it receives; 1 never forgets.

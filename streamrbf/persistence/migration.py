@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.learners.ngnet.linear import Linear
+from streamrbf.learners.ngnet.runs import Runs
+from streamrbf.learners.ngnet.screening import Screening
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.persistence import format_1
 
@@ -47,7 +50,16 @@ def _learner(old: Mapping[str, NDArray[Any]]) -> Arrays:
 
 
 def _ngnet(old: Arrays) -> Arrays:
-    return {"deficit" if key == "hunger" else key: values for key, values in old.items()}
+    """Every feature is an input of the units, however many there are."""
+    _, n_targets, n_features = old["slopes"].shape
+    sizes = {"features": n_features, "targets": n_targets}
+    return {
+        **{key: values for key, values in old.items() if key != "hunger"},
+        "columns": np.arange(n_features),
+        **Linear(**sizes).to_arrays("linear."),
+        **Screening(**sizes).to_arrays("screening."),
+        **Runs(inputs=n_features).to_arrays("runs."),
+    }
 
 
 def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:

@@ -105,13 +105,14 @@ def online_m_step(sums, anchor, x_scale, y_scale, relevance, mean_noise):
     return Unit(sums[:d, d] / weight, covariance + np.diag(floor * x_scale**2), W, variance)
 
 
-def online_update(units, sums, x, y, y_scale, discounts, deficit):
-    """⟨f⟩ᵢ ← λᵢ^pᵢ ⟨f⟩ᵢ + pᵢ f, for the units whose share pᵢ is at least a twentieth.
+def shares_of(units, x, y, y_scale, mean_noise):
+    """The posterior, moved towards the gates by the part of the targets' variance that is noise."""
+    noise = min(mean_noise, 1)
+    return (1 - noise) * e_step(units, x, y, y_scale) + noise * gates(units, x)
 
-    The share is the posterior; a unit that has long gated rows without winning any takes its gate.
-    """
-    gate, posterior = gates(units, x), e_step(units, x, y, y_scale)
-    shares = np.where(deficit + gate - 4 * posterior > 3, np.maximum(gate, posterior), posterior)
+
+def online_update(sums, shares, x, y, discounts):
+    """⟨f⟩ᵢ ← λᵢ^sᵢ ⟨f⟩ᵢ + sᵢ f, for the units whose share sᵢ is at least a twentieth."""
     shares = np.where(shares >= 0.05, shares, 0)
     kept = (discounts**shares)[:, None, None] * sums
     return kept + np.multiply.outer(shares, statistics(x, y))

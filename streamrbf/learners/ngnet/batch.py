@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrbf.learners import protocol
 from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.learners.ngnet import growth, sweep
+from streamrbf.learners.ngnet import sweep
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, gate_floor
 from streamrbf.learners.ngnet.online import STEPS, Network
 from streamrbf.learners.protocol import Example
@@ -19,7 +19,13 @@ from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array
 
 _PILOT_ITERATIONS = 4
-_FOLDS, _FOLD_ITERATIONS = 5, 8
+_NOISE_ROWS = 16384  # enough to measure it
+_SMOOTH_GATE, _SMOOTH_SLOPE = 3.0, 0.1  # times the usual priors
+
+
+class Design(NamedTuple):
+    n_units: int
+    is_smooth: bool = False  # wider gates and freer slopes, which suit rows with little noise
 
 
 class Priors(NamedTuple):
@@ -56,9 +62,9 @@ def _empty_sums(network: Network) -> Array:
     return np.zeros((len(network.packed), network.packed.shape[1] + WIDTH * len(network.local)))
 
 
-def _sweep(network: Network, example: Example, rows: Rows) -> Expectations:
+def _sweep(network: Network, example: Example, noise: float, rows: Rows) -> Expectations:
     sums, weights = _empty_sums(network), rows.w / example.mean_weight
-    log_likelihood = sweep.sweep(network.borrow(), example, *rows, sums)
+    log_likelihood = sweep.sweep(network.borrow(), example, *rows, noise, sums)
     # What the compiled sum leaves out: 1/M, the powers of 2π, and the targets' scales.
     log_scales = np.log(2 * np.pi * np.where(example.targets.variance, example.targets.variance, 1))
     per_row = math.log(network.count) + 0.5 * network.varying * math.log(2 * math.pi)
@@ -66,8 +72,10 @@ def _sweep(network: Network, example: Example, rows: Rows) -> Expectations:
     return Expectations(sums, float(log_likelihood - constants), weights.sum())
 
 
-def expectations(network: Network, example: Example, data: Dataset) -> Expectations:
-    return data.reduce(functools.partial(_sweep, network, example), Expectations.plus)
+def expectations(
+    network: Network, example: Example, data: Dataset, noise: float = 0.0
+) -> Expectations:
+    return data.reduce(functools.partial(_sweep, network, example, noise), Expectations.plus)
 
 
 def run(
@@ -84,6 +92,20 @@ def run(
         if tol and len(objectives) > 1 and objectives[-1] - objectives[-2] < tol:
             break
     return objectives
+
+
+def debias(network: Network, example: Example, data: Dataset, priors: Priors) -> None:
+    """One more iteration, with the shares softened as they are online: see `gates.soften`."""
+    if network.count > 1:
+        rows = data.at_hand.at_most(_NOISE_ROWS, np.random.default_rng(0))
+        estimates = protocol.predict_rows(protocol.link(STEPS, network, example), example, rows.x)[
+            0
+        ]
+        errors = np.nan_to_num(rows.y - estimates) * example.targets.inverse_deviations()
+        # A unit's own noise understates this, since it has chosen its rows.
+        noise = min(max(float(np.mean(errors**2)), network.mean_noise), 1.0)
+        sums = expectations(network, example, data, noise).sums
+        sweep.maximise_all(network, example, sums, *priors)
 
 
 def _seed_units(
@@ -110,88 +132,32 @@ def _seed_units(
     return network, size
 
 
-def _start(
-    template: Network, example: Example, rows: Rows, count: int, random: np.random.Generator
+def start(
+    template: Network, example: Example, rows: Rows, design: Design, random: np.random.Generator
 ) -> tuple[Network, Priors]:
     """Units after one EM iteration from k-means, and the priors that suit their size."""
-    network, size = _seed_units(template, example, rows, count, random)
+    network, size = _seed_units(template, example, rows, design.n_units, random)
     share = rows.size / network.count
     floor = gate_floor.py_func(size, share, template.varying, template.relevance)  # type: ignore[attr-defined]
     noise = max(template.mean_noise, LOWEST_NOISE)
-    priors = Priors(share * floor, size if count > 1 else 1e-6, noise, share)
+    gate, slope = (_SMOOTH_GATE, _SMOOTH_SLOPE) if design.is_smooth else (1.0, 1.0)
+    priors = Priors(
+        gate * share * floor, slope * size if design.n_units > 1 else 1e-6, noise, share
+    )
     run(network, example, Dataset(rows), priors, 1, 0.0)
     return network, priors
 
 
-def rows_for_a_unit(example: Example) -> int:
-    return int(growth.FIRST_REVIEW * (np.count_nonzero(example.features.inverse_deviations()) + 1))
-
-
-def fit(
-    template: Network,
-    example: Example,
-    data: Dataset,
-    random: np.random.Generator,
-    max_iter: int,
-    tol: float,
-    n_init: int,
-) -> tuple[Network, Array]:
-    """The best network, and its errors over its own deviations on rows held out from it."""
-    template.varying = int(np.count_nonzero(example.features.inverse_deviations()))
-    fewest = rows_for_a_unit(example)
-    count = min(template.limit, max(1, data.n_rows // fewest), math.isqrt(data.n_rows))
-    sample = data.at_hand.at_most(max(4096, 4 * fewest * count), random)
-
-    # One unit gives the slopes' anchor; a short pilot run, the noise and the features' relevance.
-    template.mean_noise = LOWEST_NOISE if count == 1 else 1.0
-    linear, priors = _start(template, example, sample, 1, random)
-    if count > 1:
+def with_priors(
+    template: Network, example: Example, rows: Rows, design: Design, random: np.random.Generator
+) -> Network:
+    """One unit gives the slopes' anchor; a short pilot run, the noise and the inputs' relevance."""
+    template = template.copy()
+    template.mean_noise = LOWEST_NOISE if design.n_units == 1 else 1.0
+    if design.n_units > 1:
+        linear = start(template, example, rows, Design(1), random)[0]
         template.anchor, template.mean_noise = linear.slopes[0], linear.noise[0]
-        pilot, priors = _start(template, example, sample, count, random)
-        run(
-            pilot, example, Dataset(sample), priors._replace(noise_rows=1.0), _PILOT_ITERATIONS, 0.0
-        )
+        pilot, priors = start(template, example, rows, design, random)
+        run(pilot, example, Dataset(rows), priors._replace(noise_rows=1.0), _PILOT_ITERATIONS, 0.0)
         template.relevance, template.mean_noise = pilot.relevance, pilot.mean_noise
-
-    starts = [_start(template, example, sample, count, random) for _ in range(n_init)]
-    priors, is_sampled = starts[0][1], sample.size < data.n_rows
-    network, objectives = starts[0][0], list[float]()
-    if n_init > 1 or not is_sampled:
-        runs = [(run(n, example, Dataset(sample), priors, max_iter, tol), n) for n, _ in starts]
-        objectives, network = max(runs, key=lambda result: result[0][-1])
-    if is_sampled:
-        objectives = run(network, example, data, priors, max_iter, tol)
-
-    network = network.resized(
-        units=min(network.limit, network.count + 1), iterations=len(objectives)
-    )
-    network.objectives[:], network.born[:] = objectives, example.rows
-    network.next_review = np.maximum(growth.REVIEW_GROWTH * network.age, fewest)
-    network.focus[:, 0] = 1.0
-    if example.rows < 2 * _FOLDS:  # too few to hold out, and perhaps fitted exactly
-        spare_rows = max(example.rows - network.varying - 1, 0)
-        network.noise = (spare_rows * network.noise + 1.0) / (spare_rows + 1.0)
-        network.restore()
-    refit = 0 if data.n_rows > 10 * fewest * count else _FOLD_ITERATIONS
-    return network, _held_out_errors(network, example, sample, priors, refit, random)
-
-
-def _held_out_errors(
-    network: Network,
-    example: Example,
-    rows: Rows,
-    priors: Priors,
-    iterations: int,
-    random: np.random.Generator,
-) -> Array:
-    """Predict each fold after `iterations` of EM on the others, which unlearn its rows."""
-    errors = np.full(rows.y.shape, np.nan)
-    folds = random.permutation(rows.size) % _FOLDS
-    for fold in range(_FOLDS if rows.size >= 2 * _FOLDS else 0):
-        held, trial = rows.take(folds == fold), network.copy()
-        run(trial, example, Dataset(rows.take(folds != fold)), priors, iterations, 0.0)
-        means, variances = protocol.predict_rows(
-            protocol.link(STEPS, trial, example), example, held.x
-        )
-        errors[folds == fold] = (held.y - means) / np.sqrt(np.maximum(variances, 1e-300))
-    return errors
+    return template

@@ -1,18 +1,31 @@
-"""The network's answers for one row: prediction, variance and the E step. O(units·features²)."""
+"""The network's answers for one row: prediction, variance and the E step. O(units·inputs²)."""
 
 from __future__ import annotations
 
 import math
 
+from streamrbf.learners.ngnet import linear
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled, entry_point
+from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 
 _FAR = 1e100  # distances stop here, so that no row makes every gate vanish
 NO_UNIT = -1e300
+
+
+@inlined
+def is_wide(units: Units, example: Example) -> bool:
+    return len(units.x) < len(example.x)
+
+
+@inlined
+def input_scale(units: Units, example: Example, j: int) -> float:
+    """The factor that standardises an input; 0 if it has never varied, or is not yet in use."""
+    column = units.columns[j]
+    return inverse_deviation(example.features, column) * example.features.live[column]
 
 
 @compiled
@@ -45,7 +58,7 @@ def publish_all(units: Units) -> None:
 
 
 @compiled
-def _normalise(logs: Array, shares: Array, count: int) -> float:
+def normalise(logs: Array, shares: Array, count: int) -> float:
     """Softmax of `logs` into `shares`. Returns their log-sum-exp."""
     highest = lanes.broadcast(NO_UNIT)
     for start in range(0, count, WIDTH):
@@ -91,8 +104,15 @@ def evaluate_units(units: Units, x: Array) -> None:
 @entry_point
 def predict(units: Units, example: Example) -> None:
     """Σᵢ Nᵢ(x) Wᵢ x̃."""
-    evaluate_units(units, example.x)
-    _normalise(units.log_gate, units.gate, units.count)
+    for j in range(len(units.x)):
+        units.x[j] = example.x[units.columns[j]]
+    evaluate_units(units, units.x)
+    if is_wide(units, example):
+        linear.predict(units.linear, example)
+        for target, value in enumerate(units.linear.value):
+            for start in range(0, units.count, WIDTH):
+                store(units.local[target], start, load(units.local[target], start) + value)
+    normalise(units.log_gate, units.gate, units.count)
     for target in range(len(units.estimate)):
         blend = vector.dot(units.gate, units.local[target], units.count)
         units.estimate[target] = blend if units.count else example.targets.mean[target]
@@ -115,9 +135,10 @@ def find_variance(units: Units, example: Example) -> None:
 
 @compiled
 def expect(units: Units, example: Example, y: Array) -> float:
-    """The E step, after `evaluate_units`: fill `units.posterior`. NaN in `y` is left out.
+    """The E step, after `evaluate_units`: fill `units.share` with the posterior.
 
     Returns ln Σᵢ Gᵢ(x) N(y; Wᵢ x̃, σᵢ²) over standardised targets, without the powers of 2π.
+    NaN in `y` is left out.
     """
     for start in range(0, units.count, WIDTH):
         misfit = lanes.broadcast(0.0)
@@ -127,5 +148,17 @@ def expect(units: Units, example: Example, y: Array) -> float:
                 error *= inverse_deviation(example.targets, target)
                 square = lanes.minimum(error * error, _FAR)
                 misfit += fma(square, load(units.precision, start), load(units.log_noise, start))
-        store(units.posterior, start, fma(misfit, -0.5, load(units.log_gate, start)))
-    return _normalise(units.posterior, units.posterior, units.count)
+        store(units.share, start, fma(misfit, -0.5, load(units.log_gate, start)))
+    return normalise(units.share, units.share, units.count)
+
+
+@compiled
+def soften(units: Units, noise: float) -> None:
+    """Move the shares towards the gates, by the part of the targets' variance that is `noise`.
+
+    By the posterior alone, one unit collects the few rows in a long tail. Its gate is as high as
+    any other's, so the blend would lean towards that tail.
+    """
+    for start in range(0, units.count, WIDTH):
+        share = load(units.share, start)
+        store(units.share, start, fma(noise, load(units.gate, start) - share, share))

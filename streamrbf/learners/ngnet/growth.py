@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.learners.ngnet.gates import input_scale
 from streamrbf.learners.ngnet.moments import blend_row, pool
 from streamrbf.learners.ngnet.state import UNSOLVED, Units
 from streamrbf.learners.protocol import Example, inverse_deviation
@@ -14,6 +15,9 @@ from streamrbf.numerics.state import Array
 # Ages are counted in rows for each parameter of a local model.
 FIRST_REVIEW = 5.0
 _OVERDUE = 15.0  # a unit this old divides, if there is room, even with no curvature to show
+_NOISY_DELAY = (
+    3.0  # but later by this many times where nearly all is noise, which it would only fit
+)
 REVIEW_GROWTH = 1.4
 _JOIN_MARGIN = 4.0  # a division must gain this many times what the join that makes room loses
 _POWER_ITERATIONS = 8
@@ -30,7 +34,7 @@ def is_young(units: Units, unit: int) -> bool:
 def _begin_life(units: Units, example: Example, unit: int) -> None:
     units.age[unit], units.born[unit] = 0.0, example.rows
     units.next_review[unit] = FIRST_REVIEW * (units.varying + 1)
-    units.unsolved[unit], units.deficit[unit] = UNSOLVED, 0.0
+    units.unsolved[unit] = UNSOLVED
     for target in range(len(example.y)):
         units.recent_error[target, unit] = units.usual_error[target, unit] = 0.0
     _choose_focus(units, example, unit)
@@ -44,7 +48,7 @@ def _choose_focus(units: Units, example: Example, unit: int) -> None:
     for target in range(len(example.y)):
         units.focus[unit, target] = 0.0
         unexplained = units.moments.var_y[unit, target]
-        for j in range(len(example.x)):
+        for j in range(len(units.x)):
             unexplained -= units.slopes[unit, target, j] * units.moments.cov_yx[unit, target, j]
         unexplained *= inverse_deviation(example.targets, target) ** 2
         if unexplained > highest:
@@ -73,11 +77,11 @@ def _disagreement(units: Units, example: Example, unit: int, other: int) -> floa
     square = 0.0
     for target in range(len(example.y)):
         gap, tilt = units.intercept[unit, target] - units.intercept[other, target], 0.0
-        for j in range(len(example.x)):
+        for j in range(len(units.x)):
             gap -= units.slopes[other, target, j] * (units.center[unit, j] - units.center[other, j])
             units.vectors[0, j] = units.slopes[unit, target, j] - units.slopes[other, target, j]
-        for j in range(len(example.x)):
-            moved = vector.dot(units.moments.cov_xx[unit, j], units.vectors[0], len(example.x))
+        for j in range(len(units.x)):
+            moved = vector.dot(units.moments.cov_xx[unit, j], units.vectors[0], len(units.x))
             tilt += units.vectors[0, j] * moved
         square += (gap * gap + tilt) * inverse_deviation(example.targets, target) ** 2
     return square / len(example.y)
@@ -86,12 +90,12 @@ def _disagreement(units: Units, example: Example, unit: int, other: int) -> floa
 @compiled
 def _nearest(units: Units, example: Example, unit: int, spared: int) -> int:
     scale = units.vectors[0]
-    for j in range(len(example.x)):
-        scale[j] = inverse_deviation(example.features, j) ** 2 * units.relevance[j] * units.gated[j]
+    for j in range(len(units.x)):
+        scale[j] = input_scale(units, example, j) ** 2 * units.relevance[j] * units.gated[j]
     nearest, shortest = -1, math.inf
     for other in range(units.count):
         distance = 0.0
-        for j in range(len(example.x)):
+        for j in range(len(units.x)):
             distance += scale[j] * (units.center[unit, j] - units.center[other, j]) ** 2
         if distance < shortest and other != unit and other != spared:
             nearest, shortest = other, distance
@@ -148,10 +152,10 @@ def produce(units: Units, example: Example, nearest: int) -> bool:
         _duplicate(units, unit, nearest, 1.0)
     units.count = max(units.count, 1)
     units.moments.weight[unit] = units.received[unit] = 1.0
-    vector.copy(units.moments.mean_x[unit], example.x)
+    vector.copy(units.moments.mean_x[unit], units.x)
     for target in range(len(example.y)):
-        value = example.y[target]
-        units.moments.mean_y[unit, target] = units.estimate[target] if math.isnan(value) else value
+        value = units.estimate[target] if math.isnan(example.y[target]) else example.y[target]
+        units.moments.mean_y[unit, target] = value - units.linear.value[target]
     _begin_life(units, example, unit)
     return True
 
@@ -188,7 +192,7 @@ def _most_curved(units: Units, unit: int, d: int) -> float:
 @compiled
 def _divide(units: Units, example: Example, unit: int, twin: int, direction: Array) -> None:
     """Replace a unit by the two Gaussians that match its halves. `direction`·x has variance 1."""
-    moments, d, shift = units.moments, len(example.x), units.vectors[2]
+    moments, d, shift = units.moments, len(units.x), units.vectors[2]
     rises = units.filled_y
     for j in range(d):
         shift[j] = _HALF_MEAN * vector.dot(moments.cov_xx[unit, j], direction, d)
@@ -214,7 +218,7 @@ def _divide(units: Units, example: Example, unit: int, twin: int, direction: Arr
 @compiled
 def review(units: Units, example: Example, unit: int) -> None:
     """Divide a unit along the direction in which its residual curves most, if that is worth it."""
-    d, age = len(example.x), units.age[unit]
+    d, age = len(units.x), units.age[unit]
     units.next_review[unit] = REVIEW_GROWTH * age
     direction, variance = units.direction, 0.0
     gain = 0.5 * (_most_curved(units, unit, d) / age) ** 2
@@ -223,7 +227,10 @@ def review(units: Units, example: Example, unit: int) -> None:
         variance += direction[j] * vector.dot(units.moments.cov_xx[unit, j], direction, d)
     if not gain > _NO_CURVATURE * units.noise[unit]:  # its target is constant, or linear
         _choose_focus(units, example, unit)
-    if not variance > 1e-3 or (gain < chance and age < _OVERDUE * (units.varying + 1)):
+    overdue = (
+        _OVERDUE * (units.varying + 1) * (1.0 + _NOISY_DELAY * min(units.mean_noise, 1.0) ** 4)
+    )
+    if not variance > 1e-3 or (gain < chance and age < overdue):
         return
     twin = _free_place(units, example, unit, gain - 2.0 * chance, units.received[unit])
     if twin >= 0:

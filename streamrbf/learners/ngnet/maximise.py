@@ -1,10 +1,11 @@
-"""The M step: a unit's parameters from its statistics. O(features³)."""
+"""The M step: a unit's parameters from its statistics. O(inputs³)."""
 
 from __future__ import annotations
 
 import math
 
-from streamrbf.learners.ngnet.gates import publish
+from streamrbf.learners.ngnet.gates import input_scale, publish
+from streamrbf.learners.ngnet.runs import observations
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.learners.protocol import Example, Scale, inverse_deviation
 from streamrbf.numerics import cholesky
@@ -87,16 +88,18 @@ def maximise(units: Units, example: Example, unit: int) -> None:
     """The online M step, whose priors follow the unit's own size."""
     scale, diagonal, gate_scale = units.vectors[0], units.vectors[1], units.vectors[2]
     weight, size = units.moments.weight[unit], 0.0
-    for j in range(len(example.x)):
-        scale[j] = inverse_deviation(example.features, j) * example.features.live[j]
+    for j in range(len(units.x)):
+        scale[j] = input_scale(units, example, j)
         gate_scale[j] = scale[j] * units.gated[j]
         size += units.moments.cov_xx[unit, j, j] * gate_scale[j] ** 2
     size = max(size / max(units.varying, 1), 1e-12)
-    for j in range(len(example.x)):
-        diagonal[j] = gate_floor(size, weight, units.varying, units.relevance[j])
+    for j in range(len(units.x)):
+        seen = observations(units.runs, j, weight)
+        diagonal[j] = gate_floor(size, seen, units.varying, units.relevance[j])
     solve_gate(units, unit, gate_scale, diagonal)
-    for j in range(len(example.x)):
-        diagonal[j] = (size if units.gated[j] else _IDLE_SIZE) * (1e-9 + 1.0 / weight)
+    for j in range(len(units.x)):
+        seen = observations(units.runs, j, weight)
+        diagonal[j] = (size if units.gated[j] else _IDLE_SIZE) * (1e-9 + 1.0 / seen)
     cost = solve_map(units, example, unit, scale, diagonal)
     freedom = max(weight - units.varying, 0.5 * weight)
     noise = (weight * cost + NOISE_PRIOR_ROWS * units.mean_noise) / (freedom + NOISE_PRIOR_ROWS)
@@ -119,7 +122,7 @@ def update_priors(units: Units, example: Example) -> None:
                 relevance[j] += share * units.slopes[unit, target, j] ** 2
     units.mean_noise, mean = noise / total, 1e-300
     for j in range(len(relevance)):
-        relevance[j] *= example.features.variance[j]
+        relevance[j] *= example.features.variance[units.columns[j]]
         mean += relevance[j] / max(units.varying, 1)
     for j in range(len(relevance)):
         relevance[j] = (relevance[j] / mean + _LEAST_RELEVANCE) / (1.0 + _LEAST_RELEVANCE)
@@ -139,8 +142,10 @@ def choose_gated(units: Units, example: Example) -> bool:
     Else a timestamp would carry the stream away from every unit, and all would be learned again.
     """
     are_stale = False
-    for j in range(len(example.x)):
-        moves_on, count = _is_moving_on(example.features, j), int(example.features.count[j])
+    for j in range(len(units.x)):
+        column = units.columns[j]
+        moves_on = _is_moving_on(example.features, column)
+        count = int(example.features.count[column])
         bar = _IDLE_RELEVANCE if units.gated[j] else 2.0 * _IDLE_RELEVANCE
         gated = not (moves_on and units.relevance[j] < bar)
         has_doubled = count & (count - 1) == 0  # and with it the range of a clock

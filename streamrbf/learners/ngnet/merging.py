@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.learners.ngnet import batch
+from streamrbf.learners.ngnet import fitting
 from streamrbf.learners.ngnet.draws import draw, unit_weights
 from streamrbf.learners.ngnet.online import Network
 from streamrbf.learners.ngnet.state import UNSOLVED
@@ -30,6 +30,7 @@ def merge(merged: Learner[Network], shards: Sequence[Learner[Network]]) -> None:
         return
     # Every refit blurs the function a little, which would add up in a model merged again and again.
     if _weight(heaviest) >= _DOMINANT * total:
+        others = [shard for shard in others if not _is_stray(shard, heaviest)]
         known, novel = _split_by_agreement(others, heaviest, merged.example.mean_weight, random)
         if sum(rows.w.sum() for rows in novel) <= _MOST_NOVEL * total:
             _absorb(merged, heaviest, known + novel, random)
@@ -39,6 +40,16 @@ def merge(merged: Learner[Network], shards: Sequence[Learner[Network]]) -> None:
 
 def _weight(shard: Learner[Network]) -> float:
     return float(unit_weights(shard).sum())
+
+
+def _is_stray(shard: Learner[Network], reference: Learner[Network]) -> bool:
+    """Whether it has too few rows for a unit, and a label that the reference has never seen.
+
+    Such rows would only stretch the gate that took them, and so lower it for all its own.
+    """
+    own, known = shard.example.features, reference.example.features
+    has_new_label = np.any((known.variance == 0) & (own.mean != known.mean))
+    return bool(has_new_label) and shard.example.rows < fitting.rows_for_a_unit(reference.example)
 
 
 def _split_by_agreement(
@@ -83,16 +94,16 @@ def _refit(
     merged: Learner[Network], shards: Sequence[Learner[Network]], random: np.random.Generator
 ) -> None:
     """Batch EM on all the rows: first bent as their own shards are, then as that first fit is."""
-    example, total = merged.example, sum(map(_weight, shards))
+    example, total, limit = merged.example, sum(map(_weight, shards)), merged.state.limit
     n_rows = total / example.mean_weight
-    count = int(np.clip(n_rows // batch.rows_for_a_unit(example), 1, merged.state.limit))
+    count = int(np.clip(n_rows // fitting.rows_for_a_unit(example), 1, limit))
     units = [(unit, shard) for shard in shards for unit in draw(shard, _DRAWS / total, random)]
     _fit(merged, Rows.join([unit.rows(shard) for unit, shard in units]), count, random)
     rows = Rows.join([unit.rows(merged) for unit, _ in units])
     _fit(merged, rows, count, random)
 
     # From here on, the network is as sure as the real rows allow, not the made-up ones.
-    network, limit = merged.state, merged.parameters["n_units"]
+    network = merged.state
     for weights in network.moments.weight, network.received, network.age, network.next_review:
         weights *= n_rows / rows.size
     network.support[: network.count] = network.moments.weight[: network.count]
@@ -105,4 +116,4 @@ def _fit(merged: Learner[Network], rows: Rows, count: int, random: np.random.Gen
     template, example = merged.state, merged.example
     template.limit = count
     data = Dataset(rows._replace(w=rows.w * (example.mean_weight / rows.w.mean())), _ENDLESS)
-    merged.state = batch.fit(template, example, data, random, _ITERATIONS, 0.0, 1)[0]
+    merged.state = fitting.fit(template, example, data, random, _ITERATIONS, 0.0, 1)[0]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.learners.ngnet import gates, growth
+from streamrbf.learners.ngnet import gates, growth, linear, runs, screening
 from streamrbf.learners.ngnet.maximise import choose_gated, maximise, update_priors
 from streamrbf.learners.ngnet.moments import accumulate
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import NO_VARIANCE, Example, inverse_deviation
+from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.jit import compiled, entry_point
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 
-LEAST_SHARE = 0.05  # a unit with less of a row's posterior is not updated
+LEAST_SHARE = 0.05  # a unit with less of a row is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
 _PRIOR_ROWS = 32
-_DEAD_DEFICIT = 3.0
 
 
 @compiled
@@ -35,20 +34,10 @@ def _follow_errors(units: Units, example: Example) -> None:
         units.trend[target] = lanes.total(trend)
 
 
-@inlined
-def _share(units: Units, unit: int) -> float:
-    """The posterior; but a unit so wrong that it wins no rows learns from those that it gates."""
-    gate, posterior = units.gate[unit], units.posterior[unit]
-    units.deficit[unit] = vector.clip(
-        units.deficit[unit] + gate - 4.0 * posterior, 0.0, 2 * _DEAD_DEFICIT
-    )
-    return max(posterior, gate) if units.deficit[unit] > _DEAD_DEFICIT else posterior
-
-
 @compiled
 def _receive(units: Units, example: Example, unit: int, weight: float) -> None:
     """Discount a unit by the weight that it receives, so that it forgets only where rows fall."""
-    moments, d, y = units.moments, len(example.x), units.filled_y
+    moments, d, y = units.moments, len(units.x), units.filled_y
     discount = example.forgetting
     if example.detects_change:
         # Rising towards 1, so that a row counts as the square of the unit's age when it came.
@@ -60,7 +49,8 @@ def _receive(units: Units, example: Example, unit: int, weight: float) -> None:
         y[target] = local if math.isnan(example.y[target]) else example.y[target]
         if units.focus[unit, target]:
             residual = (y[target] - local) * inverse_deviation(example.targets, target)
-    accumulate(moments, unit, example.x, y, weight)
+        y[target] -= units.linear.value[target]
+    accumulate(moments, unit, units.x, y, weight)
     step = moments.step_x
     for j in range(d):
         vector.add_scaled(units.curvature[unit, j], weight * residual * step[j], step, d)
@@ -71,14 +61,15 @@ def _receive(units: Units, example: Example, unit: int, weight: float) -> None:
 
 @entry_point
 def update(units: Units, example: Example) -> None:
-    """Learn the row, and ask for service if the units need more room."""
+    """Learn the row, and ask for service if the units need more room or may need more inputs."""
     varying = 0
-    for j in range(len(example.x)):
-        varying += example.features.live[j] * example.features.variance[j] > NO_VARIANCE
+    for j in range(len(units.x)):
+        varying += gates.input_scale(units, example, j) > 0.0
     # Gates can be compared only if they cover the same features.
     all_stale, units.varying = varying != units.varying, varying
     all_stale |= choose_gated(units, example)
     _follow_errors(units, example)
+    runs.update(units.runs, units.x)
 
     nearest = 0
     for unit in range(units.count):
@@ -88,9 +79,10 @@ def update(units: Units, example: Example) -> None:
     units.is_familiar = is_inside and not growth.is_young(units, nearest)
     if not growth.produce(units, example, nearest):
         gates.expect(units, example, example.y)
+        gates.soften(units, min(units.mean_noise, 1.0))
         due, weight = -1, example.weight / example.mean_weight
         for unit in range(units.count):
-            share = _share(units, unit)
+            share = units.share[unit]
             if share >= LEAST_SHARE:
                 _receive(units, example, unit, weight * share)
                 if units.age[unit] >= units.next_review[unit]:
@@ -104,6 +96,11 @@ def update(units: Units, example: Example) -> None:
     if example.rows % _PRIOR_ROWS == 0 or example.rows < _PRIOR_ROWS:
         update_priors(units, example)
     units.needs_service = units.count == len(units.center) < units.limit
+    if gates.is_wide(units, example):
+        linear.update(units.linear, example, units.estimate, units.columns)
+        units.needs_service |= screening.update(
+            units.screening, example, units.estimate, units.variance
+        )
 
 
 STEPS = gates.predict, gates.find_variance, update
@@ -112,9 +109,19 @@ STEPS = gates.predict, gates.find_variance, update
 class Network(Units):
     """`Units`, which can be checked and restored."""
 
+    @property
+    def n_features(self) -> int:
+        return self.linear.slopes.shape[1]
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.columns) < self.n_features
+
     def check(self) -> None:
         if not 0 < len(self.center) <= self.limit:
             raise ValueError("the number of units is out of range")
+        if len(set(self.columns) & set(range(self.n_features))) < len(self.columns):
+            raise ValueError("the units' inputs are not distinct features")
 
     def restore(self) -> None:
         if self.count:

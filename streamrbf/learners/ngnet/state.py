@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+from numpy.typing import NDArray
+
+from streamrbf.learners.ngnet.linear import Linear
+from streamrbf.learners.ngnet.runs import Runs
+from streamrbf.learners.ngnet.screening import Screening
 from streamrbf.learners.protocol import LearnerState
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, derived, part, real, scratch, whole
@@ -15,44 +21,50 @@ class Moments(State):
     """EM's sufficient statistics, as weighted means and covariances, which never cancel."""
 
     weight: Array = array("units")
-    mean_x: Array = array("units", "features")
+    mean_x: Array = array("units", "inputs")
     mean_y: Array = array("units", "targets")
-    cov_xx: Array = array("units", "features", "features", padded=True)
-    cov_yx: Array = array("units", "targets", "features", padded=True)
+    cov_xx: Array = array("units", "inputs", "inputs", padded=True)
+    cov_yx: Array = array("units", "targets", "inputs", padded=True)
     var_y: Array = array("units", "targets")
-    step_x: Array = scratch("features", padded=True)
+    step_x: Array = scratch("inputs", padded=True)
 
 
 class Units(LearnerState):
+    """The units work on their inputs: every feature of a narrow stream, and some of a wide one."""
+
+    columns: NDArray[np.int64] = array("inputs", dtype=np.int64)  # the feature that each input is
+    linear: Linear = part(Linear)
+    screening: Screening = part(Screening)
+
     limit: int = whole(1)
     count: int = whole(at_most="units")
     moments: Moments = part(Moments)
 
     # The parameters, in the data's units.
-    center: Array = array("units", "features")
-    whitener: Array = array("units", "features", "features")  # lower triangular: Σ⁻¹ = AᵀA
+    center: Array = array("units", "inputs")
+    whitener: Array = array("units", "inputs", "inputs")  # lower triangular: Σ⁻¹ = AᵀA
     log_height: Array = array("units")  # ln |Σ|^−½
     intercept: Array = array("units", "targets")  # the local model's value at the centre
-    slopes: Array = array("units", "targets", "features")
+    slopes: Array = array("units", "targets", "inputs")
     noise: Array = array("units", fill=1.0, padded=True)  # over standardised targets
     support: Array = array("units", fill=1.0, padded=True)  # the weight that they were solved from
 
     # The priors of the M step.
-    anchor: Array = array("units", "targets", "features")  # the parent's slopes
-    relevance: Array = array("features", fill=1.0)  # mean squared slope, relative to the average
-    gated: Array = array("features", fill=1.0)  # 0 for one that the gates leave out
+    anchor: Array = array("units", "targets", "inputs")  # the parent's slopes
+    relevance: Array = array("inputs", fill=1.0)  # mean squared slope, relative to the average
+    gated: Array = array("inputs", fill=1.0)  # 0 for one that the gates leave out
     mean_noise: float = real(1.0)
+    runs: Runs = part(Runs)
 
     # What decides when units are solved, divided and deleted.
-    varying: int = whole(at_most="features")
+    varying: int = whole(at_most="inputs")
     unsolved: Array = array("units")  # weight received since the last M step
     received: Array = array("units")  # weight received ever, with a share of the parent's
     age: Array = array("units")  # weight received since birth
     next_review: Array = array("units")
-    deficit: Array = array("units")  # how far its posterior has lately fallen short of its gate
     born: Array = array("units")
     focus: Array = array("units", "targets")  # 1 for the target whose residual `curvature` follows
-    curvature: Array = array("units", "features", "features", padded=True)
+    curvature: Array = array("units", "inputs", "inputs", padded=True)
     recent_error: Array = array("targets", "units", padded=True)
     usual_error: Array = array("targets", "units", padded=True)
 
@@ -64,20 +76,21 @@ class Units(LearnerState):
     precision: Array = derived("units", padded=True)
 
     # For the row in hand.
-    offsets: Array = scratch("lane_features", padded=True)
+    x: Array = scratch("inputs")
+    offsets: Array = scratch("lane_inputs", padded=True)
     distance: Array = scratch("units", padded=True)  # squared Mahalanobis
     log_gate: Array = scratch("units", padded=True)
     gate: Array = scratch("units", padded=True)
     local: Array = scratch("targets", "units", padded=True)
-    posterior: Array = scratch("units", padded=True)
+    share: Array = scratch("units", padded=True)  # of the row, to learn
     filled_y: Array = scratch("targets")
-    direction: Array = scratch("features", padded=True)
-    matrix: Array = scratch("features", "features", padded=True)
-    vectors: Array = scratch(4, "features", padded=True)
+    direction: Array = scratch("inputs", padded=True)
+    matrix: Array = scratch("inputs", "inputs", padded=True)
+    vectors: Array = scratch(4, "inputs", padded=True)
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        d = sizes["features"]
+        d = sizes["inputs"]
         entries = 1 + d + d * (d + 1) // 2 + sizes["targets"] * (d + 1)
         blocks = -(-sizes["units"] // WIDTH)
-        return {"blocks": blocks, "entries": entries * WIDTH, "lane_features": d * WIDTH}
+        return {"blocks": blocks, "entries": entries * WIDTH, "lane_inputs": d * WIDTH}

@@ -7,7 +7,7 @@ import math
 from streamrbf.learners.ngnet import gates
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, solve_gate, solve_map, update_priors
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import Example, inverse_deviation
+from streamrbf.learners.protocol import Example
 from streamrbf.numerics import lanes
 from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
@@ -24,7 +24,7 @@ def _add_row(
     """
     offsets = units.offsets
     for start in range(0, units.count, WIDTH):
-        share = weight * load(units.posterior, start)
+        share = weight * load(units.share, start)
         if lanes.largest(share) < 1e-15 * weight:
             continue
         packed, totals = units.packed[start // WIDTH], sums[start // WIDTH]
@@ -57,13 +57,18 @@ def _add_row(
 
 
 @batch_entry_point
-def sweep(units: Units, example: Example, x: Array, y: Array, w: Array, sums: Array) -> float:
+def sweep(
+    units: Units, example: Example, x: Array, y: Array, w: Array, noise: float, sums: Array
+) -> float:
     """The E step: add the rows' statistics to `sums`, and return their summed `gates.expect`."""
     log_likelihood = 0.0
     for index in range(len(w)):
         weight = w[index] / example.mean_weight
         gates.evaluate_units(units, x[index])
         log_likelihood += weight * gates.expect(units, example, y[index])
+        if noise:
+            gates.normalise(units.log_gate, units.gate, units.count)
+            gates.soften(units, noise)
         _add_row(units, example, x[index], y[index], weight, sums)
     return log_likelihood
 
@@ -105,7 +110,7 @@ def maximise_all(
     """The M step under fixed priors, which `batch.Priors` describes."""
     scale, diagonal = units.vectors[0], units.vectors[1]
     for j in range(len(scale)):
-        scale[j] = inverse_deviation(example.features, j) if j < len(example.x) else 0.0
+        scale[j] = gates.input_scale(units, example, j) if j < len(units.x) else 0.0
     for unit in range(units.count):
         _take_moments(units, unit, sums)
         weight = units.moments.weight[unit]

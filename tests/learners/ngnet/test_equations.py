@@ -96,13 +96,14 @@ def test_online_step(n_units, d, n_targets, forgetting_factor):
         if not np.array_equal(after.born, before.born):
             continue  # a unit was produced, divided or joined
         rows_checked += 1
+        y = model._learner.example.y  # as bounded by the pipeline
         x_scale, y_scale = scales_of(model)
-        assert_allclose(after.posterior[:count], naive.e_step(units, x, y, y_scale), atol=1e-9)
+        shares = naive.shares_of(units, x, y, y_scale, before.mean_noise)
+        assert_allclose(after.share[:count], shares, atol=1e-9)
 
         rising = naive.rising_discounts(before.age[:count], d)
         discounts = rising if forgetting_factor == "auto" else forgetting_factor
-        deficit = before.deficit[:count]
-        sums = naive.online_update(units, sums_of(before), x, y, y_scale, discounts, deficit)
+        sums = naive.online_update(sums_of(before), shares, x, y, discounts)
         assert_allclose(sums_of(after)[:, used], sums[:, used], rtol=1e-9, atol=1e-8)
 
         for unit in np.flatnonzero(after.support != before.support):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamrbf import MultiNGnetRegressor, NGnetRegressor
+from streamrbf.learners.dataset import Rows
 
 
 def line(n_rows, seed=0):
@@ -12,19 +13,24 @@ def line(n_rows, seed=0):
     return X, 2 * X[:, 0] + random.normal(0, 0.1, n_rows)
 
 
+def teach(model, x, y):
+    """Straight to the learner, since the pipeline would bound so surprising a label."""
+    model._learner.learn_rows(Rows(np.array([[x]]), np.array([[y]]), np.ones(1)))
+
+
 def with_a_stray_unit(n_units):
     """A line that one unit explains, then a single row far from it."""
     model = NGnetRegressor(n_units)
     model.learn_many(*line(20))
     assert len(model.units) == 1
-    model.learn_one({0: 8.0}, -5.0)
+    teach(model, 8.0, -5.0)
     return model
 
 
 def test_an_unexplained_row_produces_a_unit():
     model = with_a_stray_unit(8)
     assert model.units.centers[:, 0] == pytest.approx([0, 8], abs=0.3)
-    assert model.predict_one({0: 8.0}, level=False) == pytest.approx(-5, abs=0.01)
+    assert model._learner.predict_rows(np.array([[8.0]]))[0] == pytest.approx(-5, abs=0.01)
     assert model.predict_one({0: 0.5}, level=False) == pytest.approx(1, abs=0.3)
 
 
@@ -32,7 +38,7 @@ def test_a_far_row_that_was_predicted_produces_nothing():
     model = NGnetRegressor()
     model.learn_many(*line(20))
     units = model.units
-    model.learn_one({0: 4.5}, units.intercepts[0, 0] + 4.5 * units.slopes[0, 0, 0])
+    teach(model, 4.5, units.intercepts[0, 0] + 4.5 * units.slopes[0, 0, 0])
     assert model.units.centers.max() < 3  # a produced unit would sit on the row
 
 
