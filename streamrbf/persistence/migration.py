@@ -55,6 +55,9 @@ def _ngnet(old: Arrays) -> Arrays:
     sizes = {"features": n_features, "targets": n_targets}
     return {
         **{key: values for key, values in old.items() if key != "hunger"},
+        "scored": np.array(old["received"].sum()),
+        "mean_error": old["mean_noise"],
+        "mean_spread": np.array(1.0),
         "columns": np.arange(n_features),
         **Linear(**sizes).to_arrays("linear."),
         **Screening(**sizes).to_arrays("screening."),

@@ -105,9 +105,9 @@ def online_m_step(sums, anchor, x_scale, y_scale, relevance, mean_noise):
     return Unit(sums[:d, d] / weight, covariance + np.diag(floor * x_scale**2), W, variance)
 
 
-def shares_of(units, x, y, y_scale, mean_noise):
+def shares_of(units, x, y, y_scale, unexplained):
     """The posterior, moved towards the gates by the part of the targets' variance that is noise."""
-    noise = min(mean_noise, 1)
+    noise = min(unexplained, 1)
     return (1 - noise) * e_step(units, x, y, y_scale) + noise * gates(units, x)
 
 

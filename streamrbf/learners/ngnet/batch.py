@@ -105,6 +105,7 @@ def debias(network: Network, example: Example, data: Dataset, priors: Priors) ->
         # A unit's own noise understates this, since it has chosen its rows.
         noise = min(max(float(np.mean(errors**2)), network.mean_noise), 1.0)
         sums = expectations(network, example, data, noise).sums
+        network.scored, network.mean_error = example.rows, noise
         sweep.maximise_all(network, example, sums, *priors)
 
 

@@ -16,6 +16,7 @@ from streamrbf.numerics.lanes import WIDTH, fma, load, store
 LEAST_SHARE = 0.05  # a unit with less of a row is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
 _PRIOR_ROWS = 32
+_WILD_ERROR = 4.0  # times the mean's: an error beyond this is extrapolation, and not noise
 
 
 @compiled
@@ -32,6 +33,25 @@ def _follow_errors(units: Units, example: Example) -> None:
                 store(units.recent_error[target], start, fma(0.1 * gate, error - recent, recent))
                 store(units.usual_error[target], start, fma(0.01 * gate, error - usual, usual))
         units.trend[target] = lanes.total(trend)
+
+
+@compiled
+def _unexplained(units: Units, example: Example, weight: float) -> float:
+    """The part of the targets' variance that predictions have lately missed, this one included.
+
+    The units' own noise understates it, since each has chosen its rows.
+    """
+    error = spread = 0.0
+    for target, y in enumerate(example.y):
+        if not math.isnan(y):
+            scale = inverse_deviation(example.targets, target)
+            error += ((y - units.estimate[target]) * scale) ** 2 / len(example.y)
+            spread += ((y - example.targets.mean[target]) * scale) ** 2 / len(example.y)
+    units.scored += weight
+    rate = 2.0 * weight / (units.scored + weight + 1.0)
+    units.mean_error += rate * (min(error, _WILD_ERROR * spread + 1.0) - units.mean_error)
+    units.mean_spread += rate * (spread - units.mean_spread)
+    return units.mean_error / units.mean_spread if units.mean_error < units.mean_spread else 1.0
 
 
 @compiled
@@ -70,6 +90,8 @@ def update(units: Units, example: Example) -> None:
     all_stale |= choose_gated(units, example)
     _follow_errors(units, example)
     runs.update(units.runs, units.x)
+    weight = example.weight / example.mean_weight
+    unexplained = _unexplained(units, example, weight)
 
     nearest = 0
     for unit in range(units.count):
@@ -79,8 +101,8 @@ def update(units: Units, example: Example) -> None:
     units.is_familiar = is_inside and not growth.is_young(units, nearest)
     if not growth.produce(units, example, nearest):
         gates.expect(units, example, example.y)
-        gates.soften(units, min(units.mean_noise, 1.0))
-        due, weight = -1, example.weight / example.mean_weight
+        gates.soften(units, unexplained)
+        due = -1
         for unit in range(units.count):
             share = units.share[unit]
             if share >= LEAST_SHARE:

@@ -56,6 +56,11 @@ class Units(LearnerState):
     mean_noise: float = real(1.0)
     runs: Runs = part(Runs)
 
+    # Mean squares over recent rows, before they were learned: of the error, and of the targets.
+    scored: float = real()  # the rows' weight
+    mean_error: float = real(1.0)
+    mean_spread: float = real(1.0)
+
     # What decides when units are solved, divided and deleted.
     varying: int = whole(at_most="inputs")
     unsolved: Array = array("units")  # weight received since the last M step

@@ -98,7 +98,7 @@ def test_online_step(n_units, d, n_targets, forgetting_factor):
         rows_checked += 1
         y = model._learner.example.y  # as bounded by the pipeline
         x_scale, y_scale = scales_of(model)
-        shares = naive.shares_of(units, x, y, y_scale, before.mean_noise)
+        shares = naive.shares_of(units, x, y, y_scale, after.mean_error / after.mean_spread)
         assert_allclose(after.share[:count], shares, atol=1e-9)
 
         rising = naive.rising_discounts(before.age[:count], d)
