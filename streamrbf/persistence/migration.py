@@ -68,7 +68,7 @@ def _ngnet(old: Arrays) -> Arrays:
 def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:
     """A rebuild that was under way starts again."""
     names = {"sample": "reservoir", "born": "serials", "draft": "pilot"}
-    names |= {"strangers": "novel_rows", "hurry": "early_rebuilds"}
+    names |= {"strangers": "misfit", "hurry": "early_rebuilds"}
     arrays = {".".join(names.get(word, word) for word in key.split(".")): old[key] for key in old}
     arrays |= {f"backlog.{key}": old[f"backlog.{key}"][:0] for key in "xyw"}
     return arrays | {

@@ -74,7 +74,9 @@ def fit(model: Expansion, selector: Selector, data: Dataset) -> tuple[Rebuilt, A
     _keep_reservoir(model, data, sample, random)
     model.age, model.rebuilds, model.early_rebuilds = data.n_rows, 1, 0
     model.adaptive |= basis.count >= model.budget > 0
-    return Rebuilt(basis, posterior, plan.pilot), errors / np.sqrt(np.maximum(model.noise, 1e-300))
+    return Rebuilt(basis, posterior, plan.pilot, model.noise), errors / np.sqrt(
+        np.maximum(model.noise, 1e-300)
+    )
 
 
 def _completed(rows: Rows, tuned: Basis, columns: Indices, random: np.random.Generator) -> Rows:

@@ -35,6 +35,8 @@ class Descent(State):
     total_steps: int = whole()
     step_size: float = real()
     decay: float = real()  # the penalty on squared weights, for each row
+    rate_decay: float = real()  # likewise on the log rates' deviations from their mean
+    metric_decay: Array = array("columns", padded=True)  # and on each column of the metric
     has_own_widths: int = whole()
     has_slopes: int = whole()
 
@@ -136,7 +138,15 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
     products.fill_dots(net.metric[GRADIENT], net.center_gradients, net.points[VALUE])
     products.multiply(net.metric[GRADIENT], net.row_gradients.T, net.batch, adds=True)
     products.multiply(net.points[GRADIENT], net.metric[VALUE].T, net.center_gradients, adds=False)
-    net.metric[GRADIENT, :, n_inputs] = 0.0
+    for axis in range(n_axes):
+        for column in range(n_inputs):
+            decay = BATCH_ROWS * net.metric_decay[column]
+            net.metric[GRADIENT, axis, column] += decay * net.metric[VALUE, axis, column]
+        net.metric[GRADIENT, axis, n_inputs] = 0.0
+    log_rates, gradient = net.log_rates[VALUE, 0], net.log_rates[GRADIENT, 0]
+    mean = vector.dot(log_rates, net.in_use, size) / vector.dot(net.in_use, net.in_use, size)
+    vector.add_scaled(gradient, net.rate_decay * BATCH_ROWS, log_rates, size)
+    vector.add_scaled(gradient, -mean * net.rate_decay * BATCH_ROWS, net.in_use, size)
     for target in range(net.y.shape[1]):
         decay = net.decay * BATCH_ROWS
         vector.add_scaled(net.weights[GRADIENT, target], decay, net.weights[VALUE, target], size)

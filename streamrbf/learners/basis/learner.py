@@ -183,7 +183,7 @@ class BasisLearner(Learner[Expansion]):
         model = self.state
         model.live = self.example.features.live
         rebuilt, scaled_errors = batch.fit(model, self.selector, data)
-        model.basis, model.posterior, model.pilot = rebuilt
+        model.basis, model.posterior, model.pilot, *_ = rebuilt
         model.least_noise = model.noise
         if len(model.posterior.upper):
             model.adopt(model.basis, model.posterior)

@@ -18,6 +18,10 @@ from streamrbf.numerics.state import Array
 _MOMENTUM_RATE = 0.005
 _NOISE_RATE = 0.003
 _FAMILIAR_LEVERAGE = 0.3
+# Squared errors, in units of the noise. One spike should neither linger in the variance nor
+# bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
+_LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
+_LEAST_MISFIT, _MISFIT_PER_ROW = 40.0, 0.25  # that pay for a rebuild, by the reservoir's rows
 NUGGET = 1e-7  # of k(x, x)
 LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
 
@@ -180,60 +184,38 @@ def replay(learner: Handle, example: Example, backlog: Backlog) -> None:
 
 
 @compiled
-def _remember(model: Expansion, example: Example, is_struggling: bool) -> None:
-    """Offer the row to the reservoir, and count it towards the next rebuild."""
-    reservoir, is_repeat = model.reservoir, model.reservoir.serial > 0
-    for j in range(len(example.x)):
-        is_repeat &= example.x[j] == model.last_x[j]
-        model.last_x[j] = example.x[j]
-    if is_repeat:
-        repeat(reservoir, example.y, example.weight)
-    else:
-        is_novel = model.adaptive == 1 and (
-            is_struggling or model.basis.nearest > model.basis.reach
-        )
-        slot = choose_slot(reservoir, model.seed, example.x, example.features.variance, is_novel)
-        if slot >= 0:
-            put(reservoir, slot, example.x, example.y, example.weight)
-        model.age += 1.0
-        model.since += 1.0
-        model.novel_rows += is_novel
-    backlog = model.backlog
-    if model.rebuilding and backlog.count < len(backlog.w):
-        vector.copy(backlog.x[backlog.count], example.x)
-        vector.copy(backlog.y[backlog.count], example.y)
-        backlog.w[backlog.count] = example.weight
-        backlog.count += 1
+def _follow_noise(model: Expansion, example: Example) -> None:
+    """Update the noise and the misfit.
 
-
-@compiled
-def rebuild_is_due(model: Expansion) -> bool:
-    """A rebuild costs in proportion to the reservoir, whose size so sets the shortest gap."""
-    since, kept = model.since, model.reservoir.count
-    if model.early_rebuilds:
-        return since >= kept >> (model.early_rebuilds + 1)
-    if not model.adaptive or since < kept // 2:
-        return False
-    share = 0.5 if kept > 40 else 0.75  # of the stream that must be new
-    return since >= max(share * model.age, 1.0) or model.novel_rows > 20.0 + 0.05 * since
+    A square over its inflation is what the row adds to the least-squares error of all rows. So it
+    also shows a basis that can follow new rows only by giving up the old.
+    """
+    influence, excess = min(example.weight / example.mean_weight, 1.0), 0.0
+    for target in range(len(example.y)):
+        square = (example.y[target] - model.estimate[target]) ** 2 / model.inflation[target]
+        if math.isnan(square):
+            continue
+        if model.least_noise[target]:
+            excess += min(square / model.least_noise[target], _LARGEST_SQUARE) - _ALLOWED_SQUARE
+        model.noise_rows[target] += 1.0
+        rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
+        if model.noise_rows[target] > 20.0 and model.noise[target]:
+            square = min(square, _LARGEST_SQUARE * model.noise[target])
+        model.noise[target] += rate * (square - model.noise[target])
+        model.least_noise[target] = min(model.least_noise[target], model.noise[target])
+    model.misfit = max(model.misfit + influence * excess / len(example.y), 0.0)
 
 
 @compiled
 def _monitor(model: Expansion, example: Example) -> None:
-    """Follow the noise, tell the change detector what it needs, and keep the row for later."""
-    basis, posterior, is_struggling = model.basis, model.posterior, False
-    for target in range(len(example.y)):
-        square = (example.y[target] - model.estimate[target]) ** 2 / model.inflation[target]
-        if not math.isnan(square) and example.rows > 1:
-            influence = min(example.weight / example.mean_weight, 1.0)
-            model.noise_rows[target] += 1.0
-            rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
-            if model.noise_rows[target] > 20.0 and model.noise[target]:
-                # Else a spike would linger in the variance, and a change would not stand out.
-                square = min(square, 16.0 * model.noise[target])
-            model.noise[target] += rate * (square - model.noise[target])
-            model.least_noise[target] = min(model.least_noise[target], model.noise[target])
-            is_struggling |= model.noise[target] > 2.0 * model.least_noise[target] > 0.0
+    """Follow the errors, tell the change detector what it needs, and keep the row for later."""
+    basis, posterior, reservoir = model.basis, model.posterior, model.reservoir
+    is_repeat = reservoir.serial > 0
+    for j in range(len(example.x)):
+        is_repeat &= example.x[j] == model.last_x[j]
+        model.last_x[j] = example.x[j]
+    if example.rows > 1:
+        _follow_noise(model, example)
     if example.detects_change:
         _combine(basis, posterior, posterior.momentum, model.trend)
     is_known = example.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
@@ -242,10 +224,38 @@ def _monitor(model: Expansion, example: Example) -> None:
     is_covered = basis.nearest <= reach
     # Rows that the basis cannot express spoil the fit at those that it can.
     model.uncovered += 0.02 * ((0.0 if is_covered else 1.0) - model.uncovered)
-    model.is_familiar = is_known and is_covered and model.uncovered < 0.2
+    model.is_familiar = is_known and is_covered and model.uncovered < 0.2 and not is_repeat
     model.farthest = max(model.farthest, basis.nearest)
     model.mass += example.weight
-    _remember(model, example, is_struggling)
+
+    if is_repeat:
+        repeat(reservoir, example.y, example.weight)
+    else:
+        is_novel = model.adaptive == 1 and (model.misfit > _LEAST_MISFIT or not is_covered)
+        slot = choose_slot(reservoir, model.seed, example.x, example.features.variance, is_novel)
+        if slot >= 0:
+            put(reservoir, slot, example.x, example.y, example.weight)
+        model.age += 1.0
+        model.since += 1.0
+    backlog = model.backlog
+    if model.rebuilding and backlog.count < len(backlog.w):
+        vector.copy(backlog.x[backlog.count], example.x)
+        vector.copy(backlog.y[backlog.count], example.y)
+        backlog.w[backlog.count] = example.weight
+        backlog.count += 1
+
+
+@inlined
+def _rebuild_is_due(model: Expansion) -> bool:
+    """A rebuild costs in proportion to the reservoir, and must wait for a reason as large."""
+    since, kept = model.since, model.reservoir.count
+    if model.early_rebuilds:
+        return since >= kept >> (model.early_rebuilds + 1)
+    if not model.adaptive or not since:
+        return False
+    if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
+        return True
+    return since >= max((model.share if kept > 40 else 0.75) * model.age, kept // 2)
 
 
 @entry_point
@@ -255,7 +265,7 @@ def update(model: Expansion, example: Example) -> None:
     if not model.is_replaying:
         _monitor(model, example)
     _learn(model, example.x, example.y, example.weight, example.forgetting)
-    model.is_due = rebuild_is_due(model)
+    model.is_due = _rebuild_is_due(model)
     needs_room = len(basis.points) == basis.count < model.budget
     needs_room |= len(model.reservoir.w) == model.reservoir.count < model.reservoir.limit
     model.needs_service = needs_room or model.is_due + model.rebuilding > 0

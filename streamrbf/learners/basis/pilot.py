@@ -7,8 +7,10 @@ import numpy as np
 from streamrbf.learners.basis.adam import VALUE
 from streamrbf.learners.basis.building import Scaling, Steps
 from streamrbf.learners.basis.descent import BATCH_ROWS, Descent, descend
-from streamrbf.learners.basis.state import Pilot
-from streamrbf.learners.dataset import Rows
+from streamrbf.learners.basis.points import draw
+from streamrbf.learners.basis.screening import relevant_features
+from streamrbf.learners.basis.state import Basis, Pilot
+from streamrbf.learners.basis.tuning_set import TuningSet
 from streamrbf.numerics import threads
 from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array
@@ -18,21 +20,24 @@ _WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
 _RENEWED_SHARE = 0.1
 _ROUNDING = 0.005  # of the metric's mean square is added in every direction
 _MOST_COORDINATES = 32
-_SLICE_WORK = 1.5e6  # centre coordinates visited in one slice: about a millisecond
+_SLICE_WORK = 3e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 400
+_MOST_UNSCREENED = 12  # among so few features, gradient descent finds those that matter
+_LEAST_SHARE = 0.1  # of the metric's mean square, for a feature that has been found to matter
+_RATE_DECAY = 3.0
+_METRIC_DECAY = 1.0
+_MOST_GROWTH = 1.5
 
 
-def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
-    """Up to `count` distinct indices, each as likely as its odds, which may be zero."""
-    order = np.argsort(-odds / random.exponential(size=len(odds)), kind="stable")
-    return order[: min(count, np.count_nonzero(odds))]
-
-
-def _seed_metric(pilot: Pilot, scaling: Scaling) -> Array:
+def _seed_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Array:
     """The pilot's metric on standardised inputs, with a direction for each input that is new."""
     size = min(len(scaling.columns), _MOST_COORDINATES)
     metric: Array = np.zeros((max(size, len(pilot.metric)), len(scaling.columns)))
-    metric[: len(pilot.metric)] = pilot.metric[:, scaling.columns] / scaling.scale
+    # What suited a feature that had hardly varied yet says little of its true range.
+    earlier = np.zeros(pilot.metric.shape[1])
+    earlier[previous.features] = previous.tail_scale
+    scale = np.maximum(scaling.scale, earlier[scaling.columns] / _MOST_GROWTH)
+    metric[: len(pilot.metric)] = pilot.metric[:, scaling.columns] / scale
     fresh = np.flatnonzero(~metric.any(axis=0))
     places = (len(pilot.metric) + np.arange(len(fresh))) % len(metric)
     metric[places, fresh] = len(scaling.columns) ** -0.5 * (0.3 if len(pilot.points) else 1.0)
@@ -42,6 +47,21 @@ def _seed_metric(pilot: Pilot, scaling: Scaling) -> Array:
         square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
         metric[:] = np.linalg.cholesky(square, upper=True)
     return metric
+
+
+def _focused(metric: Array, is_relevant: np.ndarray, u: Array, y: Array) -> Array:
+    """The metric on the relevant features, and one direction for what the rest add up to."""
+    square = metric[:, is_relevant].T @ metric[:, is_relevant]
+    square /= min(square.trace(), 1.0)
+    least = _LEAST_SHARE * square.trace() / len(square)
+    square += np.diag(np.maximum(least - square.diagonal(), 0.1 * least))
+    sizes, directions = np.linalg.eigh(square)
+    root = (directions * np.sqrt(sizes)).T[1 - _MOST_COORDINATES :]
+    focused = np.zeros((len(root) + 1, len(is_relevant)))
+    focused[:-1, is_relevant] = root
+    slopes = y[:, 0] @ u / len(u)
+    focused[-1] = 0.3 * slopes * ~is_relevant
+    return focused
 
 
 def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> None:
@@ -68,18 +88,22 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
 
 def train(
     pilot: Pilot,
-    scaling: Scaling,
-    rows: Rows,
+    tuning: TuningSet,
     count: int,
     visits: int,
     own_widths: bool,
     has_slopes: bool,
-    random: np.random.Generator,
 ) -> Steps[Pilot]:
     """A pilot of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
-    metric, kept = _seed_metric(pilot, scaling), len(pilot.points)
+    scaling, rows = tuning.scaling.varying(), tuning.capped.take(~tuning.held_out)
+    random = tuning.random
+    metric, kept = _seed_metric(pilot, scaling, tuning.previous), len(pilot.points)
     targets = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1]))
-    count = max(count, kept)
+    count, u, y = max(count, kept), scaling.standardise(rows.x), targets.standardise(rows.y)
+    if u.shape[1] > _MOST_UNSCREENED:
+        is_relevant = yield from relevant_features(u, y)
+        if 0 < np.count_nonzero(is_relevant) < len(is_relevant) / 2:
+            metric = _focused(metric, is_relevant, u, y)
     net = Descent(
         rows=rows.size,
         inputs=len(scaling.columns),
@@ -87,8 +111,8 @@ def train(
         coordinates=len(metric),
         centers=count,
     )
-    net.rows[:, :-1], net.rows[:, -1] = scaling.standardise(rows.x), 1.0
-    net.y = targets.standardise(rows.y)
+    net.rows[:, :-1], net.rows[:, -1] = u, 1.0
+    net.y = y
     # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
     size = np.sum(metric**2)
     net.metric[VALUE, :, :-1] = metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
@@ -104,12 +128,18 @@ def train(
     net.has_slopes = has_slopes
     effective_rows = rows.w.sum() ** 2 / np.sum(rows.w**2)
     net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * pilot.noise_share / effective_rows
+    net.rate_decay = _RATE_DECAY * net.decay
+    # A feature that holds its value for many rows has been tried at only so many fewer.
+    persistence = np.clip(tuning.persistence[scaling.columns], 0.0, 1.0 - rows.size**-0.5)
+    net.metric_decay[:-1] = _METRIC_DECAY * net.decay * 2 * persistence / (1.0 - persistence)
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)
     batches = random.permutation(order).reshape(-1, BATCH_ROWS).astype(float)
-    steps_in_a_slice = int(_SLICE_WORK / (BATCH_ROWS * (count + 8) * (len(metric) + 8))) + 1
-    for block in threads.blocks(len(batches), max(steps_in_a_slice, len(batches) // 128)):
+    per_row = (count + 8) * (len(metric) + 8 + 2 * y.shape[1])
+    per_step = BATCH_ROWS * per_row + count * u.shape[1] * (len(metric) + 8)
+    steps_in_a_slice = int(_SLICE_WORK / per_step) + 1
+    for block in threads.blocks(len(batches), max(steps_in_a_slice, len(batches) // 160)):
         yield
         descend(net, batches[block])
 

@@ -1,4 +1,4 @@
-"""The distinct points of some rows."""
+"""The distinct points of some rows, and draws from them."""
 
 from __future__ import annotations
 
@@ -24,3 +24,9 @@ def distinct_rows(x: Array) -> tuple[Indices, Indices]:
     _, first, labels = np.unique(whole_rows, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[labels]
+
+
+def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
+    """Up to `count` distinct indices, each as likely as its odds, which may be zero."""
+    order = np.argsort(-odds / random.exponential(size=len(odds)), kind="stable")
+    return order[: min(count, np.count_nonzero(odds))]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrbf.learners.basis import scoring, solving
-from streamrbf.learners.basis.building import Scaling, Steps
+from streamrbf.learners.basis.building import Steps, equations
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
 from streamrbf.learners.basis.scoring import Score
 from streamrbf.learners.basis.selector import Selector
-from streamrbf.learners.basis.solving import Normal, estimates
+from streamrbf.learners.basis.solving import estimates
 from streamrbf.learners.basis.state import Basis, Expansion, Pilot, Posterior
 from streamrbf.learners.basis.transfer import transfer
 from streamrbf.learners.basis.tuning_set import TuningSet
@@ -20,16 +20,18 @@ from streamrbf.numerics.state import Array
 
 _TRANSFER_ROWS = 1024
 _LEAST_GAIN = 0.01
+_OUTDATED = 1.5  # an old function with so many times the new one's error has nothing to pass on
 _STANDARD_ERRORS = 1.0  # of a measured gain are put down to luck
 _RESERVOIR_NOISE = 0.03  # the error that fitting a reservoir adds, as a share of the whole
 _STALE_WEIGHT = 0.04
-_CLOCKLIKE = 0.9  # a feature's correlation with the rows' order
 
 
 class Rebuilt(NamedTuple):
     basis: Basis
     posterior: Posterior
     pilot: Pilot
+    noise: Array  # each target's validation error
+    has_moved_on: bool = False  # the old basis did not suit the latest rows
 
 
 def _memory(model: Expansion, forgetting: float) -> float:
@@ -72,11 +74,12 @@ def _gain(old: Basis, new: Score, tuning: TuningSet, selector: Selector) -> Step
     return (savings.sum() - luck) / before.error if before.error else 0.0
 
 
-def _has_a_clock(tuning: TuningSet) -> bool:
-    """Whether a feature keeps pace with the stream, and so will leave any old basis behind."""
-    table = np.c_[tuning.serials, tuning.rows.x[:, tuning.columns]]
-    scores = Scaling.of(table, np.ones(len(table)), np.arange(table.shape[1])).standardise(table)
-    return bool(np.any(np.abs(scores[:, 0] @ scores[:, 1:]) > _CLOCKLIKE * len(scores)))
+def _error(model: Expansion, tuning: TuningSet) -> float:
+    """The old function's error on the validation rows, in the units of `Score.error`."""
+    rows = tuning.validation(may_use_all=not tuning.held_out.any()).rows
+    errors = rows._replace(y=rows.y - estimates(model.basis, model.posterior, rows.x))
+    residuals, weights = equations(model.basis, errors)
+    return float(weights @ residuals**2 @ tuning.importance / weights.sum())
 
 
 def _distil(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Array]:
@@ -110,37 +113,38 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
         thorough=False,
     )
     score, pilot = yield from selector.select(tuning)
-    basis, (gram, cross, offset) = score.basis, score.normal
-    spoken_for = rows.w.sum()
+    basis, penalty = score.basis, selector.penalty(score.ridge, n_targets)
+    normal, offset, spoken_for = score.normal, score.normal.offset, rows.w.sum()
+    noise = score.noise if rows.size >= 8 else np.zeros(0)
 
     # Late in a stream the reservoir's noise can outweigh what a new basis gains.
-    if mass > 2.0 * spoken_for and model.forgetting == 1.0 and not is_scarce.any():
+    is_late = mass > 1.01 * spoken_for and old.n_weights > 0
+    has_moved_on = is_late and _error(model, tuning) > _OUTDATED * score.error
+    if (
+        mass > 2.0 * spoken_for
+        and model.forgetting == 1.0
+        and not is_scarce.any()
+        and not has_moved_on
+    ):
         kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
         gain = yield from _gain(kept, score, tuning, selector)
-        if gain < _LEAST_GAIN and not _has_a_clock(tuning):
-            return Rebuilt(kept, model.posterior.copy(), pilot)
+        if gain < _LEAST_GAIN:
+            return Rebuilt(kept, model.posterior.copy(), pilot, noise)
         # The smaller the gain, the closer the new function is held to the old.
-        pseudo_rows = min(
-            _RESERVOIR_NOISE / max(gain, _LEAST_GAIN), 0.5 * (mass / spoken_for - 1.0)
-        )
-        cross = cross + pseudo_rows * (yield from _distil(model, basis, rows, offset))
-        gram, spoken_for = (1.0 + pseudo_rows) * gram, (1.0 + pseudo_rows) * spoken_for
+        copies = min(_RESERVOIR_NOISE / gain, 0.5 * (mass / spoken_for - 1.0))
+        distilled = normal._replace(cross=(yield from _distil(model, basis, rows, offset)))
+        normal, spoken_for = normal.plus(distilled, copies), (1.0 + copies) * spoken_for
 
     # The reservoir speaks for itself; the transfer speaks for the rest of the rows.
-    if (unsampled := 1.0 - spoken_for / mass) > 0.01 and old.n_weights:
+    if is_late and not has_moved_on:
         x = rows.at_most(_TRANSFER_ROWS, random).x
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if is_scarce.any():
             # The old weights for such a target rest on stand-ins: prefer what the reservoir says.
-            own = solving.solve(
-                basis, selector.penalty(score.ridge, n_targets), score.normal, 0 * offset
-            )
-            carried.cross[:, is_scarce] = (
-                carried.gram @ solving.weights_of(basis, own)[:, is_scarce]
-            )
-        gram, cross = gram + unsampled * carried.gram, cross + unsampled * carried.cross
+            own = solving.weights_of(basis, solving.solve(basis, penalty, score.normal, 0 * offset))
+            carried.cross[:, is_scarce] = carried.gram @ own[:, is_scarce]
+        normal = normal.plus(carried, 1.0 - spoken_for / mass)
     yield
-    penalty = selector.penalty(score.ridge, n_targets)
-    posterior = solving.solve(basis, penalty, Normal(gram, cross, offset), offset)
+    posterior = solving.solve(basis, penalty, normal, offset)
     posterior.freedom = max(score.freedom, 1.0)
-    return Rebuilt(basis, posterior, pilot)
+    return Rebuilt(basis, posterior, pilot, noise, has_moved_on)

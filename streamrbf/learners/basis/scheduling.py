@@ -31,9 +31,7 @@ class SlicedRebuild:
     def begin(model: Expansion, example: Example, selector: Selector) -> SlicedRebuild:
         model.live, model.forgetting = example.features.live, example.forgetting
         work = SlicedRebuild(model.copy(), selector)
-        if model.novel_rows > 0.05 * model.since:
-            rejuvenate(model)
-        model.rebuilding, model.since, model.novel_rows = 1, 0.0, 0.0
+        model.rebuilding, model.since = 1, 0.0
         model.early_rebuilds = max(model.early_rebuilds - 1, 0)
         return work
 
@@ -55,7 +53,7 @@ class SlicedRebuild:
 
     def abandon(self, model: Expansion) -> None:
         """Leave the rebuild due again at the next row."""
-        model.since, model.novel_rows = model.since + self.snapshot.since, self.snapshot.novel_rows
+        model.since += self.snapshot.since
         model.early_rebuilds = max(model.early_rebuilds, self.snapshot.early_rebuilds)
         model.rebuilding = model.backlog.count = 0
 
@@ -68,7 +66,12 @@ def take_over(model: Expansion, rebuilt: Rebuilt, handle: Handle, example: Examp
     online.replay(handle, example.borrow(), model.backlog)
     model.is_replaying = model.rebuilding = model.backlog.count = 0
     model.rebuilds += 1
-    model.farthest, model.least_noise = model.basis.reach, model.noise
+    model.farthest, model.misfit, model.least_noise = model.basis.reach, 0.0, model.noise
+    known = model.least_noise[: len(rebuilt.noise)]
+    np.minimum(known, rebuilt.noise, out=known)
+    if rebuilt.has_moved_on:
+        model.mass = float(model.reservoir.rows().w.sum())
+        rejuvenate(model)
 
 
 def rejuvenate(model: Expansion) -> None:

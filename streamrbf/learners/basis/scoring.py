@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Steps, equations
+from streamrbf.learners.basis.building import Steps, design, equations
 from streamrbf.learners.basis.norms import WeightNorm, norm_of
 from streamrbf.learners.basis.solving import Normal, normal_equations, slices, weighted_system
 from streamrbf.learners.basis.state import Basis
@@ -25,6 +25,7 @@ class Score(NamedTuple):
     normal: Normal
     ridge: float
     freedom: float
+    noise: Array  # each target's mean squared error
 
 
 def _whitener(norm: WeightNorm) -> Array:
@@ -41,8 +42,10 @@ def score(
     basis: Basis, tuning: TuningSet, validation: Validation, ridge: float | None
 ) -> Steps[Score]:
     """Fit the tuning set's rows, and validate on some of them. With no `ridge`, find the best."""
-    rows = tuning.rows
-    normal = yield from normal_equations(basis, rows)
+    rows, *unfitted = tuning.folds
+    normal = whole = yield from normal_equations(basis, rows)
+    for rest in unfitted:
+        whole = whole.plus((yield from normal_equations(basis, rest, normal.offset)))
     norm = norm_of(basis)
     whitener = _whitener(norm)
     if norm.is_diagonal:
@@ -64,23 +67,28 @@ def score(
         ridges = ridges[_RIDGES >= 3e-6]
     inverses = 1.0 / (eigenvalues[:, None] + np.maximum(ridges, floor))
     solutions = (vectors.T @ normal.cross)[:, None, :] * inverses[:, :, None]
-    parts = []
-    for block in slices(validation.rows.size, 2 * basis.n_weights * basis.n_components):
-        some = validation.rows.take(block)
-        matrix, y, _ = weighted_system(basis, some, normal.offset)
-        rotated = matrix @ vectors
-        residuals = y[:, None, :] - np.tensordot(rotated, solutions, 1)
-        unexplained = np.maximum(1.0 - rotated**2 @ inverses, 1e-9)
-        shares = np.repeat(validation.loss_weights[block] / some.w, basis.n_components)
-        parts.append(shares[:, None] * (residuals**2 @ tuning.importance) / unexplained**2)
+    y, weights = equations(basis, validation.rows._replace(y=validation.rows.y - normal.offset))
+    left_out = np.repeat(validation.left_out, basis.n_components) * (weights > 0)
+    shares, squares = weights / weights.sum(), np.empty((len(y), len(ridges), y.shape[1]))
+    for block in slices(
+        validation.rows.size, basis.n_weights * basis.n_components, 2 + y.shape[1] // 8
+    ):
+        rotated = design(basis, validation.rows.x[block]) @ vectors
+        own = slice(block.start * basis.n_components, block.stop * basis.n_components)
+        residuals = y[own, None, :] - np.tensordot(rotated, solutions, 1)
+        unexplained = np.maximum(1.0 - left_out[own, None] * (rotated**2 @ inverses), 1e-9)
+        squares[own] = (residuals / unexplained[:, :, None]) ** 2
         yield
-    losses = (
-        np.vstack(parts)
-        / equations(basis, validation.rows._replace(w=validation.loss_weights))[1].sum()
-    )
-    errors = losses.sum(axis=0)
+    errors = np.tensordot(shares, squares, 1) @ tuning.importance
     best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
     if rows.size < 4:  # too few to validate on
         best = len(ridges) * 3 // 4
-    freedom = float(eigenvalues @ inverses[:, best])
-    return Score(float(errors[best]), losses[:, best], basis, normal, float(ridges[best]), freedom)
+    return Score(
+        error=float(errors[best]),
+        losses=shares * (squares[:, best] @ tuning.importance),
+        basis=basis,
+        normal=whole,
+        ridge=float(ridges[best]),
+        freedom=float(eigenvalues @ inverses[:, best]),
+        noise=np.tile(shares @ squares[:, best], basis.n_components),
+    )

@@ -229,7 +229,7 @@ class Selector(abc.ABC):
     def _train(
         self, tuning: TuningSet, scaling: Scaling, n_centers: int, own_widths: bool
     ) -> Steps[Pilot]:
-        pilot, rows = tuning.pilot, tuning.capped.take(~tuning.held_out)
+        pilot = tuning.pilot
         new_rows = tuning.new_rows if len(pilot.points) else tuning.rows.size // 2
         visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)
         if tuning.thorough:
@@ -238,9 +238,7 @@ class Selector(abc.ABC):
         # A fit grows its pilot in stages, as a stream does.
         for share in (0.25, 0.5, 1.0, 1.0) if tuning.thorough else (1.0,):
             count = max(1, int(share * n_centers))
-            pilot = yield from train(
-                pilot, scaling, rows, count, visits, own_widths, has_slopes, tuning.random
-            )
+            pilot = yield from train(pilot, tuning, count, visits, own_widths, has_slopes)
         if not len(tuning.pilot.points):
             pilot.rate = 1.0 if own_widths and self.form.shape is Gaussian else _LENT_RATE
         return pilot

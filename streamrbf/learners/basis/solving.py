@@ -55,6 +55,9 @@ class Normal(NamedTuple):
     cross: Array
     offset: Array
 
+    def plus(self, other: Normal, share: float = 1.0) -> Normal:
+        return Normal(self.gram + share * other.gram, self.cross + share * other.cross, self.offset)
+
 
 def warn_ill_conditioned() -> None:
     warnings.warn(
@@ -64,9 +67,9 @@ def warn_ill_conditioned() -> None:
     )
 
 
-def slices(n_rows: int, n_weights: int) -> list[slice]:
+def slices(n_rows: int, n_weights: int, n_products: int = 1) -> list[slice]:
     """Blocks of rows, each about one slice of work."""
-    return threads.blocks(n_rows, max(64, int(_SLICE_WORK / (n_weights + 30) ** 2)))
+    return threads.blocks(n_rows, max(64, int(_SLICE_WORK / (n_products * (n_weights + 30) ** 2))))
 
 
 def target_offset(basis: Basis, rows: Rows) -> Array:
@@ -89,9 +92,9 @@ def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Arr
     return matrix, y, nearest
 
 
-def normal_equations(basis: Basis, rows: Rows) -> Steps[Normal]:
+def normal_equations(basis: Basis, rows: Rows, offset: Array | None = None) -> Steps[Normal]:
     """Sum the rows' statistics. Also sets the basis's `reach`."""
-    offset, size = target_offset(basis, rows), basis.n_weights
+    offset, size = target_offset(basis, rows) if offset is None else offset, basis.n_weights
     gram, cross = np.zeros((size, size)), np.zeros((size, len(offset) // basis.n_components))
     for block in slices(rows.size, size * basis.n_components):
         matrix, y, nearest = weighted_system(basis, rows.take(block), offset)

@@ -180,7 +180,7 @@ class Expansion(LearnerState):
     mass: float = real()  # the weight of the rows behind the posterior
     noise: Array = array("targets")
     noise_rows: Array = array("targets")
-    least_noise: Array = array("targets")  # since the last rebuild
+    least_noise: Array = array("targets")  # since the last rebuild, and as that measured it
     uncovered: float = real()  # the recent share of rows beyond the basis's reach
     farthest: float = real()  # the largest `basis.nearest` of a learned row
     last_x: Array = array("features")
@@ -189,8 +189,8 @@ class Expansion(LearnerState):
     adaptive: int = whole(at_most=1)
     rebuilds: int = whole()
     age: float = real()
-    since: float = real()
-    novel_rows: float = real()
+    since: float = real()  # distinct rows since the last rebuild began
+    misfit: float = real()  # a cumulative sum of squared errors beyond what noise explains
     early_rebuilds: int = whole(at_most=8)  # each unit halves the gap, and wears off with a rebuild
     rebuilding: int = whole(at_most=1)
     backlog: Backlog = part(Backlog, slots="backlog_slots")
@@ -198,6 +198,7 @@ class Expansion(LearnerState):
     live: Array = array("features")
     forgetting: float = real(1.0)
 
+    share: float = real(0.5, kept=False)
     is_due: int = whole(kept=False)
     is_replaying: int = whole(kept=False)  # the backlog, whose rows are already counted
     inflation: Array = scratch("targets")  # predictive variance over noise

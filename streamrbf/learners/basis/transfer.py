@@ -36,7 +36,7 @@ def transfer(
     offset = offset[: weights.shape[1] * old.n_components]
     add_offset(old, weights, -offset)
     products = np.zeros((old.n_weights, old.n_weights + new.n_weights + weights.shape[1]))
-    for block in slices(len(x), 2 * old.n_weights * old.n_components):
+    for block in slices(len(x), old.n_weights * old.n_components, 4):
         matrix = design(old, x[block])
         whitened = matrix @ root
         products[:, : old.n_weights] += whitened.T @ whitened

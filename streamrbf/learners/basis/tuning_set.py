@@ -9,21 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrbf.learners.basis.building import Indices, Scaling, equations
-from streamrbf.learners.basis.pilot import draw
-from streamrbf.learners.basis.points import distinct_rows
+from streamrbf.learners.basis.points import distinct_rows, draw
 from streamrbf.learners.basis.state import Basis, Pilot
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 _HELD_OUT = 0.25
+_GOLDEN = 0.6180339887498949  # its multiples spread most evenly over [0, 1)
+_FEWEST_IN_BLOCKS = 200  # rows: with fewer, too few blocks are held out to go by
+_PAIRS = 512  # of successive rows are enough to measure that by
+_DEPENDENT = 0.5  # a feature's correlation between successive rows
 _MOST_VALIDATION_ROWS = 512
 _FEW, _HEAVIER = 8, 4.0  # no row counts for more than `_HEAVIER` times the `_FEW`-th heaviest
 _EVEN_COPIES = 8.0  # a row with this many others like it is validated with them half the time
 
 
 class Validation(NamedTuple):
-    rows: Rows  # each with the weight that is left out of the fit to validate on it
-    loss_weights: Array  # the weight of its error
+    rows: Rows  # with the weights of their errors
+    left_out: Array  # the weight that leave-one-out takes from the fit with each
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,34 @@ class TuningSet:
         return first[labels]
 
     @cached_property
+    def persistence(self) -> Array:
+        """For each feature, its correlation between successive rows; 0 for one not in use."""
+        order = np.argsort(self.serials, kind="stable")
+        step, found = self.rows.size // _PAIRS + 1, np.zeros(self.rows.x.shape[1])
+        first, second = (
+            self.scaling.standardise(self.rows.x[rows[::step]]) for rows in (order[:-1], order[1:])
+        )
+        spread = np.sum(first**2 + second**2, axis=0)
+        found[self.columns] = (
+            2.0 * np.sum(first * second, axis=0) / np.maximum(spread, len(first) + 1.0)
+        )
+        return found
+
+    @cached_property
+    def is_dependent(self) -> bool:
+        """Whether rows that are near in time are near in some feature, and so share errors."""
+        return self.rows.size >= _FEWEST_IN_BLOCKS and bool(np.any(self.persistence > _DEPENDENT))
+
+    @cached_property
     def held_out(self) -> np.ndarray:
-        """The rows that never move a centre or a metric, and so can validate them."""
-        return self.serials[self._originals] * 0.6180339887498949 % 1.0 < _HELD_OUT
+        """The rows that never move a centre or a metric, and so can validate them.
+
+        Dependent rows go in blocks, which lengthen with the stream: n rows make √n of them.
+        """
+        serials = self.serials[self._originals]
+        return (
+            np.floor(np.sqrt(serials)) if self.is_dependent else serials
+        ) * _GOLDEN % 1 < _HELD_OUT
 
     @cached_property
     def left_out(self) -> Array:
@@ -83,11 +111,17 @@ class TuningSet:
         is_as_new = self.serials * 2.0**0.5 % 1.0 < 1.0 / (1.0 + (others / _EVEN_COPIES) ** 2)
         return np.where(is_as_new, together, w)
 
+    @cached_property
+    def folds(self) -> list[Rows]:
+        """The rows that are fitted for validation, then any that are not."""
+        if not self.is_dependent or self.held_out.all() or not self.held_out.any():
+            return [self.rows]
+        return [self.rows.take(~self.held_out), self.rows.take(self.held_out)]
+
     def validation(self, may_use_all: bool) -> Validation:
-        loss_weights = self.capped.w
-        chosen = np.flatnonzero(self.held_out | may_use_all)
+        is_fitted = len(self.folds) == 1
+        chosen = np.flatnonzero(self.held_out | (may_use_all and is_fitted))
         if len(chosen) > _MOST_VALIDATION_ROWS and not self.thorough:
-            chosen = chosen[
-                draw(loss_weights[chosen], _MOST_VALIDATION_ROWS, np.random.default_rng(self.round))
-            ]
-        return Validation(self.rows._replace(w=self.left_out).take(chosen), loss_weights[chosen])
+            random = np.random.default_rng(self.round)
+            chosen = chosen[draw(self.capped.w[chosen], _MOST_VALIDATION_ROWS, random)]
+        return Validation(self.capped.take(chosen), is_fitted * self.left_out[chosen])

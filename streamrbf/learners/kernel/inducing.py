@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamrbf.learners.basis.building import Indices, Steps
-from streamrbf.learners.basis.pilot import draw
+from streamrbf.learners.basis.points import draw
 from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array
 

@@ -11,8 +11,7 @@ import numpy as np
 from streamrbf.learners import limits
 from streamrbf.learners.basis.building import Form, Scaling, Space, Steps, finish, make_basis
 from streamrbf.learners.basis.learner import BasisLearner
-from streamrbf.learners.basis.pilot import draw
-from streamrbf.learners.basis.points import weighted_points
+from streamrbf.learners.basis.points import draw, weighted_points
 from streamrbf.learners.basis.scoring import Score, score
 from streamrbf.learners.basis.selector import (
     Plan,
