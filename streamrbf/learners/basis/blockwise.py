@@ -47,7 +47,7 @@ def summarise(basis: Basis, data: Dataset, imputer: Posterior | None = None) -> 
 
 
 def solve(basis: Basis, penalty: Penalty, summary: Summary) -> Posterior:
-    posterior = solving.solve(basis, penalty, summary.factor, summary.offset)
+    posterior = solving.solve(norm_of(basis), penalty, summary.factor, summary.offset)
     if penalty.ridge == 0 and norm_of(basis).is_diagonal:
         posterior.weights = _pseudoinverse(basis, summary).T
     return posterior

@@ -84,7 +84,7 @@ def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None
         statistics = _transferred(shards, basis, model.posterior)
         offset = statistics.offset
     penalty = learner.selector.penalty(model.posterior.ridge, len(learner.example.y))
-    posterior = solving.solve(basis, penalty, statistics, offset)
+    posterior = solving.solve(norm_of(basis), penalty, statistics, offset)
     posterior.freedom = model.posterior.freedom
     model.posterior, model.mass = posterior, mass
     return scaled_errors

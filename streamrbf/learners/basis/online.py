@@ -21,6 +21,7 @@ _FAMILIAR_LEVERAGE = 0.3
 # Squared errors, in units of the noise. One spike should neither linger in the variance nor
 # bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
 _LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
+_NEW_SHARE = 0.68  # of the stream's rows bring on a rebuild: one each time that it triples
 _LEAST_MISFIT, _MISFIT_PER_ROW = 40.0, 0.25  # that pay for a rebuild, by the reservoir's rows
 NUGGET = 1e-7  # of k(x, x)
 LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
@@ -255,7 +256,7 @@ def _rebuild_is_due(model: Expansion) -> bool:
         return False
     if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
         return True
-    return since >= max((model.share if kept > 40 else 0.75) * model.age, kept // 2)
+    return since >= max(_NEW_SHARE * model.age, kept // 2)
 
 
 @entry_point

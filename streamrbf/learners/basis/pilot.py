@@ -17,6 +17,7 @@ from streamrbf.numerics.state import Array
 
 _STEP_SIZE = 0.03
 _WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
+_RATE_DECAY = 3.0  # times that: else idle centres narrow to spikes on single rows
 _RENEWED_SHARE = 0.1
 _ROUNDING = 0.005  # of the metric's mean square is added in every direction
 _MOST_COORDINATES = 32
@@ -24,9 +25,7 @@ _SLICE_WORK = 3e6  # centre coordinates visited in one slice: about a millisecon
 _PROBE_ROWS = 400
 _MOST_UNSCREENED = 12  # among so few features, gradient descent finds those that matter
 _LEAST_SHARE = 0.1  # of the metric's mean square, for a feature that has been found to matter
-_RATE_DECAY = 3.0
-_METRIC_DECAY = 1.0
-_MOST_GROWTH = 1.5
+_MOST_GROWTH = 1.5  # of a feature's deviation between rebuilds, that the metric is kept through
 
 
 def _seed_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Array:
@@ -64,8 +63,11 @@ def _focused(metric: Array, is_relevant: np.ndarray, u: Array, y: Array) -> Arra
     return focused
 
 
-def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> None:
-    """Put the new centres, and the least useful of the first `kept`, at badly fitted rows."""
+def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> float:
+    """Put the new centres, and the least useful of the first `kept`, at badly fitted rows.
+
+    Returns the mean squared error before that.
+    """
     probes = draw(weights, max(_PROBE_ROWS, len(net.in_use)), random)
     rows, metric = net.rows[probes], net.metric[VALUE, :, :-1]
     points, log_rates = net.points[VALUE].T, net.log_rates[VALUE, 0]
@@ -84,6 +86,7 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
     places = places[: len(chosen)]
     log_rates[places] = np.median(log_rates[:kept]) if kept else 0.0
     points[places], net.weights[VALUE, :, places] = rows[chosen, :-1], 0.0
+    return float(np.mean(residuals**2))
 
 
 def train(
@@ -122,16 +125,18 @@ def train(
     slopes = pilot.slopes[:, scaling.columns] * targets.scale[:, None] / scaling.scale
     net.tail[VALUE, :, :-1] = np.clip(slopes, -10, 10)
     yield
-    _renew_centers(net, kept, rows.w, random)
+    error = _renew_centers(net, kept, rows.w, random)
+    # A fit has no validation error yet, but its earlier stages bound the noise.
+    noise_share = min(pilot.noise_share, 2.0 * error) if tuning.thorough else pilot.noise_share
 
     net.total_steps, net.has_own_widths = -(-visits // BATCH_ROWS), own_widths
     net.has_slopes = has_slopes
     effective_rows = rows.w.sum() ** 2 / np.sum(rows.w**2)
-    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * pilot.noise_share / effective_rows
+    net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * noise_share / effective_rows
     net.rate_decay = _RATE_DECAY * net.decay
     # A feature that holds its value for many rows has been tried at only so many fewer.
     persistence = np.clip(tuning.persistence[scaling.columns], 0.0, 1.0 - rows.size**-0.5)
-    net.metric_decay[:-1] = _METRIC_DECAY * net.decay * 2 * persistence / (1.0 - persistence)
+    net.metric_decay[:-1] = net.decay * 2 * persistence / (1.0 - persistence)
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)

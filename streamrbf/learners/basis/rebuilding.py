@@ -141,10 +141,12 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
         carried = yield from transfer(old, model.posterior, mass, basis, x, offset)
         if is_scarce.any():
             # The old weights for such a target rest on stand-ins: prefer what the reservoir says.
-            own = solving.weights_of(basis, solving.solve(basis, penalty, score.normal, 0 * offset))
+            own = solving.weights_of(
+                basis, solving.solve(score.norm, penalty, score.normal, 0 * offset)
+            )
             carried.cross[:, is_scarce] = carried.gram @ own[:, is_scarce]
         normal = normal.plus(carried, 1.0 - spoken_for / mass)
     yield
-    posterior = solving.solve(basis, penalty, normal, offset)
+    posterior = solving.solve(score.norm, penalty, normal, offset)
     posterior.freedom = max(score.freedom, 1.0)
     return Rebuilt(basis, posterior, pilot, noise, has_moved_on)

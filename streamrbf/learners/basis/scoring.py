@@ -21,11 +21,15 @@ _NEAR_ENOUGH = 1.003  # the largest ridge whose error is within this factor of t
 class Score(NamedTuple):
     error: float  # mean squared, over standardised targets
     losses: Array  # the part of that error from each validation equation
-    basis: Basis
+    norm: WeightNorm
     normal: Normal
     ridge: float
     freedom: float
     noise: Array  # each target's mean squared error
+
+    @property
+    def basis(self) -> Basis:
+        return self.norm.basis
 
 
 def _whitener(norm: WeightNorm) -> Array:
@@ -48,6 +52,7 @@ def score(
         whole = whole.plus((yield from normal_equations(basis, rest, normal.offset)))
     norm = norm_of(basis)
     whitener = _whitener(norm)
+    yield
     if norm.is_diagonal:
         gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
     elif rows.size <= 3 * basis.count:  # as cheap, and rounding errors are not blown up
@@ -58,8 +63,8 @@ def score(
     size = norm.typical_size(gram.diagonal()[basis.n_tail :] / rows.w.sum())
     yield
     eigenvalues, vectors = np.linalg.eigh(gram)
-    vectors, eigenvalues = whitener @ vectors, np.maximum(eigenvalues, 0.0)
     yield
+    vectors, eigenvalues = whitener @ vectors, np.maximum(eigenvalues, 0.0)
 
     floor = 1e-14 * eigenvalues.max(initial=1e-100)
     ridges = _RIDGES * size * tuning.capped.w.max() if ridge is None else np.array([ridge])
@@ -86,7 +91,7 @@ def score(
     return Score(
         error=float(errors[best]),
         losses=shares * (squares[:, best] @ tuning.importance),
-        basis=basis,
+        norm=norm,
         normal=whole,
         ridge=float(ridges[best]),
         freedom=float(eigenvalues @ inverses[:, best]),

@@ -27,6 +27,10 @@ _METRIC_CENTERS = 48
 _VISITS = 8  # rows of gradient descent for each new row of the stream
 _LENT_RATE = 0.3  # centres that were not trained do best when wider than the pilot's
 _RATE_STEP = 2.5
+_MOST_TRIES = 10  # of other rates, in a fit
+_PLAIN_ROWS = 3000  # with more, a learned metric is sure to do as well as standardising
+_STAGES = 0.25, 0.5, 1.0, 1.0  # a fit grows its pilot through these shares of the centres
+_STAGE_VISITS = 12_000, 60_000  # the fewest and the most
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
 _NOISY = 0.55
@@ -106,6 +110,7 @@ class Selector(abc.ABC):
         tuning: TuningSet,
         validation: Validation,
         tries: int,
+        has_own_widths: bool = False,
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
         best, rate = (yield from score(make(start), tuning, validation, self.ridge)), start
@@ -127,53 +132,21 @@ class Selector(abc.ABC):
             else:
                 break
             may_turn = False
+        if tries and tuning.thorough and not has_own_widths:
+            for nearby in rate * _RATE_STEP ** np.array([0.5, -0.5]):
+                trial = yield from score(make(nearby), tuning, validation, self.ridge)
+                if trial.error < _WORTHWHILE * best.error:
+                    return trial, nearby
         return best, rate
-
-    def _scan_rates(
-        self,
-        make: Callable[[float], Basis],
-        start: float,
-        tuning: TuningSet,
-        validation: Validation,
-    ) -> tuple[Score, float]:
-        """Score a range of rates side by side, and go on while the best lies at an end of it."""
-
-        def score_at(power: float) -> Score:
-            basis = make(start * _RATE_STEP**power)
-            return finish(score(basis, tuning, validation, self.ridge))
-
-        scores: dict[float, Score] = {}
-        powers = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0]
-        while powers:
-            scores.update(zip(powers, threads.in_order(score_at, powers), strict=True))
-            least = min(found.error for found in scores.values())
-            # Of equals the narrowest is taken: its weights cancel least.
-            best = max(
-                power for power, found in scores.items() if _WORTHWHILE * found.error <= least
-            )
-            if least > _UNEXPLAINED:
-                best = min(scores, key=lambda power: scores[power].error)
-            side = -1 if best == min(scores) else 1
-            goes_on = best in (min(scores), max(scores)) or least > _UNEXPLAINED
-            end = min(scores) if side < 0 else max(scores)
-            powers = [end + side, end + 2 * side] if goes_on and abs(end) < 9 else []
-        halves = [best - 0.5, best + 0.5]
-        for half, found in zip(halves, threads.in_order(score_at, halves), strict=True):
-            if found.error < _WORTHWHILE * scores[best].error:
-                scores[half], best = found, half
-        return scores[best], start * _RATE_STEP**best
 
     def tune_plain(
         self, make: Callable[[float], Basis], tuning: TuningSet, tunes_width: bool = True
     ) -> Steps[Selection]:
         """Tune without a pilot."""
         pilot, validation = tuning.pilot.copy(), tuning.validation(may_use_all=True)
-        tries = 3 * (tunes_width and tuning.rows.size >= 8)
-        if tries and tuning.thorough:
-            best, pilot.plain_rate = self._scan_rates(make, pilot.plain_rate, tuning, validation)
-        else:
-            walk = self._walk_rates(make, pilot.plain_rate, tuning, validation, tries)
-            best, pilot.plain_rate = yield from walk
+        tries = (_MOST_TRIES if tuning.thorough else 3) * (tunes_width and tuning.rows.size >= 8)
+        walk = self._walk_rates(make, pilot.plain_rate, tuning, validation, tries)
+        best, pilot.plain_rate = yield from walk
         return Selection(best, pilot)
 
     def tune_with_pilot(
@@ -184,28 +157,41 @@ class Selector(abc.ABC):
         own_widths: bool,
         bases: Bases,
     ) -> Steps[Selection]:
-        """Train the pilot, and make a basis from it. A fit also tries plain standardisation."""
+        """Train the pilot, and make a basis from it. A small fit also tries plain standardisation."""
         n_held_out = np.count_nonzero(tuning.held_out)
         fewest = _FEWEST_PILOT_ROWS * (3 if tuning.thorough else 1)  # a fit's choice is final
         is_enough = tuning.rows.size >= fewest and 0 < n_held_out < tuning.rows.size
         if not is_enough or not len(scaling.columns):
             return (yield from self.tune_plain((yield from bases(None)), tuning, tuning.thorough))
-        training = self._train(tuning, scaling, n_centers, own_widths)
         validation = tuning.validation(may_use_all=False)
-        if tuning.thorough:
-            best, pilot = self._better_of_pilot_and_plain(tuning, validation, training, bases)
-        else:
-            pilot = yield from training
+
+        def with_pilot() -> Steps[Selection]:
+            pilot = yield from self._train(tuning, n_centers, own_widths)
             tries = self._tries(tuning, scaling, pilot, own_widths)
             make = yield from bases(pilot)
-            best, pilot.rate = yield from self._walk_rates(
-                make, pilot.rate, tuning, validation, tries
+            walk = self._walk_rates(make, pilot.rate, tuning, validation, tries, own_widths)
+            best, pilot.rate = yield from walk
+            return Selection(best, pilot)
+
+        if tuning.thorough and tuning.rows.size < _PLAIN_ROWS:
+            make, start = finish(bases(None)), tuning.pilot.plain_rate
+            walk = self._walk_rates(make, start, tuning, validation, _MOST_TRIES)
+            (best, pilot), (plain, pilot.plain_rate) = threads.side_by_side(
+                lambda: finish(with_pilot()), lambda: finish(walk)
             )
+            if (
+                plain.error < (1.0 + 4.0 / validation.rows.size) * best.error
+            ):  # few rows: the simpler
+                best = plain
+        else:
+            best, pilot = yield from with_pilot()
         pilot.noise_share = min(best.error, 1.0)
         return Selection(best, pilot)
 
     def _tries(self, tuning: TuningSet, scaling: Scaling, pilot: Pilot, own_widths: bool) -> int:
         """How many other rates a rebuild may score. Young streams afford few."""
+        if tuning.thorough:
+            return _MOST_TRIES
         if tuning.new_rows > 2 * tuning.rows.size:
             return 3
         if own_widths and self.form.shape is Gaussian:
@@ -213,30 +199,14 @@ class Selector(abc.ABC):
             return 2 * (pilot.noise_share > _NOISY or len(scaling.columns) <= 3)
         return tuning.round % 2
 
-    def _better_of_pilot_and_plain(
-        self, tuning: TuningSet, validation: Validation, training: Steps[Pilot], bases: Bases
-    ) -> Selection:
-        # Training cannot be shared out, so the plain rates are scored beside it.
-        make, start = finish(bases(None)), tuning.pilot.plain_rate
-        pilot, scanned = threads.side_by_side(
-            lambda: finish(training), lambda: self._scan_rates(make, start, tuning, validation)
-        )
-        best, pilot.rate = self._scan_rates(finish(bases(pilot)), pilot.rate, tuning, validation)
-        plain, pilot.plain_rate = scanned
-        allowance = 1.0 + 4.0 / validation.rows.size  # few rows favour the simpler
-        return Selection(plain if plain.error < allowance * best.error else best, pilot)
-
-    def _train(
-        self, tuning: TuningSet, scaling: Scaling, n_centers: int, own_widths: bool
-    ) -> Steps[Pilot]:
+    def _train(self, tuning: TuningSet, n_centers: int, own_widths: bool) -> Steps[Pilot]:
         pilot = tuning.pilot
         new_rows = tuning.new_rows if len(pilot.points) else tuning.rows.size // 2
         visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)
         if tuning.thorough:
-            visits = max(2 * visits, 12_000)
+            visits = int(np.clip(_VISITS * tuning.rows.size, *_STAGE_VISITS))
         has_slopes = self.form.tail == LINEAR_TAIL
-        # A fit grows its pilot in stages, as a stream does.
-        for share in (0.25, 0.5, 1.0, 1.0) if tuning.thorough else (1.0,):
+        for share in _STAGES if tuning.thorough else (1.0,):
             count = max(1, int(share * n_centers))
             pilot = yield from train(pilot, tuning, count, visits, own_widths, has_slopes)
         if not len(tuning.pilot.points):

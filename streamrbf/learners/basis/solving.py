@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning, lapack, solve_triangular
 
 from streamrbf.learners.basis.building import Steps, design, equations, evaluate
-from streamrbf.learners.basis.norms import WeightNorm, norm_of
+from streamrbf.learners.basis.norms import WeightNorm
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.learners.dataset import Rows
 from streamrbf.numerics import threads
@@ -160,14 +160,16 @@ def add_offset(basis: Basis, weights: Array, offset: Array) -> Array:
     return weights
 
 
-def solve(basis: Basis, penalty: Penalty, statistics: Normal | Array, offset: Array) -> Posterior:
+def solve(
+    norm: WeightNorm, penalty: Penalty, statistics: Normal | Array, offset: Array
+) -> Posterior:
     """Minimise the penalised squared error of targets less `offset`.
 
     The statistics are the normal equations, which are quick to sum, or the triangular factor of
     [design, targets], which does not square the condition number.
     """
     strengths, rotation = penalty.latents()
-    norm, roots, solutions = norm_of(basis), [], []
+    basis, roots, solutions = norm.basis, [], []
     for strength in strengths if len(strengths) else [1.0]:
         prior = penalty.root(norm, strength)
         if isinstance(statistics, Normal):

@@ -198,7 +198,6 @@ class Expansion(LearnerState):
     live: Array = array("features")
     forgetting: float = real(1.0)
 
-    share: float = real(0.5, kept=False)
     is_due: int = whole(kept=False)
     is_replaying: int = whole(kept=False)  # the backlog, whose rows are already counted
     inflation: Array = scratch("targets")  # predictive variance over noise

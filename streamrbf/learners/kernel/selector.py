@@ -12,6 +12,7 @@ from streamrbf.learners import limits
 from streamrbf.learners.basis.building import Form, Scaling, Space, Steps, finish, make_basis
 from streamrbf.learners.basis.exact import UNBOUNDED
 from streamrbf.learners.basis.learner import BasisLearner
+from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.points import weighted_points
 from streamrbf.learners.basis.selector import (
     Plan,
@@ -126,7 +127,7 @@ class KernelSelector(Selector):
         chosen = yield from choose_points(layout, odds, self.budget, tuning.random)
         basis = make_basis(self.form, *space, points[chosen], rate)
         normal = yield from normal_equations(basis, tuning.rows)
-        return tuned._replace(score=tuned.score._replace(basis=basis, normal=normal))
+        return tuned._replace(score=tuned.score._replace(norm=norm_of(basis), normal=normal))
 
     def exact_plan(self, tuning: TuningSet, data: Dataset) -> Plan | None:
         if data.n_rows > self.budget or data.at_hand.size < data.n_rows:
