@@ -140,7 +140,7 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
     products.multiply(net.points[GRADIENT], net.metric[VALUE].T, net.center_gradients, adds=False)
     for axis in range(n_axes):
         for column in range(n_inputs):
-            decay = BATCH_ROWS * net.metric_decay[column]
+            decay = 0.5 * BATCH_ROWS * net.metric_decay[column]  # halved, as the rest is
             net.metric[GRADIENT, axis, column] += decay * net.metric[VALUE, axis, column]
         net.metric[GRADIENT, axis, n_inputs] = 0.0
     log_rates, gradient = net.log_rates[VALUE, 0], net.log_rates[GRADIENT, 0]

@@ -18,6 +18,7 @@ from streamrbf.numerics.state import Array
 _MOMENTUM_RATE = 0.005
 _NOISE_RATE = 0.003
 _FAMILIAR_LEVERAGE = 0.3
+_FEWEST_FAMILIAR = 200  # rows: until then the basis is too rough for its errors to show a change
 # Squared errors, in units of the noise. One spike should neither linger in the variance nor
 # bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
 _LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
@@ -220,6 +221,7 @@ def _monitor(model: Expansion, example: Example) -> None:
     if example.detects_change:
         _combine(basis, posterior, posterior.momentum, model.trend)
     is_known = example.mean_weight * posterior.leverage[0] < _FAMILIAR_LEVERAGE
+    is_known &= example.rows > _FEWEST_FAMILIAR
     # A basis that has a centre at every row of its reservoir has no reach to go by.
     reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
     is_covered = basis.nearest <= reach

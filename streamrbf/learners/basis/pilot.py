@@ -8,7 +8,7 @@ from streamrbf.learners.basis.adam import VALUE
 from streamrbf.learners.basis.building import Scaling, Steps
 from streamrbf.learners.basis.descent import BATCH_ROWS, Descent, descend
 from streamrbf.learners.basis.points import draw
-from streamrbf.learners.basis.screening import relevant_features
+from streamrbf.learners.basis.screening import relevant_directions
 from streamrbf.learners.basis.state import Basis, Pilot
 from streamrbf.learners.basis.tuning_set import TuningSet
 from streamrbf.numerics import threads
@@ -19,48 +19,36 @@ _STEP_SIZE = 0.03
 _WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
 _RATE_DECAY = 3.0  # times that: else idle centres narrow to spikes on single rows
 _RENEWED_SHARE = 0.1
-_ROUNDING = 0.005  # of the metric's mean square is added in every direction
+_ROUNDING = 0.04  # of the metric's mean square is added in every direction
 _MOST_COORDINATES = 32
 _SLICE_WORK = 3e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 400
-_MOST_UNSCREENED = 12  # among so few features, gradient descent finds those that matter
-_LEAST_SHARE = 0.1  # of the metric's mean square, for a feature that has been found to matter
 _MOST_GROWTH = 1.5  # of a feature's deviation between rebuilds, that the metric is kept through
 
 
-def _seed_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Array:
-    """The pilot's metric on standardised inputs, with a direction for each input that is new."""
-    size = min(len(scaling.columns), _MOST_COORDINATES)
-    metric: Array = np.zeros((max(size, len(pilot.metric)), len(scaling.columns)))
+def _standardised_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Array:
     # What suited a feature that had hardly varied yet says little of its true range.
     earlier = np.zeros(pilot.metric.shape[1])
     earlier[previous.features] = previous.tail_scale
     scale = np.maximum(scaling.scale, earlier[scaling.columns] / _MOST_GROWTH)
-    metric[: len(pilot.metric)] = pilot.metric[:, scaling.columns] / scale
-    fresh = np.flatnonzero(~metric.any(axis=0))
-    places = (len(pilot.metric) + np.arange(len(fresh))) % len(metric)
-    metric[places, fresh] = len(scaling.columns) ** -0.5 * (0.3 if len(pilot.points) else 1.0)
-    if len(pilot.points) and len(metric) == len(scaling.columns):
+    return pilot.metric[:, scaling.columns] / scale
+
+
+def _completed(known: Array) -> Array:
+    """A metric to start from, with a direction for each input that is new."""
+    n_inputs, fresh = known.shape[1], np.flatnonzero(~known.any(axis=0))
+    metric = np.pad(known, ((0, max(min(n_inputs, _MOST_COORDINATES) - len(known), 0)), (0, 0)))
+    if n_inputs > _MOST_COORDINATES:
+        metric[(len(known) + np.arange(len(fresh))) % len(metric), fresh] = n_inputs**-0.5
+    else:
+        square = known.T @ known
+        square[fresh, fresh] = 1.0 / n_inputs
         # A direction that has shrunk to nothing has no gradient to bring it back.
-        square = metric.T @ metric
-        square += _ROUNDING * square.trace() / len(square) * np.eye(len(square))
-        metric[:] = np.linalg.cholesky(square, upper=True)
-    return metric
-
-
-def _focused(metric: Array, is_relevant: np.ndarray, u: Array, y: Array) -> Array:
-    """The metric on the relevant features, and one direction for what the rest add up to."""
-    square = metric[:, is_relevant].T @ metric[:, is_relevant]
-    square /= min(square.trace(), 1.0)
-    least = _LEAST_SHARE * square.trace() / len(square)
-    square += np.diag(np.maximum(least - square.diagonal(), 0.1 * least))
-    sizes, directions = np.linalg.eigh(square)
-    root = (directions * np.sqrt(sizes)).T[1 - _MOST_COORDINATES :]
-    focused = np.zeros((len(root) + 1, len(is_relevant)))
-    focused[:-1, is_relevant] = root
-    slopes = y[:, 0] @ u / len(u)
-    focused[-1] = 0.3 * slopes * ~is_relevant
-    return focused
+        square += _ROUNDING * square.trace() / n_inputs * np.eye(n_inputs)
+        metric = np.linalg.cholesky(square, upper=True)
+    # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
+    size = np.sum(metric**2)
+    return metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
 
 
 def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> float:
@@ -100,30 +88,27 @@ def train(
     """A pilot of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
     scaling, rows = tuning.scaling.varying(), tuning.capped.take(~tuning.held_out)
     random = tuning.random
-    metric, kept = _seed_metric(pilot, scaling, tuning.previous), len(pilot.points)
-    targets = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1]))
+    targets, kept = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1])), len(pilot.points)
     count, u, y = max(count, kept), scaling.standardise(rows.x), targets.standardise(rows.y)
-    if u.shape[1] > _MOST_UNSCREENED:
-        is_relevant = yield from relevant_features(u, y)
-        if 0 < np.count_nonzero(is_relevant) < len(is_relevant) / 2:
-            metric = _focused(metric, is_relevant, u, y)
+    directions = yield from relevant_directions(u, y)
+
+    def narrow(values: Array) -> Array:
+        return values if directions is None else values @ directions
+
+    def widen(values: Array) -> Array:
+        return values if directions is None else values @ directions.T
+
+    metric = _completed(narrow(_standardised_metric(pilot, scaling, tuning.previous)))
+    n_inputs = metric.shape[1]
     net = Descent(
-        rows=rows.size,
-        inputs=len(scaling.columns),
-        targets=rows.y.shape[1],
-        coordinates=len(metric),
-        centers=count,
+        rows=rows.size, inputs=n_inputs, targets=y.shape[1], coordinates=len(metric), centers=count
     )
-    net.rows[:, :-1], net.rows[:, -1] = u, 1.0
-    net.y = y
-    # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
-    size = np.sum(metric**2)
-    net.metric[VALUE, :, :-1] = metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
-    net.points[VALUE, :, :kept] = np.clip(scaling.standardise(pilot.points).T, -1e3, 1e3)
+    net.rows[:, :-1], net.rows[:, -1], net.y, net.metric[VALUE, :, :-1] = narrow(u), 1.0, y, metric
+    net.points[VALUE, :, :kept] = np.clip(narrow(scaling.standardise(pilot.points)).T, -1e3, 1e3)
     net.log_rates[VALUE, 0, :kept] = pilot.log_rates
     net.weights[VALUE, :, :kept] = np.clip(pilot.weights * targets.scale[:, None], -30, 30)
     slopes = pilot.slopes[:, scaling.columns] * targets.scale[:, None] / scaling.scale
-    net.tail[VALUE, :, :-1] = np.clip(slopes, -10, 10)
+    net.tail[VALUE, :, :-1] = np.clip(narrow(slopes), -10, 10)
     yield
     error = _renew_centers(net, kept, rows.w, random)
     # A fit has no validation error yet, but its earlier stages bound the noise.
@@ -135,14 +120,16 @@ def train(
     net.step_size, net.decay = _STEP_SIZE, _WEIGHT_DECAY * noise_share / effective_rows
     net.rate_decay = _RATE_DECAY * net.decay
     # A feature that holds its value for many rows has been tried at only so many fewer.
-    persistence = np.clip(tuning.persistence[scaling.columns], 0.0, 1.0 - rows.size**-0.5)
-    net.metric_decay[:-1] = net.decay * 2 * persistence / (1.0 - persistence)
+    persistence = tuning.persistence[scaling.columns]
+    persistence = persistence if directions is None else persistence @ directions**2
+    persistence = np.minimum(persistence, 1.0 - rows.size**-0.5)
+    net.metric_decay[:-1] = net.decay * 4.0 * persistence / (1.0 - persistence)
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)
     batches = random.permutation(order).reshape(-1, BATCH_ROWS).astype(float)
     per_row = (count + 8) * (len(metric) + 8 + 2 * y.shape[1])
-    per_step = BATCH_ROWS * per_row + count * u.shape[1] * (len(metric) + 8)
+    per_step = BATCH_ROWS * per_row + count * n_inputs * (len(metric) + 8)
     steps_in_a_slice = int(_SLICE_WORK / per_step) + 1
     for block in threads.blocks(len(batches), max(steps_in_a_slice, len(batches) // 160)):
         yield
@@ -151,12 +138,12 @@ def train(
     trained = pilot.resized(pilot_coordinates=len(metric), pilot_centers=count)
     deviations = np.divide(1.0, targets.scale, out=0 * targets.scale, where=targets.scale > 0)
     trained.metric[:] = 0.0
-    trained.metric[:, scaling.columns] = net.metric[VALUE, :, :-1] * scaling.scale
+    trained.metric[:, scaling.columns] = widen(net.metric[VALUE, :, :-1]) * scaling.scale
     trained.points[:] = rows.x[0]
-    trained.points[:, scaling.columns] = net.points[VALUE].T / scaling.scale + scaling.shift
+    trained.points[:, scaling.columns] = widen(net.points[VALUE].T) / scaling.scale + scaling.shift
     trained.log_rates = np.minimum(net.log_rates[VALUE, 0], 20.0)
     trained.weights = net.weights[VALUE] * deviations[:, None]
     trained.slopes[:, scaling.columns] = (
-        net.tail[VALUE, :, :-1] * deviations[:, None] * scaling.scale
+        widen(net.tail[VALUE, :, :-1]) * deviations[:, None] * scaling.scale
     )
     return trained

@@ -119,7 +119,7 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
 
     # Late in a stream the reservoir's noise can outweigh what a new basis gains.
     is_late = mass > 1.01 * spoken_for and old.n_weights > 0
-    has_moved_on = is_late and _error(model, tuning) > _OUTDATED * score.error
+    has_moved_on = bool(is_late and _error(model, tuning) > _OUTDATED * score.error)
     if (
         mass > 2.0 * spoken_for
         and model.forgetting == 1.0

@@ -15,6 +15,7 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.jit import prepare
 
 _AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
+_SHORT_SLICES = 1024  # from fewer rows, slices are short enough to do two at a time
 _LONGEST_BACKLOG = 256  # nor is any spread over more rows than this
 
 
@@ -23,7 +24,7 @@ class SlicedRebuild:
 
     def __init__(self, snapshot: Expansion, selector: Selector) -> None:
         self.snapshot = snapshot
-        self._slices_done = 0
+        self._slices_done, self._pace = 0, 2 if snapshot.reservoir.count < _SHORT_SLICES else 1
         self._steps = rebuild(snapshot, selector)
         self._result: Rebuilt | None = None
 
@@ -36,10 +37,10 @@ class SlicedRebuild:
         return work
 
     def advance(self, model: Expansion) -> Rebuilt | None:
-        """Do a slice for each row of the backlog. Return the result, if there is one by then."""
+        """Do the slices for each row of the backlog. Return the result, if there is one by then."""
         backlog = model.backlog
         at_once = model.reservoir.count <= _AT_ONCE or backlog.count >= _LONGEST_BACKLOG
-        n_slices = math.inf if at_once else backlog.count + 1
+        n_slices = math.inf if at_once else (backlog.count + 1) * self._pace
         with threads.serial_blas:
             while self._result is None and self._slices_done < n_slices:
                 self._slices_done += 1

@@ -9,7 +9,9 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 
 _DEGREE = 5  # of the polynomials in a feature that are tried
-_SLICE_CELLS = 50_000
+_MOST_UNSCREENED = 12  # among so few features, gradient descent finds those that matter
+_SPARSE = 0.35  # the largest share of the features that is worth singling out
+_SLICE_CELLS, _SLICE_WORK = 30_000, 15_000_000  # values, and multiplications
 _MARGIN = 3.0  # on the squared z-score that the best of so many idle trials would reach
 
 
@@ -32,16 +34,40 @@ def _significant(u: Array, signals: Array, degree: int) -> Steps[np.ndarray]:
     return squares > 2.0 * np.log(u.shape[1] * signals.shape[1] * degree) + _MARGIN
 
 
-def relevant_features(u: Array, y: Array) -> Steps[np.ndarray]:
-    """A mask over standardised features: those that move the targets' mean or their spread.
+def _interacting(u: Array, residuals: Array) -> Steps[np.ndarray]:
+    """The features of which a product with another is correlated with the residuals."""
+    u, squares = np.clip(u, -3.0, 3.0), np.zeros(u.shape[1])
+    terms = u * residuals[:, None]
+    for block in threads.blocks(u.shape[1], _SLICE_WORK // u.size + 1):
+        sums, variances = u[:, block].T @ terms, (u[:, block] ** 2).T @ terms**2
+        squares[block] = np.max(sums**2 / (variances + 1.0), axis=1)
+        yield
+    return squares > 4.0 * np.log(u.shape[1]) + _MARGIN
 
-    Features that matter only together show in the spread about a linear fit.
+
+def relevant_directions(u: Array, y: Array) -> Steps[Array | None]:
+    """Orthonormal columns that span what matters of standardised features; `None` if most do.
+
+    They are the features that move the targets' mean or spread, alone or in pairs, and one
+    direction for the rest if their slopes add up to more than chance.
     """
-    is_linear = yield from _significant(u, y, 1)
-    linear = u[:, is_linear][:, :64]
-    residuals = y - linear @ np.linalg.solve(
-        linear.T @ linear + np.eye(linear.shape[1]), linear.T @ y
+    n_rows, n_features = u.shape
+    if n_features <= _MOST_UNSCREENED:
+        return None
+    is_relevant = yield from _significant(u, y, 1)
+    if np.mean(is_relevant) > _SPARSE:
+        return None
+    linear = u[:, is_relevant]
+    slopes = np.linalg.solve(linear.T @ linear + np.eye(linear.shape[1]), linear.T @ y)
+    residuals = np.clip(_unit_columns(y - linear @ slopes) * n_rows**0.5, -3.0, 3.0)
+    is_relevant |= yield from _significant(
+        u, np.c_[residuals, np.abs(residuals).mean(axis=1)], _DEGREE
     )
-    residuals = np.clip(_unit_columns(residuals) * len(u) ** 0.5, -3.0, 3.0)
-    spread = np.abs(residuals).mean(axis=1)
-    return is_linear | (yield from _significant(u, np.c_[residuals, spread], _DEGREE))
+    is_relevant |= yield from _interacting(u, residuals[:, 0])
+    if not 0.0 < np.mean(is_relevant) <= _SPARSE:
+        return None
+    directions = np.equal.outer(np.arange(n_features), np.flatnonzero(is_relevant)) * 1.0
+    rest = residuals[:, 0] @ u * ~is_relevant / n_rows**0.5
+    if rest @ rest < n_features + 3.0 * (2.0 * n_features) ** 0.5:  # a χ² test
+        return directions
+    return np.c_[directions, rest / np.linalg.norm(rest)]

@@ -68,7 +68,7 @@ class TuningSet:
 
     @cached_property
     def persistence(self) -> Array:
-        """For each feature, its correlation between successive rows; 0 for one not in use."""
+        """For each feature, its correlation between successive rows; 0 unless that is high."""
         order = np.argsort(self.serials, kind="stable")
         step, found = self.rows.size // _PAIRS + 1, np.zeros(self.rows.x.shape[1])
         first, second = (
@@ -78,12 +78,12 @@ class TuningSet:
         found[self.columns] = (
             2.0 * np.sum(first * second, axis=0) / np.maximum(spread, len(first) + 1.0)
         )
-        return found
+        return found * (found > _DEPENDENT)
 
     @cached_property
     def is_dependent(self) -> bool:
         """Whether rows that are near in time are near in some feature, and so share errors."""
-        return self.rows.size >= _FEWEST_IN_BLOCKS and bool(np.any(self.persistence > _DEPENDENT))
+        return self.rows.size >= _FEWEST_IN_BLOCKS and bool(self.persistence.any())
 
     @cached_property
     def held_out(self) -> np.ndarray:

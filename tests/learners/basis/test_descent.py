@@ -16,7 +16,9 @@ def loss(net):
     offsets = (net.rows[:, None, :-1] - points.T) @ metric[:, :-1].T
     values = np.exp(-np.exp(log_rates) * np.sum(offsets**2, axis=2))
     errors = values @ weights.T + net.rows @ tail.T - net.y
-    return 0.5 * np.nansum(errors**2) + 0.5 * net.decay * BATCH_ROWS * np.sum(weights**2)
+    penalty = net.decay * np.sum(weights**2) + np.sum(net.metric_decay * metric**2)
+    penalty += net.rate_decay * np.sum((log_rates - log_rates.mean()) ** 2)
+    return 0.5 * np.nansum(errors**2) + 0.5 * BATCH_ROWS * penalty
 
 
 def differences(net, name, step=1e-6):
@@ -39,6 +41,7 @@ def test_the_gradient_is_that_of_the_loss(inputs, coordinates, centers):
         values[...] = random.uniform(-0.4, 0.4, values.shape)
     net.rows[:, -1], net.metric[VALUE, :, -1], net.y[3, 0] = 1.0, 0.0, np.nan
     net.total_steps, net.decay, net.has_slopes = 1, 0.01, 1
+    net.rate_decay, net.metric_decay[:-1] = 0.02, np.linspace(0.01, 0.03, inputs)
 
     descend(net, np.arange(BATCH_ROWS, dtype=float)[None])
     for name in PARAMETERS:
