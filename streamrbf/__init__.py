@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamrbf.persistence import moved as _moved
 
 if TYPE_CHECKING:
+    from streamrbf.estimators.classifier import Classifier
     from streamrbf.estimators.default import MultiRegressor, Regressor
     from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
     from streamrbf.estimators.loading import load
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "Classifier",
     "KernelRegressor",
     "MultiKernelRegressor",
     "MultiNGnetRegressor",
@@ -37,7 +39,7 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that `streamrbf --help` does not wait for Numba.
-_CLASSES = {
+_REGRESSORS = {
     "Regressor": "estimators.default",
     "MultiRegressor": "estimators.default",
     "NGnetRegressor": "estimators.ngnet",
@@ -47,6 +49,7 @@ _CLASSES = {
     "KernelRegressor": "estimators.kernel",
     "MultiKernelRegressor": "estimators.kernel",
 }
+_CLASSES = {**_REGRESSORS, "Classifier": "estimators.classifier"}
 _HOMES = {
     **_CLASSES,
     "load": "estimators.loading",

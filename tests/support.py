@@ -14,7 +14,7 @@ from river import base
 
 import streamrbf
 
-CLASSES = [getattr(streamrbf, name) for name in streamrbf._CLASSES]
+CLASSES = [getattr(streamrbf, name) for name in streamrbf._REGRESSORS]
 MULTI = [kind for kind in CLASSES if issubclass(kind, base.MultiTargetRegressor)]
 SINGLE = [kind for kind in CLASSES if kind not in MULTI]
 FAMILY_CLASSES = [kind for kind in CLASSES if "max_size" not in kind._rules]

@@ -66,7 +66,7 @@ def test_refusals_come_before_allocation():
         import numpy as np, streamrbf
 
         wide, long = np.zeros((2, 200_000)), np.random.default_rng(0).random((225_000, 2))
-        cases = [(getattr(streamrbf, name)(), wide) for name in streamrbf._CLASSES]
+        cases = [(getattr(streamrbf, name)(), wide) for name in streamrbf._REGRESSORS]
         cases.append((streamrbf.KernelRegressor(budget=None), long))
         cases.append((streamrbf.RBFRegressor(n_centers=225_000, centers="random"), long))
 

@@ -99,9 +99,9 @@ def test_the_name_of_a_target_is_kept(single_class, path):
 
 def test_a_name_that_only_pickle_can_hold(single_class, path):
     model = single_class()
-    model.learn_one({frozenset("ab"): 0.5}, 1.0)
+    model.learn_one({range(2): 0.5}, 1.0)
     assert pickle.loads(snapshot(model)).features == model.features
-    with pytest.raises(TypeError, match="names must be text, numbers or tuples"):
+    with pytest.raises(TypeError, match="must be text, numbers, dates or tuples"):
         model.save(path)
     assert not list(path.parent.iterdir())
 

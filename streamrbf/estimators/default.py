@@ -18,7 +18,7 @@ from streamrbf.online.pipeline import DEFAULT_MAX_SIZE
 from streamrbf.online.recipe import Recipe
 
 _SMALLEST_SIZE = 1  # MiB
-_RECIPE = Recipe(
+RECIPE = Recipe(
     smooth={"rbf": RBFNetwork, "ngnet": NGnet},
     local={"tables": Tables, "neighbours": Neighbours},
     priors={"ngnet": 0.3, "tables": 0.4, "keys": 0.5},
@@ -71,7 +71,7 @@ class DefaultModel(Model):
         )
 
     def _recipe(self) -> Recipe:
-        return _RECIPE
+        return RECIPE
 
 
 class _DefaultRegression(DefaultModel, Regression):

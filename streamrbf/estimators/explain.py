@@ -22,7 +22,8 @@ def describe(pipeline: Pipeline, targets: Sequence[Name], order: list[int]) -> s
         return "Nothing has been learned yet: the prediction is 0."
     parts = pipeline.parts
     lines = _terms(pipeline) if pipeline.recipe.local_is_level else _learners(pipeline)
-    lines.append(("level", "", parts.prediction - parts.stacker.said[:, parts.plain_stage]))
+    last = "softmax" if pipeline.recipe.classifies else "level"
+    lines.append((last, "", parts.prediction - parts.stacker.said[:, parts.plain_stage]))
     lines.append(("prediction", "", parts.prediction))
 
     cells = [

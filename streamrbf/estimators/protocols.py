@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamrbf.estimators.model import asking
+from streamrbf.estimators.model import Model, asking
 from streamrbf.estimators.uncertainty import Uncertainty
 from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
@@ -20,7 +20,30 @@ from streamrbf.online.parts import LEVEL, REFUSED, REMEMBER
 _ONLY_TARGET = "y"
 
 
-class SingleTarget(Uncertainty, base.MiniBatchRegressor):
+class NamedTarget(Model):
+    """A model with one column of labels."""
+
+    @property
+    def target_name(self) -> Name | None:
+        """What to call the target in output. `fit` and `learn_many` take it from a named series.
+
+        `fit` forgets a name that came that way. It keeps one that was set, unless `y` has its own.
+        """
+        return self._target_name
+
+    @target_name.setter
+    def target_name(self, name: Name | None) -> None:
+        if not isinstance(name, Name):
+            raise TypeError(f"target_name must be one name, such as a string, not {name!r}")
+        self._target_name, self._target_name_was_set = name, name is not None
+
+    @property
+    def targets(self) -> tuple[Name, ...]:
+        """The name of the one target: `target_name`, or else "y"."""
+        return (_ONLY_TARGET if self._target_name is None else self._target_name,)
+
+
+class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
     def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
         """Learn one row with weight `w`. A call that raises changes nothing."""
         with self._lock:
@@ -44,25 +67,6 @@ class SingleTarget(Uncertainty, base.MiniBatchRegressor):
         """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
         with self._lock:
             return self._predict(x, LEVEL | REMEMBER if level else 0)
-
-    @property
-    def target_name(self) -> Name | None:
-        """What to call the target in output. `fit` and `learn_many` take it from a named series.
-
-        `fit` forgets a name that came that way. It keeps one that was set, unless `y` has its own.
-        """
-        return self._target_name
-
-    @target_name.setter
-    def target_name(self, name: Name | None) -> None:
-        if not isinstance(name, Name):
-            raise TypeError(f"target_name must be one name, such as a string, not {name!r}")
-        self._target_name, self._target_name_was_set = name, name is not None
-
-    @property
-    def targets(self) -> tuple[Name, ...]:
-        """The name of the one target: `target_name`, or else "y"."""
-        return (_ONLY_TARGET if self._target_name is None else self._target_name,)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

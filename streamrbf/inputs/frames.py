@@ -159,6 +159,12 @@ def to_floats(role: str, name: Name, column: Any) -> Array:
 
 
 def vector(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | None, Array]:
+    """`one_column`, as floats."""
+    name, column = one_column(role, argument, data, n_rows)
+    return name, to_floats(role, argument if name is None else name, column)
+
+
+def one_column(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | None, Any]:
     """The name, if it has one, and the values of a series, a 1-D array or a one-column table."""
     name: Name | None = None
     column = nw.from_native(data, series_only=True, pass_through=True)
@@ -172,7 +178,7 @@ def vector(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name | Non
             + ("; several targets need a Multi… class" if role == "target" and column.ndim else "")
         )
     check_length(argument, len(column), n_rows)
-    return name, to_floats(role, argument if name is None else name, column)
+    return name, column
 
 
 def weights(w: Any, n_rows: int) -> Array:

@@ -4,6 +4,9 @@
 learner is behind, and should trust its past less. *Surprise* grows while errors are larger than
 predicted, and dates the start of an abrupt change. Surprise without lag is noise or new territory,
 and neither is a reason to forget.
+
+A classifier has one sum, Page's: the log likelihood ratio of the recent classes, between a world in
+which some are drawn regardless of their rows and the model's own probabilities.
 """
 
 from __future__ import annotations
@@ -26,6 +29,11 @@ _ABRUPT, _HIDDEN_ABRUPT = (5.0, 25.0), (30.0, 90.0)
 # ebbs at half the pace, and any that is left will do.
 _VIOLENT = (20.0, 0.0)
 _GENTLE_FADE, _HARDEST_FADE = 0.3, 1e-4
+
+_BLIND_SHARE = 0.2  # of the classes, in the changed world
+_MOST_EVIDENCE = 3.0  # from one row, for the smallest probabilities are the least reliable
+_CLASS_ALARM = 8.0  # calibrated probabilities raise a false one at most every e⁸ rows
+_CLASS_FADE = 0.1
 
 
 class Sums(State):
@@ -81,6 +89,21 @@ def watch_prediction(detector: Detector, target: int, row: int, error: float, tr
         detector.fade = min(detector.fade, _GENTLE_FADE)
         if _is_abrupt(sums, target, *_VIOLENT) or _is_abrupt(sums, target, *_ABRUPT):
             _note_abrupt(detector, sums, target, row)
+
+
+@compiled
+def watch_class(detector: Detector, row: int, odds: float, weight: float) -> bool:
+    """Take the true class's share of all rows, over its probability. Return as `has_changed`."""
+    sums = detector.visible
+    if sums.surprise[0] == 0.0:
+        sums.start[0] = row
+    evidence = min(math.log(1.0 - _BLIND_SHARE + _BLIND_SHARE * odds), _MOST_EVIDENCE)
+    sums.surprise[0] = max(sums.surprise[0] + weight * evidence, 0.0)
+    if sums.surprise[0] < _CLASS_ALARM:
+        return False
+    detector.fade, detector.fresh_rows = _CLASS_FADE, max(row + 1 - int(sums.start[0]), 1)
+    sums.surprise[0] = 0.0
+    return True
 
 
 @compiled

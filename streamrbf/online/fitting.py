@@ -27,7 +27,7 @@ def fit(
     """Fit a pipeline that has no columns yet."""
     pipeline.widen(indicators, data.at_hand.y.shape[1], cells)
     parts = pipeline.parts
-    if len(pipeline.recipe.smooth) > 1:
+    if len(pipeline.recipe.smooth) > 1 or pipeline.recipe.classifies:
         order = np.random.default_rng(pipeline.parameters["seed"]).permutation(data.at_hand.size)
         pipeline.learn_rows(data.at_hand.take(order))
         return

@@ -86,11 +86,22 @@ def learn(
     for index in range(size):
         lasso.scaled[index] = root * inputs[index] + 1e-100  # never subnormal, which is slow
 
-    kept, gram = 1.0 - max(0.25 * youth, 1.0 / penalty.memory), lasso.gram[target]
+    add_row(lasso, target, 1.0 - max(0.25 * youth, 1.0 / penalty.memory), root * error)
+    sweep(lasso, penalty, target)
+
+
+@inlined
+def add_row(lasso: Lasso, target: int, kept: float, error: float) -> None:
+    """Fade the past to `kept`, and add the inputs in `scaled`, with an error scaled alike."""
+    _blend_in(lasso.gradient[target], kept, error + 1e-100, lasso.scaled)
+    for index in range(len(lasso.prior)):
+        _blend_in(lasso.gram[target, index], kept, lasso.scaled[index], lasso.scaled)
+
+
+@compiled
+def sweep(lasso: Lasso, penalty: Penalty, target: int) -> None:
+    size, gram = len(lasso.prior), lasso.gram[target]
     gradient, departure = lasso.gradient[target], lasso.departure[target]
-    _blend_in(gradient, kept, root * error + 1e-100, lasso.scaled)
-    for index in range(size):
-        _blend_in(gram[index], kept, lasso.scaled[index], lasso.scaled)
     for index in range(size):
         square, prior = gram[index, index], lasso.prior[index]
         pull = gradient[index] + square * departure[index]

@@ -15,6 +15,7 @@ from streamrbf.online.history import History
 from streamrbf.online.influence import Influence
 from streamrbf.online.sample import Sample
 from streamrbf.online.scaler import Scaler
+from streamrbf.online.softmax import Softmax
 from streamrbf.online.stacker import Stacker
 from streamrbf.online.waiting import Waiting
 
@@ -32,6 +33,7 @@ class Parts(State):
     influence: Influence = part(Influence)
     history: History = part(History)
     stacker: Stacker = part(Stacker)
+    softmax: Softmax = part(Softmax)
     waiting: Waiting = part(Waiting)
     plain: Calibrator = part(Calibrator)  # of the answers without the level
     levelled: Calibrator = part(Calibrator)

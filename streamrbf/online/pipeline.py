@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.protocol import Example
+from streamrbf.learners.window import WindowState
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
@@ -169,11 +170,17 @@ class Pipeline:
         for feature, is_indicator in enumerate(indicators, known):
             is_number = not self.keys or self.keys.role[feature] == calendar.NUMBER
             if is_indicator or (is_number and self.parameters["absent"] == "zero"):
-                # Earlier rows did hold a value for this feature: zero.
-                features.count[feature] = features.seen[feature] = parts.rows
-                features.is_warm[feature] = parts.rows >= WARM_UP
-                features.live[feature] = features.repeats[feature] = 1
+                features.start_from_zeros(feature, parts.rows)
                 self.place_feature(feature, 0.0)
+        if self.recipe.classifies:
+            for target in range(n_targets, n_targets + more_targets):
+                parts.targets.start_from_zeros(target, parts.rows)
+                self.place_target(target, 0.0)
+                for state in (learner.state for learner in self.learners):
+                    if isinstance(state, WindowState):
+                        state.window.y[:, target] = state.residual[:, target] = 0.0
+                    else:
+                        state.reservoir.y[:, target] = 0.0
 
     def place_feature(self, feature: int, value: float) -> None:
         for learner in self.learners:

@@ -26,6 +26,7 @@ class Recipe:
     settings: Mapping[str, Any] = field(default_factory=dict)  # parameters that users do not choose
     has_keys: bool = False  # takes raw rows, and learns by category and by the calendar
     keeps_sign: bool = False
+    classifies: bool = False  # each target is a class: 1 in its own rows, else 0 or missing
     is_field: bool = False  # one level for all targets and places, which keeps a field's law
 
     @property
@@ -45,6 +46,7 @@ class Recipe:
             "learners": len(self.learners),
             "smooth": len(self.smooth),
             "corrections": len(self.estimates),
+            "softmaxes": int(self.classifies),
         }
 
     def new_parts(
@@ -57,6 +59,7 @@ class Recipe:
         stacker.detail.prior[:] = [priors.get(name, 0.0) * (not n) for name, n in self.estimates]
         stacker.keeps_sign, stacker.restrains = self.keeps_sign, not is_textbook
         stacker.ties_targets = parts.history.is_uniform = self.is_field
+        parts.softmax.start()
         if is_textbook:
             parts.features.tolerance = parts.targets.tolerance = TEXTBOOK_TOLERANCE
         return parts

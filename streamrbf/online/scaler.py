@@ -87,6 +87,12 @@ class Scaler(Scale):
         self.recent[column, : len(values)], self.seen[column] = values, len(values)
         self.is_warm[column], self.live[column], self.indicator[column] = 0, was_live, indicator
 
+    def start_from_zeros(self, column: int, n_rows: int) -> None:
+        """Make it as if a new column had held zero in each of the earlier rows."""
+        self.count[column] = self.seen[column] = n_rows
+        self.is_warm[column] = n_rows >= WARM_UP
+        self.live[column] = self.repeats[column] = 1
+
     def warmed_up(self, is_first: bool) -> list[int]:
         """The columns to describe now. The stream's first ones do not wait for each other."""
         enough = self.count >= np.where(is_first * self.live, 1, WARM_UP)

@@ -23,6 +23,7 @@ from streamrbf.online import (
     lasso,
     sample,
     scaler,
+    softmax,
     stacker,
     waiting,
 )
@@ -40,6 +41,7 @@ from streamrbf.online.parts import (
     SCALES_DUE,
     Parts,
 )
+from streamrbf.online.softmax import argmax
 from streamrbf.online.stacker import BASE, LAST_KNOWN, PREDICTION, VALUE
 
 _HUGE = 1e150
@@ -118,7 +120,11 @@ def _stack(parts: Parts, learning: bool) -> None:
             keys.fill_inputs(
                 keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
             )
-        stacker.add_level(parts.stacker, parts.targets)
+        if softmax.is_used(parts.softmax):
+            softmax.predict(parts.softmax, parts.softmax.levelled, said, parts.targets)
+            copy(said[:, PREDICTION], parts.softmax.probabilities)
+        else:
+            stacker.add_level(parts.stacker, parts.targets)
     for target in range(len(said)):
         said[target, LAST_KNOWN] = parts.health.last_label[target]
     parts.estimated = 1
@@ -164,6 +170,9 @@ def predict_row(parts: Parts, wanted: int) -> float:
         said = parts.waiting.recalled
     for target in range(len(said)):
         parts.prediction[target] = said[target, stage]
+    if softmax.is_used(parts.softmax) and stage != PREDICTION:
+        softmax.predict(parts.softmax, parts.softmax.plain, said, parts.targets)
+        copy(parts.prediction, parts.softmax.probabilities)
     if wanted & DEVIATION:
         _find_deviations(parts, _n_smooth(parts))
         factors = parts.levelled.factor if stage == PREDICTION else parts.plain.factor
@@ -197,6 +206,8 @@ def _read_labels(parts: Parts) -> tuple[bool, bool]:
     y, any_left, is_due = parts.example.y, False, False
     for target in range(len(y)):
         label = parts.row[len(parts.example.x) + target]
+        if math.isnan(label) and softmax.is_used(parts.softmax):
+            label = 0.0
         if not math.isnan(label) and scaler.nearest_inlier(parts.targets, target, label) != label:
             is_due |= scaler.reject(parts.targets, target, label)
             label = math.nan
@@ -220,6 +231,25 @@ def _judge(parts: Parts, said: Array, weight: float) -> None:
             of_mean, of_last = label - parts.targets.mean[target], label - said[target, LAST_KNOWN]
             health.count_errors(parts.health, error, of_mean, of_last, is_covered)
             parts.health.last_label[target] = label
+
+
+@compiled
+def _judge_class(parts: Parts, said: Array, weight: float) -> None:
+    """As `_judge`, for a classifier. Its errors are 1 for a wrong class and 0 for the right one."""
+    own, labels, scale = parts.softmax, parts.labels, parts.targets
+    stacker.learn(parts.stacker, said, labels, weight, VALUE)
+    # Not capped, for weights must move the probabilities as repeated rows would.
+    relative = parts.example.weight / parts.mean_weight
+    softmax.learn(own, own.plain, said, scale, labels, relative)
+    label, chosen = argmax(labels), argmax(own.probabilities)
+    if parts.last_stage == PREDICTION:
+        softmax.learn(own, own.levelled, said, scale, labels, relative)
+        chosen = argmax(said[:, PREDICTION])
+    is_not_commonest, is_not_last = label != argmax(scale.mean), 1.0 - said[label, LAST_KNOWN]
+    health.count_errors(
+        parts.health, 1.0 * (label != chosen), 1.0 * is_not_commonest, is_not_last, False
+    )
+    copy(parts.health.last_label, labels)
 
 
 @compiled
@@ -308,6 +338,14 @@ def _has_changed(parts: Parts, weight: float) -> bool:
 
 
 @compiled
+def _classes_have_changed(parts: Parts, weight: float) -> bool:
+    own, label = parts.softmax, argmax(parts.labels)
+    softmax.predict(own, own.plain, parts.stacker.said, parts.targets)
+    odds = parts.targets.mean[label] / own.probabilities[label]
+    return detector.watch_class(parts.detector, parts.rows, odds, weight)
+
+
+@compiled
 def _learn(parts: Parts, weight: float, slot: int) -> int:
     """Learn a row whose labels have been read. It waits in `slot`, if it was asked about."""
     example, said = parts.example, parts.stacker.said
@@ -317,12 +355,17 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
     parts.mean_weight += (weight - parts.mean_weight) / (parts.rows + 1)
     weight = min(1.0, weight / parts.mean_weight)
     is_news = not influence.is_copy(parts.influence, example.x, example.y) and parts.rows > 0
-    _winsorise(parts, is_news)
+    classifies, has_changed = softmax.is_used(parts.softmax), False
+    _winsorise(parts, is_news and not classifies)  # a rare class is no outlier
     parts.is_late = slot >= 0 and parts.waiting.asked_at[slot] != parts.rows
     if parts.is_late:
         waiting.recall(parts.waiting, slot, said)
-    if is_news:
-        _judge(parts, parts.waiting.recalled if parts.is_late else said, weight)
+    asked = parts.waiting.recalled if parts.is_late else said
+    if is_news and classifies:
+        has_changed = example.detects_change > 0 and _classes_have_changed(parts, weight)
+        _judge_class(parts, asked, weight)
+    elif is_news:
+        _judge(parts, asked, weight)
     for target in range(len(said)):
         if not math.isnan(parts.labels[target]):
             error = parts.labels[target] - said[target, parts.plain_stage]
@@ -334,9 +377,9 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
         lowering.call(parts.learn_keys, parts, keys_at(parts.keys))
         events += KEYS_CALL * keys_at(parts.keys).needs_service
     parts.estimated = 0
-    return events + CHANGED * (
-        example.detects_change > 0 and is_news and _has_changed(parts, weight)
-    )
+    if is_news and not classifies:
+        has_changed = example.detects_change > 0 and _has_changed(parts, weight)
+    return events + CHANGED * has_changed
 
 
 @compiled

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
+import decimal
 import glob
 import json
 import os
 import secrets
 import shutil
 import sys
+import uuid
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -23,6 +26,17 @@ from streamrbf.learners import limits
 FORMAT = 2
 
 _HEADER = "streamrbf"
+
+# Values that are stored as text, by their tags: the type, and the ways there and back.
+_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
+    "date": (datetime.date, str, datetime.date.fromisoformat),
+    "time": (datetime.time, str, datetime.time.fromisoformat),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "uuid": (uuid.UUID, str, uuid.UUID),
+}
+_CONTAINERS = {"tuple": tuple, "list": list, "frozenset": frozenset}
 
 
 def check_format(version: Any) -> None:
@@ -45,12 +59,18 @@ def _encode(value: Any) -> Any:
         return {"array": value.tolist()}
     if isinstance(value, Mapping):
         return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
-    for tag, kind in ("category", Category), ("reading", Reading), ("tuple", tuple), ("list", list):
+    for tag, (kind, to_text, _) in _AS_TEXT.items():
         if isinstance(value, kind):
-            return {tag: list(map(_encode, value))}
+            return {tag: to_text(value)}
+    for tag, kind in {"category": Category, "reading": Reading, **_CONTAINERS}.items():
+        if isinstance(value, kind):
+            return {tag: list(map(_encode, value))}  # type: ignore[call-overload]
     if (names := column_names(value)) is not None:
         return {"points": [_encode(names), _encode(np.asarray(value, float))]}
-    raise TypeError(f"cannot save {value!r}: names must be text, numbers or tuples of those")
+    raise TypeError(
+        f"cannot save {value!r}: in a file, names and classes must be text, numbers, dates or "
+        "tuples of those. A pickle can hold any"
+    )
 
 
 def _decode(value: Any) -> Any:
@@ -61,10 +81,12 @@ def _decode(value: Any) -> Any:
         return np.array(items)
     if tag == "dict":
         return {_decode(key): _decode(item) for key, item in items}
+    if tag in _AS_TEXT:
+        return _AS_TEXT[tag][2](items)
     items = list(map(_decode, items))
     if record := {"category": Category, "reading": Reading, "points": Points}.get(tag):
         return record(*items)
-    return {"tuple": tuple, "list": list}[tag](items)
+    return _CONTAINERS[tag](items)
 
 
 def write(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:

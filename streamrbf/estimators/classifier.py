@@ -1,0 +1,121 @@
+"""`Classifier`: the default pipeline, on a target for each class and under a softmax."""
+
+from __future__ import annotations
+
+import dataclasses
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamrbf.estimators import default, explain
+from streamrbf.estimators.model import asking
+from streamrbf.estimators.protocols import NamedTarget
+from streamrbf.inputs import labels
+from streamrbf.inputs.columns import Layout, Name, Record
+from streamrbf.inputs.frames import Batch, Table
+from streamrbf.inputs.limits import MAX_TARGETS
+from streamrbf.learners.rbf.selector import RBFNetwork
+from streamrbf.numerics.state import Array
+from streamrbf.online.parts import LEVEL, REFUSED
+from streamrbf.online.recipe import Recipe
+
+_RECIPE = dataclasses.replace(default.RECIPE, smooth={"rbf": RBFNetwork}, classifies=True)
+# Every one-hot vector is a slice of this.
+_ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
+
+
+class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
+    """The default model for up to 200 classes, which may be any hashable values.
+
+    An RBF network, boosted tables and nearest neighbours estimate each class's share of the rows
+    like this one. A softmax weighs them and the recent labels into calibrated probabilities.
+
+    It takes the parameters of `Regressor`, and the same raw rows and late labels.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from streamrbf import Classifier
+    >>> score = evaluate.progressive_val_score(datasets.Phishing(), Classifier(), metrics.F1())
+    >>> score.get() > 0.88
+    True
+    """
+
+    def _recipe(self) -> Recipe:
+        return _RECIPE
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The classes learned so far, in the order of `predict_proba_many`'s columns."""
+        return self._encoder.targets.names
+
+    @property
+    def health(self) -> dict[str, float]:
+        """As for `Regressor`, without `coverage`.
+
+        `error` is the share of wrong classes, and `naive_error` that of the better of the commonest
+        class and the last one.
+        """
+        return {name: value for name, value in super().health.items() if name != "coverage"}
+
+    def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
+        """Learn one row of class `y` with weight `w`. A call that raises changes nothing."""
+        with self._lock:
+            pipeline, encoder, known = self._pipeline, self._encoder, self._encoder.targets.position
+            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
+                try:
+                    start = MAX_TARGETS - known[y]
+                    one_hot = _ONE_HOT[start : start + len(known)]
+                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), *one_hot, w)
+                except (KeyError, TypeError, struct.error):
+                    pass
+                else:
+                    if (events := pipeline.learn_row()) != REFUSED:
+                        if events:
+                            pipeline.attend(events)
+                        return
+            self._learn_checked(x, {labels.to_class(y): 1.0}, w)
+
+    def predict_one(self, x: Record, *, level: bool = True) -> Any:  # type: ignore[override]
+        """The most probable class; `None` before any learning."""
+        with self._lock:
+            self._predict(x, asking(level))
+            classes = self._encoder.targets.names
+            return classes[self._pipeline.parts.prediction.argmax()] if classes else None
+
+    def predict_proba_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:  # type: ignore[override]
+        """`{class: probability}`; `{}` before any learning. `level=False` leaves the level out."""
+        with self._lock:
+            self._predict(x, asking(level))
+            return dict(zip(self.classes, self._pipeline.parts.prediction.tolist(), strict=True))
+
+    def predict_proba_many(self, X: Any, *, level: bool = True) -> Any:
+        """A column of probabilities for each of `classes`, in the same kind of container as `X`."""
+        batch = Batch(X)
+        with self._lock:
+            values = self._predict_batch(batch, level, spread=False)[0]
+            return values if batch.frame is None else batch.table_like(values, self.classes)
+
+    def debug_one(self, x: Record) -> str:
+        """A table of what makes up each class's probability for `x`."""
+        with self._lock:
+            self._predict(x, LEVEL)
+            return explain.describe(self._pipeline, self.classes, list(range(len(self.classes))))
+
+    def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
+        return labels.table(y, n_rows)
+
+    def _extend(self, known: Layout, features: Sequence[Name], targets: Sequence[Name]) -> Layout:
+        labels.check_count({*known[1].names, *targets})
+        return super()._extend(known, features, targets)
+
+    def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
+        chosen = values.argmax(axis=1) if self.classes else np.zeros(len(values), int)
+        return batch.series_like(labels.to_array(self.classes or [None])[chosen], self.targets[0])

@@ -1,0 +1,237 @@
+"""`Classifier`: River's contract, its labels, its probabilities, and streams in service."""
+
+import datetime
+import decimal
+import enum
+import pickle
+import uuid
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from river import checks
+from sklearn.metrics import roc_auc_score
+
+import streamrbf
+from streamrbf import Classifier
+from tests.support import assert_same_learning, records, snapshot
+
+RIVER_CHECKS = list(checks.yield_checks(Classifier()))
+
+
+def sectors(n_rows, seed=0):
+    """Raw rows of three classes, by the angle of (a, b). A shop turns the angle."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(n_rows, 2)), columns=["a", "b"])
+    X["shop"] = random.choice(["north", "south"], n_rows)
+    X["time"] = pd.date_range("2024-01-01", periods=n_rows, freq="h")
+    turn = np.arctan2(X.a, X.b) / (2 * np.pi) + (X.shop == "north") / 3
+    return X, np.array(["red", "green", "blue"])[(3 * (turn % 1)).astype(int)].tolist()
+
+
+def logistic(n_rows, offset=0.0, seed=0):
+    """Rows, their classes, and the true probabilities of True."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(n_rows, 3)), columns=["a", "b", "c"])
+    truth = (1 / (1 + np.exp(offset - 1.5 * X.a - X.b))).to_numpy()
+    return X, random.random(n_rows) < truth, truth
+
+
+def stream(model, X, y, delay=0):
+    """The probabilities that were given for each row, whose class comes `delay` rows later."""
+    rows, said = records(X), []
+    for index, x in enumerate(rows):
+        said.append(model.predict_proba_one(x))
+        if index >= delay:
+            model.learn_one(rows[index - delay], y[index - delay])
+    return pd.DataFrame(said).fillna(0.0)
+
+
+def calibration_error(p, hits):
+    bins = pd.DataFrame({"bin": (10 * p).astype(int), "gap": p - hits}).groupby("bin").gap
+    return bins.sum().abs().sum() / len(p)
+
+
+def taught(X, y, w=None, **parameters):
+    model = Classifier(**parameters)
+    model.learn_many(X, y, w)
+    return model
+
+
+@pytest.mark.parametrize("check", RIVER_CHECKS, ids=lambda check: check.__name__)
+def test_river_check(check):
+    assert not Classifier()._unit_test_skips()
+    check(Classifier())
+
+
+def test_it_has_none_of_the_regressors_answers():
+    words = "interval", "quantile", "gradient", "dist_one"
+    assert not [name for name in dir(Classifier()) if any(word in name for word in words)]
+
+
+def test_before_any_label_it_has_no_answer():
+    model, X = Classifier(), pd.DataFrame({"a": [1.0, 2.0]})
+    assert model.predict_one({"a": 1}) is None
+    assert (model.predict_proba_one({"a": 1}), model.classes) == ({}, ())
+    assert model.predict_many(X).tolist() == [None, None]
+    assert model.predict_proba_many(X).shape == (2, 0)
+    model.learn_one({"a": 1}, "only")
+    assert model.predict_proba_one({"a": 5}) == {"only": 1.0}
+
+
+# Labels.
+
+LABELS = [True, "1", 0, 2.5, "True", ("a", 1), b"\xff", frozenset({3}), decimal.Decimal("0.1")]
+LABELS += [datetime.date(2024, 5, 3), datetime.datetime(2024, 5, 3, 8), uuid.UUID(int=7)]
+
+
+@pytest.mark.parametrize("route", ["learn_one", "learn_many", "fit"])
+def test_labels_come_back_as_they_went_in(route, tmp_path):
+    X, y = pd.DataFrame({"name": list(map(repr, LABELS)) * 20}), LABELS * 20
+    model = Classifier()
+    stream(model, X, y) if route == "learn_one" else getattr(model, route)(X, y)
+    model.save(tmp_path / "model")
+    for own in model, streamrbf.load(tmp_path / "model"):
+        one_by_one = [own.predict_one(x, level=False) for x in records(X[: len(LABELS)])]
+        assert repr(one_by_one) == repr(LABELS)
+        assert repr(own.predict_many(X[: len(LABELS)], level=False).tolist()) == repr(LABELS)
+
+
+def test_a_class_that_no_file_can_hold_is_refused_there_and_pickled(tmp_path):
+    model = taught(np.eye(2), [enum.FlagBoundary, object])
+    with pytest.raises(TypeError, match="pickle"):
+        model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+    assert pickle.loads(pickle.dumps(model)).classes == (enum.FlagBoundary, object)
+
+
+@pytest.mark.parametrize("labels", [[True, False], [7, 3], ["yes", "no"]])
+def test_a_batch_is_answered_in_its_own_container(labels):
+    X, y = pd.DataFrame({"a": [0.0, 1.0] * 30}, index=range(5, 65)), labels * 30
+    model = taught(X, pd.Series(y, name="sold"))
+    for answer in model.predict_many(X), model.predict_many(pl.DataFrame(X.to_dict("list"))):
+        assert (answer.name, repr(answer[-2:].to_list())) == ("sold", repr(labels))
+    table = model.predict_proba_many(X)
+    assert (list(table.columns), list(table.index)) == (labels, list(X.index))
+
+
+@pytest.mark.parametrize("label", [None, float("nan"), pd.NA, pd.NaT, ["a"], {"a": 1}])
+def test_a_bad_label_is_refused_and_changes_nothing(label):
+    X, y = sectors(40)
+    model = taught(X, y)
+    before = snapshot(model)
+    with pytest.raises((TypeError, ValueError), match="class"):
+        model.learn_one(records(X)[0], label)
+    with pytest.raises((TypeError, ValueError), match="row 2"):
+        model.learn_many(X[:3], ["new", "red", label])
+    with pytest.raises(ValueError, match="infinite"):
+        model.learn_one({"a": np.inf}, "new")
+    model.learn_one(records(X)[0], "new", w=0)
+    assert snapshot(model) == before
+
+
+def test_past_200_classes_it_refuses():
+    with pytest.raises(ValueError, match=r"limit of 200.*Regressor"):
+        Classifier().fit(np.zeros((100_000, 1)), np.linspace(0, 1, 100_000))
+    model = taught(np.arange(200.0)[:, None], [f"class {n}" for n in range(200)])
+    before = snapshot(model)
+    with pytest.raises(ValueError, match="limit of 200: join"):
+        model.learn_one({0: 1.0}, "one more")
+    with pytest.raises(ValueError, match="limit of 200: join"):
+        model.learn_many(np.zeros((2, 1)), ["class 1", "one more"])
+    assert snapshot(model) == before
+
+
+def test_a_new_class_is_usable_at_once_and_harms_no_other():
+    X, y = sectors(1800)
+    model = taught(X[:1500], y[:1500])
+    far = X[1490:1500].assign(a=6 + X.a / 5, b=6 + X.b / 5)
+    before = np.mean(model.predict_many(X[1500:], level=False) == y[1500:])
+    model.learn_many(far[:5], ["new"] * 5)
+    assert model.predict_many(far[5:], level=False).tolist() == ["new"] * 5
+    assert np.mean(model.predict_many(X[1500:], level=False) == y[1500:]) > before - 0.02 > 0.9
+
+
+# Routes.
+
+
+def test_a_batch_equals_the_loop():
+    X, y = sectors(300)
+    y[40], y[200], w = "weightless", "late", np.arange(300) % 4
+    y[201], loop = "late", Classifier()
+    for x, label, weight in zip(records(X), y, w, strict=True):
+        loop.predict_one(x)
+        loop.learn_one(x, label, weight)
+    batch = taught(X, y, w)
+    assert batch.classes == loop.classes
+    assert set(batch.classes) == {"red", "green", "blue", "late"}
+    assert_same_learning(batch, loop)
+
+
+def test_it_resumes_bit_for_bit_with_rows_that_wait(tmp_path):
+    X, y = sectors(400)
+    y[330], model = "late", taught(X[:300], y[:300])
+    model.predict_proba_many(X[300:350])
+    model.save(tmp_path / "model")
+    twins = model, streamrbf.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
+    for twin in twins:
+        twin.learn_many(X[300:], y[300:])
+        assert_same_learning(twin, model)
+        assert twin.predict_proba_many(X, level=False).equals(
+            model.predict_proba_many(X, level=False)
+        )
+
+
+# Probabilities.
+
+
+def test_probabilities_are_calibrated_whatever_the_scale():
+    X, y, truth = logistic(4000)
+    said = stream(Classifier(), X * [1e9, 1e-9, 1], y)[500:]
+    np.testing.assert_allclose(said.sum(axis=1), 1)
+    assert calibration_error(said[True], y[500:]) < 0.03
+    assert np.abs(said[True] - truth[500:]).mean() < 0.05
+
+
+def test_a_rare_class_is_ranked_and_calibrated():
+    X, y, truth = logistic(10_000, offset=6.1)
+    p, y, truth = stream(Classifier(), X, y)[True].to_numpy()[2000:], y[2000:], truth[2000:]
+    assert 0.005 < y.mean() < 0.015
+    assert roc_auc_score(y, p) > roc_auc_score(y, truth) - 0.05
+    for rows in p < 0.02, p >= 0.02:
+        assert p[rows].sum() == pytest.approx(truth[rows].sum(), rel=0.35)
+
+
+@pytest.mark.parametrize("level", [True, False])
+def test_weights_move_the_odds(level):
+    X, y, truth = logistic(3000)
+    said = taught(X, y, np.where(y, 5.0, 1.0)).predict_proba_many(X, level=level)[True]
+    assert said.mean() == pytest.approx(np.mean(5 * truth / (1 + 4 * truth)), abs=0.04)
+
+
+def test_late_labels_keep_it_from_trusting_the_last_class():
+    random = np.random.default_rng(0)
+    y = np.cumsum(random.random(3000) < 0.1) % 2 == 0  # runs of about ten rows
+    X = pd.DataFrame({"noise": random.normal(size=3000)})
+    prompt = stream(Classifier(), X, y)[True][1000:]
+    assert np.mean((prompt > 0.5) == y[1000:]) > 0.85
+    late = stream(Classifier(), X, y, delay=100)[True][1000:]
+    assert np.mean((late - y[1000:]) ** 2) < 0.27  # a coin has 0.25, and the last class 0.4
+
+
+def test_it_follows_classes_that_change_places():
+    X, y = sectors(4000)
+    y[3000:] = [{"red": "green", "green": "blue", "blue": "red"}[label] for label in y[3000:]]
+    model = taught(X[:3500], y[:3500])
+    assert np.mean(stream(model, X[3500:], y[3500:]).idxmax(axis=1) == y[3500:]) > 0.85
+
+
+def test_health_and_importances():
+    X, y = sectors(700)
+    model = Classifier()
+    wrong = stream(model, X, y).idxmax(axis=1) != y
+    health = model.health
+    assert health["error"] == pytest.approx(wrong[-health["labels"] :].mean())
+    assert health["error"] < 0.2 < 0.55 < health["naive_error"] < 0.7
+    assert list(model.importances)[-1] == "time"
