@@ -10,8 +10,8 @@ from river.datasets import synth
 
 from benchmarks.workloads import Stream
 from streamrbf.cli.tables.cells import as_category
-from streamrbf.cli.tables.kinds import Kind
-from streamrbf.cli.tables.roles import Choice, choose_schema, sampled_kind
+from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.roles import Choice, choose_schema
 from streamrbf.cli.tables.table import Spelling, Table, open_table
 from streamrbf.cli.terminal import notice
 
@@ -63,7 +63,7 @@ def _last_numbers(table: Table) -> str:
     """Spreadsheets often end in remarks, or in columns that are empty."""
     for i, name in reversed(list(enumerate(table.header))):
         has_values = any(as_category(row.cells[i]) for row in table.sample)
-        if has_values and sampled_kind(table, i) is Kind.NUMBER:
+        if has_values and kind_of(name, table.sampled(i)) is Kind.NUMBER:
             return name
     raise ValueError(f"{table.source} has no column with numbers to predict.")
 

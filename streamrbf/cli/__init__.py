@@ -2,11 +2,20 @@
 
 import click
 
-from streamrbf.cli import demo, fit, info, merge, plot, predict, stream
+from streamrbf.cli import demo, fit, info, merge, plot, predict, score, stream
 
 __all__ = ["main"]
 
-COMMANDS = [demo.demo, fit.fit, predict.predict, stream.stream, info.info, plot.plot, merge.merge]
+COMMANDS = [
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    stream.stream,
+    score.score,
+    info.info,
+    plot.plot,
+    merge.merge,
+]
 
 
 @click.group(
@@ -16,4 +25,4 @@ COMMANDS = [demo.demo, fit.fit, predict.predict, stream.stream, info.info, plot.
 )
 @click.version_option(package_name="streamrbf")
 def main() -> None:
-    """Nonlinear regression on tables and streams. Start with `streamrbf demo`."""
+    """Regression and classification on tables and streams. Start with `streamrbf demo`."""

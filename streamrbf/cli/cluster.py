@@ -6,11 +6,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.dataframe as dd
+import numpy as np
 import pyarrow as pa
 from distributed import Client, KilledWorker, LocalCluster
 
 from streamrbf import distributed
+from streamrbf.cli.classes import Classes
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
 from streamrbf.cli.paths import is_pipe
 from streamrbf.cli.tables.bulk import read_part, split_file
@@ -40,6 +43,8 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         cluster = scheduler or stack.enter_context(local_cluster(workers))
         stack.enter_context(Client(cluster))
+        # Dask would turn times of day and classes into text.
+        stack.enter_context(dask.config.set({"dataframe.convert-string": False}))
         try:
             yield
         except KilledWorker as error:
@@ -61,9 +66,19 @@ def _read(part: tuple[str, range | None], spelling: Spelling, schema: Schema) ->
     return read_part(*part, spelling, schema).to_pandas()
 
 
-def fit_frame(model: Any, frame: Any, targets: list[str], holdout: float) -> Any:
+def fit_frame(
+    model: Any, frame: Any, targets: list[str], holdout: float, classes: Classes | None
+) -> Any:
     """Report the error on held-out rows, of which a bounded number come here, then fit all."""
     target = targets if len(targets) > 1 else targets[0]
+
+    def fit_to(model: Any, rows: Any) -> Any:
+        if classes:
+            rows = rows.map_partitions(
+                _with_classes, target, classes, meta=rows._meta.astype({target: object})
+            )
+        return distributed.fit(model, rows, target)
+
     with working("Reading"):
         n_rows = len(frame)
     if not n_rows:
@@ -72,12 +87,16 @@ def fit_frame(model: Any, frame: Any, targets: list[str], holdout: float) -> Any
         share = n_test / n_rows
         test, train = frame.random_split([share, 1 - share], random_state=0)
         with working("Fitting, with rows held out"):
-            trial = distributed.fit(model.clone(), train, target)
+            trial = fit_to(model.clone(), train)
             sample = train.sample(frac=min(1.0, MOST_SCORED_ROWS / n_rows), random_state=0)
             gathered = [_gather(rows) for rows in (sample, test)]
-        show_held_out(trial, gathered[0], gathered[1], targets)
+        show_held_out(trial, gathered[0], gathered[1], targets, classes)
     with working(f"Fitting {n_rows:,} rows"):
-        return distributed.fit(model, frame, target)
+        return fit_to(model, frame)
+
+
+def _with_classes(rows: Any, target: str, classes: Classes) -> Any:
+    return rows.assign(**{target: np.fromiter(map(classes, rows[target]), object)})
 
 
 def _gather(frame: Any) -> pa.Table:

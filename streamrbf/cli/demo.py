@@ -18,7 +18,7 @@ def demo() -> None:
 
     rows = list(datasets.TrumpApproval())
     models = {
-        "streamrbf NGnetRegressor": streamrbf.NGnetRegressor(),
+        "streamrbf Regressor": streamrbf.Regressor(),
         # The setting that River's documentation uses for this data.
         "River StandardScaler | LinearRegression": preprocessing.StandardScaler()
         | linear_model.LinearRegression(intercept_lr=0.1),
@@ -34,7 +34,9 @@ def demo() -> None:
         "Each model predicts FiveThirtyEight's rating for a day, then learns it.\n"
     )
     show_table(["model", "mean absolute error", "rows per second"], lines, stderr=False)
-    print("\nNext, your own data: streamrbf fit data.csv --target COLUMN --out my.model")
+    print(
+        "\nNext, your own data: streamrbf fit data.csv --target COLUMN --model auto --out my.model"
+    )
 
 
 def _stream(model: Any, rows: Sequence[tuple[dict, float]]) -> tuple[float, float]:

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrbf.cli.classes import Classes
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
+from streamrbf.cli.matching import column_parameters
 from streamrbf.cli.models import Recipe, announce_saved
 from streamrbf.cli.options import (
     NEW_FILE,
@@ -24,7 +26,7 @@ from streamrbf.cli.options import (
 from streamrbf.cli.paths import expand, is_parquet
 from streamrbf.cli.tables.bulk import read_part
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
-from streamrbf.cli.tables.roles import Choice, choose_schema, column_parameters
+from streamrbf.cli.tables.roles import Choice, choose_schema
 from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Spelling, Table, open_table
 from streamrbf.cli.terminal import counting, notice, working
@@ -73,7 +75,9 @@ def fit(
         schema = choose_schema(table, choice)
         schema.skips_bad_rows = on_bad_row == "skip"
         targets = [str(name) for name in schema.target_names]
-        recipe.build(targets, {})  # A bad parameter should not wait for a long read.
+        model = recipe.build(targets, {})  # A bad parameter should not wait for a long read.
+        classes = Classes(table, schema, model) if choice.classify else None
+        schema.guessed_text = [] if choice.raw else schema.guessed_text
         on_cluster = bool(scheduler or workers)
         rows = None if on_cluster else _read_all(table, paths, spelling, schema)
         schema.announce()
@@ -82,9 +86,9 @@ def fit(
         cluster = import_extra("streamrbf.cli.cluster", "dask", "--scheduler or --workers")
         with cluster.connect(scheduler, workers):
             frame = cluster.read_frame(paths, spelling, schema)
-            model = cluster.fit_frame(model, frame, targets, holdout)
+            model = cluster.fit_frame(model, frame, targets, holdout, classes)
     else:
-        _fit_rows(model, _labelled(rows, targets, table.source), targets, holdout)
+        _fit_rows(model, _labelled(rows, targets, table.source), targets, holdout, classes)
     model.save(out)
     announce_saved(model, out)
 
@@ -119,9 +123,12 @@ def _labelled(rows: pa.Table, targets: Sequence[str], source: str) -> pa.Table:
     return labelled
 
 
-def _fit_rows(model: Any, rows: pa.Table, targets: Sequence[str], holdout: float) -> None:
+def _fit_rows(
+    model: Any, rows: pa.Table, targets: Sequence[str], holdout: float, classes: Classes | None
+) -> None:
     def fit_to(model: Any, rows: pa.Table) -> Any:
         y = rows.select(targets) if len(targets) > 1 else rows[targets[0]]
+        y = list(map(classes, y.to_pylist())) if classes else y
         with working(f"Fitting {len(rows):,} rows"):
             return model.fit(rows.drop_columns(targets), y)
 
@@ -129,5 +136,5 @@ def _fit_rows(model: Any, rows: pa.Table, targets: Sequence[str], holdout: float
         order = np.random.default_rng(0).permutation(len(rows))
         test, train = order[:n_test], order[n_test:]
         trial = fit_to(model.clone(), rows.take(np.sort(train)))
-        show_held_out(trial, rows.take(train[:MOST_SCORED_ROWS]), rows.take(test), targets)
+        show_held_out(trial, rows.take(train[:MOST_SCORED_ROWS]), rows.take(test), targets, classes)
     fit_to(model, rows)

@@ -8,8 +8,10 @@ import numpy as np
 
 import streamrbf
 from streamrbf.cli.command import Command
-from streamrbf.cli.models import parts_of
+from streamrbf.cli.matching import feature_kinds
+from streamrbf.cli.models import is_classifier, parts_of, takes_raw_rows
 from streamrbf.cli.options import EXISTING_FILE
+from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.terminal import show_table
 
 MOST_CHANGES_SHOWN = 10
@@ -20,13 +22,12 @@ MOST_CHANGES_SHOWN = 10
 def info(model_path: Path) -> None:
     """Describe a saved model: its columns, size and parameters."""
     model = streamrbf.load(model_path)
-    noun, parts = parts_of(model)
     facts = {
         "model": type(model).__name__,
         "rows learned": f"{model.n_rows:,}",
         "targets": ", ".join(map(str, model.targets)),
         "features": ", ".join(map(str, model.features)) or "none",
-        noun: f"{len(parts.centers):,}",
+        **_contents(model),
         "changes detected": _changes(model.changes),
         "file size": f"{model_path.stat().st_size:,} bytes",
     }
@@ -34,6 +35,19 @@ def info(model_path: Path) -> None:
     print()
     parameters = ((name, _setting(value)) for name, value in model._parameters.items())
     show_table(["parameter", "value"], parameters, stderr=False)
+
+
+def _contents(model: Any) -> dict[str, str]:
+    if not takes_raw_rows(model):
+        noun, parts = parts_of(model)
+        return {noun: f"{len(parts.centers):,}"}
+    names: dict[str, list[object]] = {}
+    for name, kind in feature_kinds(model).items():
+        if kind is not Kind.NUMBER:
+            names.setdefault(f"read as {kind.value}", []).append(name)
+    if is_classifier(model):
+        names["classes"] = list(model.classes)
+    return {fact: ", ".join(map(str, listed)) for fact, listed in names.items()}
 
 
 def _changes(rows: list[int]) -> str:

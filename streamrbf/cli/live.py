@@ -12,7 +12,7 @@ from streamrbf.cli.tables.table import SAMPLE_ROWS
 FEWEST_ROWS_TO_RECHECK = 8
 
 
-def rechecking_text(rows: Iterator[Row], schema: Schema) -> Iterator[Row]:
+def rechecking_text(rows: Iterator[Row], schema: Schema, *, raw: bool) -> Iterator[Row]:
     """Pass on a live table's rows, but stop if they show that its first row misled.
 
     One row cannot tell a category from an identifier, or from a mistyped number.
@@ -21,13 +21,13 @@ def rechecking_text(rows: Iterator[Row], schema: Schema) -> Iterator[Row]:
     for row in islice(rows, SAMPLE_ROWS):
         seen += [] if row.fault else [row]
         if len(seen) >= FEWEST_ROWS_TO_RECHECK and len(seen).bit_count() == 1:  # as they double
-            _check(schema.guessed_text, seen)
+            _check(schema.guessed_text, seen, raw)
         yield row
-    _check(schema.guessed_text if seen else [], seen)
+    _check(schema.guessed_text if seen else [], seen, raw)
     yield from rows
 
 
-def _check(guesses: Sequence[Column], seen: Sequence[Row]) -> None:
+def _check(guesses: Sequence[Column], seen: Sequence[Row], raw: bool) -> None:
     for name, i, _ in guesses:
         cells = [row.cells[i] for row in seen]
         if kind_of(None, cells) is Kind.NUMBER:
@@ -35,8 +35,8 @@ def _check(guesses: Sequence[Column], seen: Sequence[Row]) -> None:
                 f"{seen[0].place}, column {name!r}: {cells[0]!r} is not a number, but most "
                 "later cells are. Correct it, or name the column in --categorical."
             )
-        if len(set(map(as_category, cells)) - {None}) > MOST_CATEGORIES:
+        if not raw and len(set(map(as_category, cells)) - {None}) > MOST_CATEGORIES:
             raise ValueError(
                 f"Column {name!r} holds {Kind.FREE_TEXT.value}. Start again with it in "
-                "--ignore or --categorical."
+                "--ignore or --categorical, or with --model auto."
             )

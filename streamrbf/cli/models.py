@@ -12,7 +12,12 @@ from river import base
 import streamrbf
 from streamrbf.cli.terminal import notice, row_count
 
-FAMILIES = {"rbf": "RBFRegressor", "ngnet": "NGnetRegressor", "kernel": "KernelRegressor"}
+FAMILIES = {
+    "auto": "Regressor",
+    "rbf": "RBFRegressor",
+    "ngnet": "NGnetRegressor",
+    "kernel": "KernelRegressor",
+}
 DEFAULT_FAMILY = "rbf"
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -23,10 +28,13 @@ class Recipe:
 
     family: str | None
     parameters: Mapping[str, Any]
+    classify: bool = False
 
     def build(self, targets: Sequence[Hashable], columns: Mapping[str, Any]) -> Any:
-        prefix = "Multi" if len(targets) > 1 else ""
-        model_class = getattr(streamrbf, prefix + FAMILIES[self.family or DEFAULT_FAMILY])
+        if self.classify and len(targets) > 1:
+            raise ValueError(f"--classify takes one target, not {len(targets)}.")
+        name = "Multi" * (len(targets) > 1) + FAMILIES[self.family or DEFAULT_FAMILY]
+        model_class = getattr(streamrbf, "Classifier" if self.classify else name)
         self._check_names(model_class)
         model = model_class(**self.parameters, **columns)
         if not has_several_targets(model):
@@ -36,7 +44,10 @@ class Recipe:
     def check_describes(self, model: Any) -> None:
         """Let a resumed run repeat its first run's flags, but not contradict them."""
         name = type(model).__name__
-        if self.family and not name.endswith(FAMILIES[self.family]):
+        if self.classify and not is_classifier(model):
+            raise ValueError(f"--classify cannot resume a saved {name}.")
+        regressor = name.removeprefix("Multi").replace("Classifier", "Regressor")
+        if self.family and regressor != FAMILIES[self.family]:
             raise ValueError(f"--model {self.family} cannot resume a saved {name}.")
         self._check_names(type(model))
         saved, asked = model._parameters, model.clone(dict(self.parameters))._parameters
@@ -80,8 +91,18 @@ def has_several_targets(model: Any) -> bool:
     return isinstance(model, base.MultiTargetRegressor)
 
 
+def is_classifier(model: Any) -> bool:
+    return isinstance(model, base.Classifier)
+
+
+def takes_raw_rows(model: Any) -> bool:
+    from streamrbf.estimators.default import DefaultModel  # `--help` needs no Numba.
+
+    return isinstance(model, DefaultModel)
+
+
 def parts_of(model: Any) -> tuple[str, Any]:
-    """Return what a model's parts are called, and their description."""
+    """Return what one family's parts are called, and their description."""
     return ("units", model.units) if hasattr(type(model), "units") else ("centres", model.basis)
 
 

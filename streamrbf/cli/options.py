@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from streamrbf.cli.models import DEFAULT_FAMILY, FAMILIES, Recipe, parse_settings
+from streamrbf.cli.predictors import Spread
 from streamrbf.cli.tables.roles import Choice
 from streamrbf.cli.tables.table import DEFAULT_ENCODING, Spelling
 
@@ -20,12 +22,6 @@ NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 COVERAGE = click.FloatRange(0, 1, min_open=True, max_open=True)
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
-interval_option = click.option(
-    "--interval",
-    type=COVERAGE,
-    metavar="COVERAGE",
-    help="Add COL_lower and COL_upper, which hold this share of the targets, such as 0.9.",
-)
 spreadsheet_option = click.option(
     "--spreadsheet-safe",
     is_flag=True,
@@ -37,6 +33,29 @@ bad_row_option = click.option(
     default="stop",
     help="Stop at a row that cannot be read, or report it and go on.",
 )
+
+
+def spread_options(command: Callback) -> Callback:
+    """Add the options that ask for more than a prediction, and pass them on as `spread`."""
+
+    @click.option(
+        "--interval",
+        type=COVERAGE,
+        metavar="COVERAGE",
+        help="Add COL_lower and COL_upper, which hold this share of the targets, such as 0.9.",
+    )
+    @click.option(
+        "--quantile",
+        type=COVERAGE,
+        multiple=True,
+        metavar="Q",
+        help="Add COL_qQ, which this share of the targets stay below. Repeat it for several.",
+    )
+    @wraps(command)
+    def with_spread(interval: float | None, quantile: tuple[float, ...], **others: Any) -> None:
+        command(spread=Spread(interval, list(dict.fromkeys(quantile))), **others)
+
+    return with_spread
 
 
 def spelling_options(command: Callback) -> Callback:
@@ -56,15 +75,28 @@ def spelling_options(command: Callback) -> Callback:
         metavar="TEXT",
         help="A cell that means no value, such as -999. Repeat it for several.",
     )
+    @click.option(
+        "--date-format",
+        multiple=True,
+        metavar="FORMAT",
+        help="How days are written, such as %d/%m/%Y, if the dates do not show it.",
+    )
     @wraps(command)
     def with_spelling(
-        encoding: str, decimal: str | None, missing: tuple[str, ...], **others: Any
+        encoding: str,
+        decimal: str | None,
+        missing: tuple[str, ...],
+        date_format: tuple[str, ...],
+        **others: Any,
     ) -> None:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError:
             raise click.UsageError(f"--encoding {encoding} is not a text encoding.") from None
-        command(spelling=Spelling(encoding, DECIMAL_MARKS.get(decimal or ""), missing), **others)
+        if any(re.search("%[HIMSTXcfpz]", form) for form in date_format):
+            raise click.UsageError("--date-format describes the day alone: leave the time out.")
+        mark = DECIMAL_MARKS.get(decimal or "")
+        command(spelling=Spelling(encoding, mark, missing, date_format), **others)
 
     return with_spelling
 
@@ -78,13 +110,14 @@ def model_options(command: Callback) -> Callback:
     @names("--target", "A column to predict. Repeat it for several.")
     @names("--columns", "Predict from these columns only. Repeat it, or use commas.")
     @names("--ignore", "Leave these columns out.")
-    @names("--categorical", "Give each value of these columns an indicator.")
+    @names("--categorical", "Read these columns as categories, whatever they look like.")
     @click.option(
         "--model",
         "family",
         type=click.Choice(list(FAMILIES), case_sensitive=False),
-        help=f"The family of model.  [default: {DEFAULT_FAMILY}]",
+        help=f"auto also uses dates and text of many values.  [default: {DEFAULT_FAMILY}]",
     )
+    @click.option("--classify", is_flag=True, help="The target holds classes, not numbers.")
     @click.option(
         "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a model parameter."
     )
@@ -93,16 +126,21 @@ def model_options(command: Callback) -> Callback:
         target: tuple[str, ...],
         columns: tuple[str, ...],
         family: str | None,
+        classify: bool,
         settings: tuple[str, ...],
         **others: Any,
     ) -> None:
+        if classify and family not in (None, "auto"):
+            raise click.UsageError(f"--model {family} predicts numbers, so it cannot --classify.")
         parameters = parse_settings(settings)
         ignore, categorical = (
             others.pop(name) + _as_names(parameters.pop(name, None))
             for name in ("ignore", "categorical")
         )
-        choice = Choice(target, columns, ignore, categorical)
-        command(choice=choice, recipe=Recipe(family, parameters), **others)
+        choice = Choice(
+            target, columns, ignore, categorical, classify or family == "auto", classify
+        )
+        command(choice=choice, recipe=Recipe(family, parameters, classify), **others)
 
     return with_model
 

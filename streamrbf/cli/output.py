@@ -3,50 +3,21 @@
 import csv
 import re
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from typing import Any
 
-from streamrbf.cli.models import has_several_targets
+from streamrbf.cli.classes import has_types
 from streamrbf.cli.tables.cells import BOOLEANS, as_text, readings
-from streamrbf.cli.tables.kinds import Kind
-from streamrbf.cli.tables.roles import sampled_kind
+from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
 
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]\s*\S")
-
-
-class Predictor:
-    """Gives, for each target in turn, its prediction and, with a coverage, its two bounds."""
-
-    def __init__(
-        self, model: Any, targets: Sequence[Hashable], coverage: float | None, *, level: bool
-    ) -> None:
-        self._model = model
-        self._targets = targets if has_several_targets(model) else None
-        self._coverage = coverage
-        self._level = level
-        endings = ["pred"] if coverage is None else ["pred", "lower", "upper"]
-        self.names = [f"{target}_{ending}" for target in targets for ending in endings]
-        self.per_target = len(endings)
-
-    def __call__(self, x: Mapping[Hashable, Any]) -> list[float | None]:
-        results = [self._model.predict_one(x, level=self._level)]
-        if self._coverage is not None:
-            results += self._model.predict_interval_one(x, self._coverage, level=self._level)
-        if self._targets is None:
-            return results
-        # A target that has not been learned yet gets 0, as in a model of one target, and no bounds.
-        return [
-            result.get(target, None if i else 0.0)
-            for target in self._targets
-            for i, result in enumerate(results)
-        ]
 
 
 class Output:
@@ -60,14 +31,18 @@ class Output:
         self._numbers = schema.numbers
         self._table, self._schema = table, schema
         self._flush = flush
+        self._spell_class = _spelled if has_types(table) else as_text
         self._defuse = defuse
         names = [*table.header_as_saved, *(_unused(name, table.header) for name in added)]
         self._write(list(map(str, names)), [])
 
-    def write(self, row: Row, predictions: Sequence[float | None]) -> None:
+    def write(self, row: Row, predictions: Sequence[Any]) -> None:
         cells = [cell if isinstance(cell, str) else _spelled(cell) for cell in row.cells]
         if self._numbers.mark == ",":
             self._respell_numbers(row, cells)
+        if not isinstance(predictions[0], float):  # A class is the user's text, as cells are.
+            cells.append(self._spell_class(predictions[0]))
+            predictions = predictions[1:]
         self._write(cells, predictions)
 
     def _respell_numbers(self, row: Row, cells: list[str]) -> None:
@@ -87,8 +62,9 @@ class Output:
         used = self._schema.columns
         numeric = {column.position: True for column in used if column.kind is Kind.NUMBER}
         for i in set(range(len(self._table.header))) - {column.position for column in used}:
-            if sampled_kind(self._table, i) is Kind.NUMBER:
-                numeric[i] = any("," in as_text(row.cells[i]) for row in self._table.sample)
+            cells = self._table.sampled(i)
+            if kind_of(self._table.header[i], cells) is Kind.NUMBER:
+                numeric[i] = any("," in as_text(cell) for cell in cells)
         return numeric
 
     def _write(self, cells: list[str], predictions: Sequence[float | None]) -> None:

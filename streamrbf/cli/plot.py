@@ -8,6 +8,7 @@ import click
 
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
+from streamrbf.cli.matching import match_schema
 from streamrbf.cli.models import load_trained
 from streamrbf.cli.options import (
     COVERAGE,
@@ -18,7 +19,6 @@ from streamrbf.cli.options import (
 )
 from streamrbf.cli.paths import expand
 from streamrbf.cli.tables.names import position, split_lists
-from streamrbf.cli.tables.roles import match_schema
 from streamrbf.cli.tables.table import Spelling, open_table
 from streamrbf.cli.terminal import counting, notice, working
 

@@ -1,18 +1,31 @@
 """The loop of `streamrbf stream`: predict, write, learn, save."""
 
+import json
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamrbf.cli.checkpoints import Checkpoints
-from streamrbf.cli.models import announce_saved, has_several_targets
-from streamrbf.cli.output import Output, Predictor
+from streamrbf.cli.classes import Classes
+from streamrbf.cli.matching import spellings
+from streamrbf.cli.models import announce_saved, has_several_targets, is_classifier
+from streamrbf.cli.output import Output
+from streamrbf.cli.predictors import Predictor, Spread
 from streamrbf.cli.running_scores import RunningScores
 from streamrbf.cli.signals import Shield, output_can_stall, wait_for_reader
+from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.rows import Row
-from streamrbf.cli.tables.schema import BadRow, Schema
+from streamrbf.cli.tables.schema import BadRow, Schema, Values
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import counting, notice, row_count
+
+
+class Pace(NamedTuple):
+    """The rows that a label waits, and the rows between reports of health."""
+
+    delay: int
+    report_every: int | None
 
 
 class Run:
@@ -23,18 +36,24 @@ class Run:
         model: Any,
         table: Table,
         schema: Schema,
-        coverage: float | None,
+        spread: Spread,
+        pace: Pace,
         checkpoints: Checkpoints,
         *,
         defuse: bool,
     ) -> None:
         self._model = model
         self._schema = schema
+        self._pace = pace
         self._checkpoints = checkpoints
+        self._classes = Classes(table, schema, model) if is_classifier(model) else None
+        # A model knows a row that comes back with its label by these cells too.
+        self._identity = spellings(table, model.ignore) if model.late_labels else {}
+        self._waiting: deque[tuple[Row, Values, Values]] = deque()
         self._has_several_targets = has_several_targets(model)
-        self._predictor = Predictor(model, schema.target_names, coverage, level=True)
+        self._predictor = Predictor(model, schema.target_names, spread, level=True)
         self._output = Output(table, schema, self._predictor.names, flush=True, defuse=defuse)
-        self._scores = RunningScores(schema.target_names)
+        self._scores = RunningScores(schema.target_names, classes=is_classifier(model))
         self._n_passed = self._n_read = self._n_learned = self._n_bad = 0
 
     def process(self, rows: Iterator[Row], shield: Shield, *, skip: int, skip_bad: bool) -> None:
@@ -45,6 +64,7 @@ class Run:
                 self._take_all(_after(rows, skip), shield, skip_bad)
             finally:
                 shield.keep_up()  # Only one signal raises, so none can interrupt the saving below.
+                self._learn_until(0)
         except BaseException as error:
             ending = error
             raise
@@ -74,19 +94,37 @@ class Run:
             self._n_bad += 1
             self._n_read += 1
             return
+        for i, name in self._identity.items():
+            x[name] = as_category(row.cells[i])
         known = {name: value for name, value in y.items() if value is not None}
+        if self._classes:
+            known = {name: self._classes(text) for name, text in known.items()}
         try:
             predictions = self._predictor(x)
-            self._output.write(row, predictions)
-            if known:
-                self._model.learn_one(x, known if self._has_several_targets else y.popitem()[1])
         except (ValueError, TypeError) as error:
-            # The cells are sound, so this is one of the model's limits: later rows would fail too.
             raise ValueError(f"{row.place}: {error}") from error
+        self._output.write(row, predictions)
+        self._scores.judge(known, predictions[:: self._predictor.per_target])
+        self._waiting.append((row, x, known))
         self._n_read += 1
-        if known:
+        self._learn_until(self._pace.delay)
+        if self._pace.report_every and self._n_read % self._pace.report_every == 0:
+            notice(json.dumps({"rows": self._n_passed + self._n_read, **self._model.health}))
+
+    def _learn_until(self, n_waiting: int) -> None:
+        while len(self._waiting) > n_waiting:
+            row, x, y = self._waiting.popleft()
+            if not y:
+                continue
+            try:
+                self._model.learn_one(x, y if self._has_several_targets else next(iter(y.values())))
+            except (ValueError, TypeError) as error:
+                # The cells are sound, so the model has met a limit. The run ends before the row.
+                self._n_read -= 1 + len(self._waiting)
+                self._waiting.clear()
+                raise ValueError(f"{row.place}: {error}") from error
             self._n_learned += 1
-            self._scores.update(known, predictions[:: self._predictor.per_target])
+            self._scores.learn(y)
             self._checkpoints.count_row()
 
     def _report(self, *, saved: bool, early: bool) -> None:

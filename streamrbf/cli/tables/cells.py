@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"})
+MISSING_CLASS = MISSING - {"none", "-"}  # Those are usual names for a class.
 BOOLEANS = {"false": "0", "true": "1"}
 
 _SPACERS = " '’\u00a0\u202f"
@@ -25,7 +26,7 @@ _SPELLINGS = {
 }
 _AMOUNT = re.compile(r"[-+−(<>]*[$€£¥]?\s?[-+−]?\d[\d.,\s]*[%$€£¥)-]?|[-+]?inf(inity)?", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
+DATE = re.compile(
     rf"""(\w{{3,9}},?\s)?               # a weekday
     ( \d{{1,4}}([-/.])\d\d?\3\d{{1,4}}  # 2024-03-01, 1.3.2024
     | \d{{4}}[-/]\d\d$                  # 2024-03
@@ -41,6 +42,10 @@ class Missing(str):
     """A cell that holds the user's own mark for a missing value. It is still copied as it is."""
 
 
+class Seconds(float):
+    """A duration from a file that stores them as such."""
+
+
 def as_text(cell: object) -> str:
     """Spell a cell of any format as a CSV file would."""
     if isinstance(cell, dict | list):
@@ -48,21 +53,17 @@ def as_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def as_category(cell: object) -> str | None:
+def as_category(cell: object, missing: frozenset[str] = MISSING) -> str | None:
     """Return the cell's text, with spaces and accents as the models compare them, or None."""
     is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
     text = " ".join((f"{cell:.0f}" if is_whole else as_text(cell)).split())
-    is_missing = isinstance(cell, Missing) or text.casefold() in MISSING
+    is_missing = isinstance(cell, Missing) or text.casefold() in missing
     return None if is_missing else unicodedata.normalize("NFC", text)
-
-
-def is_date(text: str) -> bool:
-    return bool(_DATE.match(text))
 
 
 def is_meant_as_number(text: str) -> bool:
     """Count amounts such as $5 or 5% too, so that they are refused rather than taken as text."""
-    return bool(readings(text) or _AMOUNT.fullmatch(text)) and not is_date(text)
+    return bool(readings(text) or _AMOUNT.fullmatch(text)) and not DATE.match(text)
 
 
 def readings(text: str) -> dict[str, str]:

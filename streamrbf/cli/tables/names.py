@@ -36,11 +36,8 @@ def position(name: object, header: Sequence[str], source: str, noun: str = "colu
 
 def split_lists(names: Iterable[str], header: Sequence[str]) -> list[str]:
     """Split each name at its commas, unless a column is named just so."""
-    return [
-        part.strip()
-        for name in names
-        for part in ([name] if matches(name, header) else name.split(","))
-    ]
+    lists = ([name] if matches(name, header) else name.split(",") for name in names)
+    return [part.strip() for parts in lists for part in parts]
 
 
 def listed(names: Iterable[object]) -> str:

@@ -2,21 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from streamrbf.cli.tables.rows import Row, Sheet
+from streamrbf.cli.tables.cells import Seconds
+from streamrbf.cli.tables.rows import Row
 
 BATCH_ROWS = 4096
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-
-
-def read_parquet(file: BinaryIO, source: str) -> Sheet:
-    parquet = pq.ParquetFile(file)
-    return Sheet(parquet.schema_arrow.names, as_rows(parquet.iter_batches(BATCH_ROWS), source, 0))
 
 
 def as_rows(batches: Iterable[pa.RecordBatch], source: str, n_before: int) -> Iterator[Row]:
@@ -26,8 +19,7 @@ def as_rows(batches: Iterable[pa.RecordBatch], source: str, n_before: int) -> It
 
 def _as_cells(column: pa.Array) -> list[object]:
     if pa.types.is_duration(column.type):
-        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
-        column = pc.divide(ticks, TICKS_PER_SECOND[column.type.unit])
-    elif pa.types.is_temporal(column.type):  # Python's own dates cannot hold nanoseconds.
-        column = column.cast(pa.string())
-    return column.to_pylist()
+        ticks, per_second = column.cast(pa.int64()).to_pylist(), TICKS_PER_SECOND[column.type.unit]
+        return [None if n is None else Seconds(n / per_second) for n in ticks]
+    # Python's own dates cannot hold nanoseconds.
+    return (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()

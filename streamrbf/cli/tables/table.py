@@ -11,16 +11,18 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from streamrbf.cli.paths import STANDARD_INPUT, is_parquet, partition
 from streamrbf.cli.tables.cells import Numbers
+from streamrbf.cli.tables.dates import Dates
 from streamrbf.cli.tables.delimited import read_delimited
 from streamrbf.cli.tables.json_lines import read_json_lines
 from streamrbf.cli.tables.names import listed, matches, position, split_lists, tidy
-from streamrbf.cli.tables.parquet import read_parquet
+from streamrbf.cli.tables.parquet import BATCH_ROWS, as_rows
 from streamrbf.cli.tables.rows import Row, Sheet, marking_missing, read_ahead
 
 DEFAULT_ENCODING = "utf-8-sig"
@@ -32,13 +34,13 @@ JSON_START = re.compile(r"\s*(\[?\s*{|\[\s*$)")  # Arrays too, so that they are 
 DAMAGE = (OSError, EOFError, zlib.error, UnicodeError, OverflowError, pa.ArrowException)
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     """What the user said about how the files are written."""
 
     encoding: str = DEFAULT_ENCODING
     decimal_mark: str | None = None
     missing: Sequence[str] = ()
+    date_formats: tuple[str, ...] = ()
 
 
 @dataclass
@@ -51,6 +53,10 @@ class Table:
     sample: list[Row]
     rows: Iterator[Row]
     numbers: Numbers
+    dates: Dates
+
+    def sampled(self, i: int) -> list[Any]:
+        return [row.cells[i] for row in self.sample]
 
     def position(self, name: object) -> int:
         return position(name, self.header, self.source)
@@ -74,7 +80,8 @@ def open_table(
         ahead = read_ahead(rows, n_ahead)
         sample = [row for row in ahead if not row.fault]
         numbers = Numbers(spelling.decimal_mark, spelling.missing, semicolons=first.semicolons)
-        yield Table(source, header, first.header, sample, chain(ahead, rows), numbers)
+        dates = Dates(spelling.date_formats)
+        yield Table(source, header, first.header, sample, chain(ahead, rows), numbers, dates)
 
 
 def _sheets(
@@ -109,7 +116,8 @@ def _open_sheet(
     opener: Any = gzip.open if suffix == ".gz" else open
     file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(opener(path, "rb"))
     if is_parquet(path):
-        return read_parquet(file, source)
+        stored = pq.ParquetFile(file)
+        return Sheet(stored.schema_arrow.names, as_rows(stored.iter_batches(BATCH_ROWS), source, 0))
     text = io.TextIOWrapper(file, encoding, newline="")
     stack.callback(text.detach)  # Standard input is not ours to close.
     lines, preview = tee(iter(text.readline, ""))
