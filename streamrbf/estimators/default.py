@@ -32,6 +32,7 @@ RECIPE = Recipe(
         "tail": "linear",
         "n_units": 64,
     },
+    one_pass=("ngnet",),
     has_keys=True,
     keeps_sign=True,
 )

@@ -17,7 +17,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from streamrbf.inputs import frames
-from streamrbf.inputs.columns import Name, Reading, is_null, label_of, to_float
+from streamrbf.inputs.columns import Name, Reading, feature_of, is_null, label_of, to_float
 from streamrbf.numerics.state import Array
 from streamrbf.online import calendar
 from streamrbf.online.factors import Cell
@@ -159,6 +159,16 @@ def kind_of_cell(name: Name) -> Kind:
     if name.cell not in _KIND_OF_CELL:
         raise ValueError(f"{name.cell!r} is no way to read the feature {name.feature!r}")
     return _KIND_OF_CELL[name.cell]
+
+
+def clash(cells: Iterable[Name]) -> str | None:
+    """Says which feature these cells, from several sources, read in two ways, if any."""
+    found: dict[Name, Kind] = {}
+    for cell in cells:
+        feature, kind = feature_of(cell), kind_of_cell(cell)
+        if found.setdefault(feature, kind) is not kind:
+            return f"feature {feature!r} holds both {found[feature].noun} and {kind.noun}"
+    return None
 
 
 def cells_of(names: Iterable[Name]) -> list[Cell]:

@@ -59,3 +59,9 @@ class Dataset:
         rows = self.at_hand
         blocks = [rows.take(block) for block in threads.blocks(rows.size, _BLOCK_ROWS)]
         return functools.reduce(combine, threads.in_order(summarise, blocks or [rows]))
+
+    def reduce_remote(
+        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+    ) -> Summary | None:
+        """As `reduce`, for the rows that are not at hand, if any, and a whole partition at once."""
+        return None

@@ -24,13 +24,20 @@ def _read_rows(keys: Keys, targets: Scale, x: Array, features: Array, effects: A
 
 @batch_entry_point
 def _learn_rows(
-    keys: Keys, targets: Scale, x: Array, y: Array, w: Array, estimates: Array, features: Array
+    keys: Keys,
+    targets: Scale,
+    x: Array,
+    y: Array,
+    w: Array,
+    estimates: Array,
+    last: Array,
+    features: Array,
 ) -> int:
     """Learn rows until the keys need service. Return how many."""
     for index in range(len(w)):
         look_up(keys, x[index], targets)
         copy(features[index], keys.features)
-        if learn(keys, x[index], targets, y[index], estimates[index], keys.last_label, w[index]):
+        if learn(keys, x[index], targets, y[index], estimates[index], last[index], w[index]):
             return index + 1
     return len(w)
 
@@ -42,24 +49,27 @@ def read_rows(keys: Keys, targets: Scale, x: Array) -> tuple[Array, Array]:
     return features, effects
 
 
-def learn_rows(keys: Keys, targets: Scale, rows: Rows, estimates: Array) -> tuple[Keys, Array]:
+def learn_rows(
+    keys: Keys, targets: Scale, rows: Rows, estimates: Array, last: Array | None = None
+) -> tuple[Keys, Array]:
     """Learn rows in order. Return the keys, and each row's features from before it was learned.
 
-    `estimates` are the learners', and should be as for rows that these have not learned.
+    `estimates` are the learners'. `last` has the labels that came before each row's, if those are
+    not the ones above it.
     """
-    features, done = np.empty(rows.x.shape), 0
-    arrays = [np.array(a, order="C") for a in (rows.x, rows.y, rows.w / rows.w.mean(), estimates)]
+    last = np.vstack([keys.last_label, rows.y[:-1]]) if last is None else last
+    features, done, weights = np.empty(rows.x.shape), 0, rows.w / rows.w.mean()
+    arrays = [np.array(a, order="C") for a in (rows.x, rows.y, weights, estimates, last)]
     while done < rows.size:
         done += _learn_rows(keys, targets, *(values[done:] for values in (*arrays, features)))
         keys = factors.serve(keys)
     return keys, features
 
 
-def ordered_features(keys: Keys, targets: Scale, rows: Rows, seed: int) -> Array:
-    """Features to fit the learners on, into which no row's own label has leaked.
+def learn_means(keys: Keys, targets: Scale, rows: Rows) -> tuple[Keys, Array]:
+    """As `learn_rows`, before there are learners. The features are the ones to fit those on.
 
-    A row's category means come from the rows before it in a random order, as in CatBoost.
+    A row's category means come from the rows before it, so its own label is not among them. Rows
+    that are not in the order of time must be shuffled first, as in CatBoost.
     """
-    order = np.random.default_rng(seed).permutation(rows.size)
-    means = np.broadcast_to(targets.mean, rows.y.shape)
-    return learn_rows(keys.copy(), targets, rows.take(order), means)[1][np.argsort(order)]
+    return learn_rows(keys, targets, rows, np.broadcast_to(targets.mean, rows.y.shape))

@@ -205,9 +205,13 @@ class Pipeline:
 
     def _serve_keys(self) -> None:
         assert self.keys
-        before, self.keys = self.keys, factors.serve(self.keys)
-        if self.keys is not before:  # a new factor, which may bring the level more inputs
-            self.install(self._resized_parts(*self.shape))
+        if (served := factors.serve(self.keys)) is not self.keys:
+            self.take_keys(served)
+
+    def take_keys(self, keys: Keys) -> None:
+        """They may have new factors, which bring the level more inputs."""
+        self.keys = keys
+        self.install(self._resized_parts(*self.shape))
 
     def _serve_learners(self) -> None:
         for learner in self.learners:
@@ -291,6 +295,16 @@ class Pipeline:
             count, events = step.learn_rows(self._linked(), *rows.take(block), ignored[block])
             self.attend(events)
             done += count
+
+    def forget_order(self) -> None:
+        """After rows in no order, learned without the level: keep nothing of which came last."""
+        parts = self.parts
+        parts.levelled, parts.detector = parts.plain.copy(), self.new_parts(*self.shape).detector
+        for scaler in parts.features, parts.targets:
+            scaler.log_steps[:], scaler.unusual[:], scaler.streak[:] = np.nan, 0.0, 0.0
+        if self.keys:
+            self.keys.last_label[:] = np.nan
+        self.install(parts)
 
     def calibrate(self, scaled_errors: Array) -> None:
         self.parts.plain.start_from(scaled_errors)

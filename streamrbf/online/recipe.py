@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ class Recipe:
     # By a learner's name, the stacker's weight for its first estimate until it knows better.
     priors: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)  # parameters that users do not choose
+    one_pass: Collection[str] = ()  # learners that `fit` streams its rows to, to save time
     has_keys: bool = False  # takes raw rows, and learns by category and by the calendar
     keeps_sign: bool = False
     classifies: bool = False  # each target is a class: 1 in its own rows, else 0 or missing

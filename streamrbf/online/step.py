@@ -306,7 +306,7 @@ def learn_keys(parts: Parts, own: Keys) -> None:
         # Their effects are to explain what the other learners leave.
         share = lasso.weight_of(detail, target, len(detail.prior) - keys.N_ESTIMATES)
         estimate[target] = said[target, VALUE] - share * keys.effect(own, target)
-        last[target] = own.last_label[target]
+        last[target] = own.last_label[target] if parts.last_stage == PREDICTION else math.nan
         if parts.is_late and own.factor.size and parts.last_stage == PREDICTION:
             asked = parts.waiting.recalled[target]
             last[target] = keys.last_label_in(asked[_first_key_input(parts) :], asked[VALUE])

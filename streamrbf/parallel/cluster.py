@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamrbf.estimators.model import Model
-from streamrbf.inputs import frames
+from streamrbf.inputs import frames, kinds
 from streamrbf.inputs.columns import Layout, Name, feature_of
 from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.dataset import Dataset, Rows, Summary
 from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
 
 try:
     import cloudpickle  # type: ignore[import-untyped]
@@ -73,8 +74,15 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
             if survey.n_rows
         )
     )
-    sample = _sample(partitions, sizes, np.random.default_rng(model.seed))
-    data = _RemoteDataset(sample, sum(sizes), partitions)
+    chosen = _choose_sample(sizes, np.random.default_rng(model.seed))
+    pieces = (_task(Rows.take, *pair) for pair in zip(partitions, chosen, strict=True))
+    sample = Rows.join(list(dask.compute(*pieces)))
+    others = [
+        (partition, group)
+        for partition, group, size in zip(partitions, chosen, sizes, strict=True)
+        if len(group) < size
+    ]
+    data = _RemoteDataset(sample, sum(sizes), partitions, others)
     return model._fit_dataset(data, encoder, surveys[0].target_name, **options)
 
 
@@ -147,6 +155,8 @@ def _plan_columns(model: Model, order: list[Name], surveys: Sequence[_Survey]) -
     """The columns that `fit` would find in all the partitions put together."""
     features = dict.fromkeys(name for survey in surveys for name in survey.features)
     targets = dict.fromkeys(name for survey in surveys for name in survey.targets)
+    if clash := kinds.clash(features):
+        raise TypeError(f"{clash}, in different partitions: give the column one type")
     in_order = sorted(features, key=lambda name: order.index(feature_of(name)))
     return model._plan_columns(in_order, list(targets), afresh=True)
 
@@ -156,17 +166,12 @@ def _stack(partition: _Partition, encoder: Encoder) -> Rows:
     return encoder.rows(partition.features, partition.targets, weights, every_row)
 
 
-def _sample(partitions: Sequence[Any], sizes: list[int], random: np.random.Generator) -> Rows:
-    """Rows chosen uniformly from all partitions, in their order."""
+def _choose_sample(sizes: list[int], random: np.random.Generator) -> list[Array]:
+    """For each partition, which of its rows are in a uniform sample of them all."""
     chosen = np.sort(random.choice(sum(sizes), min(sum(sizes), _SAMPLE_ROWS), replace=False))
     starts = np.cumsum([0, *sizes[:-1]])
     groups = np.split(chosen, chosen.searchsorted(starts[1:]))
-    tasks = [
-        _task(Rows.take, partition, group - start)
-        for partition, group, start in zip(partitions, groups, starts, strict=True)
-        if len(group)
-    ]
-    return Rows.join(list(dask.compute(*tasks)))
+    return [group - start for group, start in zip(groups, starts, strict=True)]
 
 
 # From rows to statistics.
@@ -176,36 +181,61 @@ class _RemoteDataset(Dataset):
     """Partitions of `Rows` that the workers hold, and a uniform sample of them at hand."""
 
     def __init__(
-        self, sample: Rows, n_rows: int, partitions: Sequence[Any], changes: Sequence[Change] = ()
+        self,
+        sample: Rows,
+        n_rows: int,
+        partitions: Sequence[Any],
+        others: Sequence[tuple[Any, Array]],
+        changes: Sequence[Change] = (),
     ) -> None:
+        """`others` has each partition that is not all at hand, with the rows of it that are."""
         super().__init__(sample, n_rows)
-        self.partitions, self.changes = partitions, changes
+        self.partitions, self.others, self.changes = partitions, others, changes
 
     def map(self, change: Change) -> Dataset:
         """Workers make the change to each block as they come to it, and keep no second copy."""
         sample = change(self.at_hand)
         n_rows = self.n_rows * sample.size // self.at_hand.size
-        return _RemoteDataset(sample, n_rows, self.partitions, [*self.changes, change])
+        return _RemoteDataset(sample, n_rows, self.partitions, self.others, [*self.changes, change])
 
     def reduce(
         self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
     ) -> Summary:
         steps = _shipped([*self.changes, summarise])
-        level = [_task(_summarise, partition, steps, combine) for partition in self.partitions]
-        while len(level) > 1:
-            groups = threads.blocks(len(level), _BRANCHES)
-            level = [_task(_combine, combine, *level[group]) for group in groups]
-        return level[0].compute()
+        return _tree([_task(_summarise, each, steps, combine) for each in self.partitions], combine)
+
+    def reduce_remote(
+        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+    ) -> Summary | None:
+        steps = _shipped([*self.changes, summarise])
+        tasks = [_task(_summarise_others, *pair, steps) for pair in self.others]
+        return _tree(tasks, combine) if tasks else None
+
+
+def _tree(level: list[Any], combine: Callable[[Summary, Summary], Summary]) -> Summary:
+    while len(level) > 1:
+        groups = threads.blocks(len(level), _BRANCHES)
+        level = [_task(_combine, combine, *level[group]) for group in groups]
+    return level[0].compute()
+
+
+def _through(steps: Sequence[Callable[[Any], Any]], rows: Rows) -> Any:
+    return functools.reduce(lambda value, step: step(value), steps, rows)
+
+
+@threads.serial_blas
+def _summarise_others(rows: Rows, at_hand: Array, steps: Sequence[Callable[[Any], Any]]) -> Any:
+    """Shuffled, as the partition may be sorted."""
+    others = np.delete(np.arange(rows.size), at_hand)
+    return _through(steps, rows.take(np.random.default_rng(0).permutation(others)))
 
 
 @threads.serial_blas
 def _summarise(
     rows: Rows, steps: Sequence[Callable[[Any], Any]], combine: Callable[[Any, Any], Any]
 ) -> Any:
-    def summary(block: slice) -> Any:
-        return functools.reduce(lambda value, step: step(value), steps, rows.take(block))
-
-    return functools.reduce(combine, map(summary, threads.blocks(rows.size, _BLOCK_ROWS)))
+    blocks = threads.blocks(rows.size, _BLOCK_ROWS)
+    return functools.reduce(combine, (_through(steps, rows.take(block)) for block in blocks))
 
 
 @threads.serial_blas

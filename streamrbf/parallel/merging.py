@@ -11,9 +11,8 @@ import numpy as np
 
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.river_private import MUTABLE
-from streamrbf.inputs import frames, limits
-from streamrbf.inputs.columns import Columns, Name
-from streamrbf.inputs.kinds import cells_of
+from streamrbf.inputs import frames, kinds, limits
+from streamrbf.inputs.columns import Columns, Name, feature_of
 from streamrbf.numerics import threads
 from streamrbf.online import factors, pooling
 from streamrbf.online.pipeline import Pipeline
@@ -104,6 +103,8 @@ def _agree(name: str, value: Any, other: Any) -> bool:
 
 def _check_columns(models: Mapping[int, Model]) -> None:
     """What one model has learned, the others must have too, unless its absence means zero."""
+    if clash := kinds.clash(name for m in models.values() for name in m._encoder.features.names):
+        raise _refusal(f"{clash}, in different models")
     owners: dict[tuple[str, Name], int] = {}
     for number, model in models.items():
         for name in _named_targets(model):
@@ -118,7 +119,9 @@ def _check_columns(models: Mapping[int, Model]) -> None:
         for (role, name), owner in owners.items():
             # A single target that came without a name can be any.
             if name not in known[role] and (role == "feature" or known[role]):
-                raise _refusal(f"model {owner} has the {role} {name!r}, but model {number} has not")
+                raise _refusal(
+                    f"model {owner} has the {role} {feature_of(name)!r}, but model {number} has not"
+                )
 
 
 def _named_targets(model: Model) -> Sequence[Name]:
@@ -160,7 +163,7 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
             place(column, scaler.mean[column])
     unseen = [name for name in features.names if name not in model._encoder.features.position]
     indicators = [model._encoder.is_indicator(name, True) for name in unseen]
-    pipeline.widen(indicators, 0, cells_of(unseen))
+    pipeline.widen(indicators, 0, kinds.cells_of(unseen))
 
     own = model._encoder.features.extended(unseen, unseen)
     orders = {

@@ -189,12 +189,12 @@ def test_a_damaged_index_is_refused(name, value):
         Keys.from_arrays(stored, {})
 
 
-def test_ordered_features_leak_no_label_even_when_the_rows_are_sorted():
+def test_the_features_for_a_fit_leak_no_label():
     random = np.random.default_rng(0)
     x = random.integers([2000, 20], size=(6000, 2))
     y = np.sin(x[:, 1]) + random.normal(size=6000)
-    rows = rows_of(x, y).take(np.argsort(y))
-    features = key_batch.ordered_features(keys_of([CATEGORY] * 2), scale(), rows, seed=0)
+    rows = rows_of(x, y)
+    features = key_batch.learn_means(keys_of([CATEGORY] * 2), scale(), rows)[1]
     idle, useful = np.corrcoef(features.T, rows.y.T)[-1, :2]
     assert abs(idle) < 0.05 < 0.5 < useful
 
