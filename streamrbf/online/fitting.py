@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics import threads
@@ -103,12 +104,14 @@ def _is_in_order(dates: Array) -> bool:
     return np.corrcoef(np.argsort(dates, kind="stable"), np.arange(len(dates)))[0, 1] > _IN_ORDER
 
 
-def _labels_before(rows: Rows, chosen: Array) -> Array:
+def _labels_before(rows: Rows, chosen: NDArray[np.intp]) -> Array:
     """Those of the row that was given before each: shuffled rows can still show growth by key."""
     return np.where(chosen[:, None] > 0, rows.y[chosen - 1], math.nan)
 
 
-def _fit_learners_and_keys(pipeline: Pipeline, data: Dataset, chosen: Array, n_held: int) -> None:
+def _fit_learners_and_keys(
+    pipeline: Pipeline, data: Dataset, chosen: NDArray[np.intp], n_held: int
+) -> None:
     """Rows that are not at hand teach the keys alone, and count as having come first."""
     assert pipeline.keys
     rows, blank, parts = data.at_hand.take(chosen), pipeline.keys, pipeline.parts

@@ -224,7 +224,7 @@ def _through(steps: Sequence[Callable[[Any], Any]], rows: Rows) -> Any:
 
 
 @threads.serial_blas
-def _summarise_others(rows: Rows, at_hand: Array, steps: Sequence[Callable[[Any], Any]]) -> Any:
+def _summarise_others(rows: Rows, at_hand: Any, steps: Sequence[Callable[[Any], Any]]) -> Any:
     """Shuffled, as the partition may be sorted."""
     others = np.delete(np.arange(rows.size), at_hand)
     return _through(steps, rows.take(np.random.default_rng(0).permutation(others)))

@@ -157,7 +157,7 @@ class Selector(abc.ABC):
         own_widths: bool,
         bases: Bases,
     ) -> Steps[Selection]:
-        """Train the pilot, and make a basis from it. A small fit also tries plain standardisation."""
+        """Train the pilot, and make a basis from it. A small fit also tries doing without it."""
         n_held_out = np.count_nonzero(tuning.held_out)
         fewest = _FEWEST_PILOT_ROWS * (3 if tuning.thorough else 1)  # a fit's choice is final
         is_enough = tuning.rows.size >= fewest and 0 < n_held_out < tuning.rows.size
@@ -176,9 +176,10 @@ class Selector(abc.ABC):
         if tuning.thorough and tuning.rows.size < _PLAIN_ROWS:
             make, start = finish(bases(None)), tuning.pilot.plain_rate
             walk = self._walk_rates(make, start, tuning, validation, _MOST_TRIES)
-            (best, pilot), (plain, pilot.plain_rate) = threads.side_by_side(
+            (best, pilot), (plain, plain_rate) = threads.side_by_side(
                 lambda: finish(with_pilot()), lambda: finish(walk)
             )
+            pilot.plain_rate = plain_rate
             if (
                 plain.error < (1.0 + 4.0 / validation.rows.size) * best.error
             ):  # few rows: the simpler
