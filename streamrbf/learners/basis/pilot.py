@@ -45,7 +45,7 @@ def _completed(known: Array) -> Array:
         square[fresh, fresh] = 1.0 / n_inputs
         # A direction that has shrunk to nothing has no gradient to bring it back.
         square += _ROUNDING * square.trace() / n_inputs * np.eye(n_inputs)
-        metric[:] = np.linalg.cholesky(square, upper=True)
+        metric = np.linalg.cholesky(square, upper=True).astype(float)
     # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
     size = np.sum(metric**2)
     return metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
