@@ -64,7 +64,7 @@ _moved.register()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plot", "distributed"):
+    if name in ("plot", "distributed", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "__version__":
         from importlib import metadata
@@ -76,4 +76,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "distributed", "plot"]
+    return [*__all__, "__version__", "distributed", "plot", "sklearn"]
