@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import streamrbf
-from streamrbf import distributed
+from streamrbf.parallel import cluster as distributed
 
 # Small models, for speed.
 FAMILIES = {

@@ -98,7 +98,8 @@ class _Part(_Field):
         state._table[self.slot] = value._address
 
     def translate(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
-        return {**sizes, **{own: sizes[to] for own, to in self.axes.items() if to in sizes}}
+        alike = {axis: size for axis, size in sizes.items() if axis not in self.axes}
+        return alike | {own: sizes[to] for own, to in self.axes.items() if to in sizes}
 
 
 def real(initial: float = 0.0, *, kept: bool = True) -> Any:

@@ -17,8 +17,8 @@ _LEAST_SAMPLE, _SAMPLE_SHARE = 1024, 1 / 32  # rows on which a split is chosen
 
 
 @batch_entry_point
-def _boost(trees: Trees, sample_size: int) -> None:
-    replace_oldest(trees, sample_size)
+def _boost(trees: Trees, sample_size: int, rate: float) -> None:
+    replace_oldest(trees, sample_size, rate)
 
 
 @batch_entry_point
@@ -58,10 +58,10 @@ def fit(trees: Trees, rows: Rows, random: np.random.Generator) -> Array:
     trees.window.weight[held] = 0.0
     for _ in range(TREES):
         trees.noise = _mean(errors**2, rows.w[held])
-        _boost(trees, sample_size)
+        _boost(trees, sample_size, 0.7)
         _enrol_rows(trees, held, held_x)
         errors = trees.residual[held]
     trees.window.weight[held] = rows.w[held]
     for _ in range(TREES):
-        _boost(trees, sample_size)
+        _boost(trees, sample_size, 0.7)
     return errors

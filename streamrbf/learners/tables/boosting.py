@@ -9,7 +9,6 @@ from streamrbf.learners.tables.splitting import PRIOR_WEIGHT, find_split
 from streamrbf.learners.tables.state import NO_SPLIT, TREES, Trees
 from streamrbf.numerics.jit import compiled, inlined
 
-LEARNING_RATE = 0.7
 HALF_TRUSTED_GAIN = (
     15.0  # in variances of the noise: a split that gains this much takes half a step
 )
@@ -104,7 +103,7 @@ def _shrink_towards_parents(trees: Trees) -> None:
 
 
 @inlined
-def _replace(trees: Trees, tree: int, sample_size: int, n_targets: int) -> None:
+def _replace(trees: Trees, tree: int, sample_size: int, rate: float, n_targets: int) -> None:
     n_leaves = trees.threshold.shape[1]
     _add_to_residuals(trees, tree, 1.0, n_targets)
     _grow(trees, tree, sample_size)
@@ -115,7 +114,7 @@ def _replace(trees: Trees, tree: int, sample_size: int, n_targets: int) -> None:
     for leaf in range(n_leaves):
         trees.support[tree, leaf] = 0.0
         for target in range(n_targets):
-            step = LEARNING_RATE * (trees.node_value[n_leaves + leaf, target] - mean[target])
+            step = rate * (trees.node_value[n_leaves + leaf, target] - mean[target])
             trees.value[tree, leaf, target] = step
             trees.fitted[tree, leaf, target] = step + mean[target]
             weight = trees.node_weight[n_leaves + leaf, target]
@@ -129,12 +128,12 @@ def _replace(trees: Trees, tree: int, sample_size: int, n_targets: int) -> None:
 
 
 @compiled
-def replace_oldest(trees: Trees, sample_size: int) -> None:
+def replace_oldest(trees: Trees, sample_size: int, rate: float) -> None:
     """Each split is chosen on at most `sample_size` rows; the leaves are fitted to all."""
     for feature in range(len(trees.relevance)):
         trees.relevance[feature] *= 1.0 - 1.0 / TREES
     if len(trees.noise) == 1:  # compiled apart, without the loops over targets
-        _replace(trees, trees.oldest, sample_size, 1)
+        _replace(trees, trees.oldest, sample_size, rate, 1)
     else:
-        _replace(trees, trees.oldest, sample_size, len(trees.noise))
+        _replace(trees, trees.oldest, sample_size, rate, len(trees.noise))
     trees.oldest = (trees.oldest + 1) % TREES

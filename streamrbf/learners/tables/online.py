@@ -12,6 +12,7 @@ from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 
+LEARNING_RATE = 0.7
 SAMPLE_SIZE = 256  # rows on which a split is chosen
 NEW_SHARE = 0.016  # of the window's weight: when so much has arrived, a tree is replaced
 LONGEST_WAIT = 56  # rows
@@ -103,7 +104,7 @@ def update(trees: Trees, example: Example) -> None:
     _move_leaves(trees, trees.window.weight[slot])
     trees.wait = max(trees.wait - 1, 0)
     if not trees.wait and len(example.y):
-        replace_oldest(trees, SAMPLE_SIZE)
+        replace_oldest(trees, SAMPLE_SIZE, LEARNING_RATE)
         trees.wait = _rows_to_wait(trees)
     copy(example.relevance, trees.relevance)
 

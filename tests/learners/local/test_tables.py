@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamrbf.learners.dataset import Dataset
-from streamrbf.learners.tables import boosting, splitting
+from streamrbf.learners.tables import boosting, online, splitting
 from streamrbf.learners.tables.learner import Tables
 from streamrbf.learners.tables.state import TREES
 from tests.learners.local.problems import describe, error_on, make, rows_of, taught
@@ -45,7 +45,7 @@ def test_the_newest_tree_holds_shrunken_means_of_what_the_others_leave():
             leaf, residual, rows.w, range(16), 0.0, splitting.PRIOR_WEIGHT, half_trusted
         )
         assert np.ptp(values) > 0
-        expected = boosting.LEARNING_RATE * np.array(values)
+        expected = online.LEARNING_RATE * np.array(values)
         np.testing.assert_allclose(trees.fitted[tree, :, target], expected, atol=1e-12)
 
 
