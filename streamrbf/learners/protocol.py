@@ -234,6 +234,13 @@ class Learner(abc.ABC, Generic[Learned]):
         """Make room for the columns that the example has gained."""
         self.state = self.state.resized(**self.sizes)
 
+    def place_class(self, target: int) -> None:
+        """Start to learn a target that is known to have been 0 in all earlier rows.
+
+        A learner that keeps rows should fill that in, or it would take their labels as missing.
+        """
+        self.place_target(target, 0.0)
+
     def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
         """Put the columns in these orders, before a merge."""
         self.state.reorder({"features": features, "targets": targets})

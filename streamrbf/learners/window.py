@@ -147,6 +147,10 @@ class WindowLearner(Learner[Windowed]):
         state.window.y[:, target] = state.residual[:, target] = math.nan
         state.labels[target], state.noise[target] = 1.0, self.example.targets.variance[target]
 
+    def place_class(self, target: int) -> None:
+        super().place_class(target)
+        self.state.window.y[:, target] = self.state.residual[:, target] = 0.0
+
     def forget(self, factor: float, fresh_rows: int) -> None:
         window = self.state.window
         old = window.oldest_first()[: max(window.count - fresh_rows, 0)]

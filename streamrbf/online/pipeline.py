@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.protocol import Example
-from streamrbf.learners.window import WindowState
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
@@ -175,12 +174,8 @@ class Pipeline:
         if self.recipe.classifies:
             for target in range(n_targets, n_targets + more_targets):
                 parts.targets.start_from_zeros(target, parts.rows)
-                self.place_target(target, 0.0)
-                for state in (learner.state for learner in self.learners):
-                    if isinstance(state, WindowState):
-                        state.window.y[:, target] = state.residual[:, target] = 0.0
-                    else:
-                        state.reservoir.y[:, target] = 0.0
+                for learner in self.learners:
+                    learner.place_class(target)
 
     def place_feature(self, feature: int, value: float) -> None:
         for learner in self.learners:

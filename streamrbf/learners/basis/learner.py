@@ -156,6 +156,10 @@ class BasisLearner(Learner[Expansion]):
         model.posterior.freedom, model.early_rebuilds = old.freedom, 2
         scheduling.rejuvenate(model)
 
+    def place_class(self, target: int) -> None:
+        super().place_class(target)
+        self.state.reservoir.y[:, target] = 0.0
+
     def forget(self, factor: float, fresh_rows: int) -> None:
         self.abandon_rebuild()
         model, reservoir = self.state, self.state.reservoir
