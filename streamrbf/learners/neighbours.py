@@ -7,7 +7,7 @@ so that a long tail does not dominate, scaled by its feature's emphasis, and hel
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -173,6 +173,7 @@ class Neighbours(WindowLearner[Memory]):
 
     state_type, steps, share = Memory, (predict, window.find_variance, update), 0.2
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
+    reads_base = True
 
     def start(self) -> None:
         self.state = Memory(rows=FIRST_ROWS, **self.sizes)
@@ -186,15 +187,17 @@ class Neighbours(WindowLearner[Memory]):
         super().place_feature(feature, value)
         self.state.emphasis[feature] = 0.0  # it is left out until its turn to be recoded
 
-    def fit(self, data: Dataset, base: Array | float = 0.0, **options: Any) -> Array:
-        """Keep the last rows. `base` has an estimate for each row at hand, made without its label.
+    def fit(
+        self, data: Dataset, base: Callable[[Array], Array] | None = None, **options: Any
+    ) -> Array:
+        """Keep the last rows. Return the errors of `base`, which they can only lessen."""
+        x, y, w = data.at_hand.take(slice(-self.capacity_for(data.at_hand.size), None))
+        residual = y - base(x) if base else y
+        self._hold(Rows(x, y, w / data.at_hand.w.mean()), residual)
+        return residual * inverse_roots(self.state.noise)
 
-        Returns the errors of `base`, which the neighbours can only be expected to lessen.
-        """
-        x, y, w = data.at_hand
-        residual = y - base
-        self._hold(Rows(x, y, w / w.mean()), residual)
-        return residual[-self.state.window.count :] * inverse_roots(self.state.noise)
+    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
+        self.fit(data, **options)
 
     def merge(self, shards: Sequence[Self]) -> None:
         """Keep a random choice of the shards' rows, with the residuals that they had there."""

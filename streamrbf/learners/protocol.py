@@ -163,6 +163,8 @@ class Learner(abc.ABC, Generic[Learned]):
     # Entry points of a state and an example: see `predict`, `find_variance` and `update`.
     steps: ClassVar[tuple[Callable[..., None], ...]]
     n_estimates: ClassVar[int] = 1
+    # If so, it is fitted after the others, and its option `base` gives that for clean features.
+    reads_base: ClassVar[bool] = False
 
     def __init__(self, parameters: Mapping[str, Any], example: Example) -> None:
         self.parameters, self.example, self.handle = parameters, example, Handle(targets=0)
@@ -229,6 +231,10 @@ class Learner(abc.ABC, Generic[Learned]):
         Returns whether later rows may be learned without this call.
         """
         return True
+
+    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
+        """After `fit` on all but the last `n_new` rows at hand: take those in too."""
+        self.learn_rows(data.at_hand.take(slice(-n_new, None)))
 
     def widen(self) -> None:
         """Make room for the columns that the example has gained."""

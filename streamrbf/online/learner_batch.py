@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamrbf.learners import protocol
 from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.learners.neighbours import Neighbours
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import Scaler
 
 _BLOCK_ROWS = 4096
+_ONE_PASS_ROWS = 65_536  # a learner that is only streamed has settled by then
 
 
 def describe(scaler: Scaler, values: Array, weights: Array, n_rows: int) -> None:
@@ -27,6 +29,15 @@ def describe(scaler: Scaler, values: Array, weights: Array, n_rows: int) -> None
 
     threads.for_each(describe_column, range(len(scaler.mean)))
     scaler.count *= n_rows / len(weights)
+
+
+def describe_all(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
+    """Take the scales of the features and the targets from rows that stand for so many."""
+    parts = pipeline.parts
+    describe(parts.features, rows.x, rows.w, n_rows)
+    describe(parts.targets, rows.y, rows.w, n_rows)
+    parts.rows, parts.mean_weight = n_rows, float(rows.w.mean())
+    pipeline.install(parts)
 
 
 def clean_features(features: Scaler, x: Array) -> Array:
@@ -44,33 +55,56 @@ def clean(features: Scaler, targets: Scaler, rows: Rows) -> Rows:
     return cleaned.take(slice(None) if useful.all() else useful)
 
 
-def fit_all(pipeline: Pipeline, rows: Rows, **options: Any) -> None:
-    """Fit every learner to clean rows. The local ones keep the last of them."""
-    named = dict(zip(pipeline.recipe.learners, pipeline.learners, strict=True))
+def fit_all(pipeline: Pipeline, rows: Rows) -> None:
+    """Fit every learner afresh to clean rows. The local ones keep the last of them."""
 
-    def fit(name: str) -> None:
+    def fit(name: str, learner: protocol.Learner[Any], **options: Any) -> None:
+        learner.start()
         if name in pipeline.recipe.one_pass:
-            _stream(named[name], rows)
+            _stream(learner, rows)
         else:
-            named[name].fit(Dataset(rows), **options)
+            learner.fit(Dataset(rows), **options)
 
-    # Neighbours wait for the others, whose residuals they hold.
-    later = [name for name, learner in named.items() if isinstance(learner, Neighbours)]
-    threads.for_each(fit, [name for name in named if name not in later])
-    for learner in map(named.__getitem__, later):
-        kept = rows.take(slice(-learner.capacity_for(rows.size), None))  # type: ignore[attr-defined]
-        learner.fit(Dataset(kept), base=base(pipeline, kept.x))
+    _teach_each(pipeline, fit)
+
+
+def fit_more(pipeline: Pipeline, rows: Rows, n_new: int) -> None:
+    """After `fit_all` on all but the last `n_new` rows."""
+
+    def fit(name: str, learner: protocol.Learner[Any], **options: Any) -> None:
+        learner.example.rows -= n_new
+        learner.fit_more(Dataset(rows), n_new, **options)
+
+    _teach_each(pipeline, fit)
+
+
+def _teach_each(pipeline: Pipeline, teach: Callable[..., None]) -> None:
+    """Side by side and without forgetting. Those that read the base wait for the others."""
+    named = dict(zip(pipeline.recipe.learners, pipeline.learners, strict=True))
+    relevance = np.zeros(pipeline.shape[0])
+
+    def teach_apart(name: str, **options: Any) -> Array:
+        learner = named[name]
+        own = learner.example = pipeline.parts.example.copy()
+        own.forgetting, own.detects_change, own.relevance = 1.0, 0, relevance
+        teach(name, learner, **options)
+        return own.relevance
+
+    # The local learners take longest, so they start first.
+    first = [name for name in reversed(named) if not named[name].reads_base]
+    relevance = np.sum(list(threads.in_order(teach_apart, first)), axis=0)
+    for name in (name for name in named if name not in first):
+        teach_apart(name, base=functools.partial(base, pipeline))
+    pipeline.install(pipeline.parts)
 
 
 def _stream(learner: protocol.Learner[Any], rows: Rows) -> None:
-    """One pass of the online update, in a random order and without forgetting."""
-    shared, own = learner.example, learner.example.copy()
-    own.rows, own.forgetting, own.detects_change = max(shared.rows - rows.size, 0), 1.0, 0
-    order = np.random.default_rng(learner.parameters["seed"]).permutation(rows.size)
-    learner.example = own
-    for block in threads.blocks(rows.size, _BLOCK_ROWS):
+    """One pass of the online update, in a random order."""
+    random = np.random.default_rng(learner.parameters["seed"])
+    order = random.permutation(rows.size)[:_ONE_PASS_ROWS]
+    learner.example.rows = max(learner.example.rows - len(order), 0)
+    for block in threads.blocks(len(order), _BLOCK_ROWS):
         learner.learn_rows(rows.take(order[block]))
-    learner.example = shared
 
 
 def base(pipeline: Pipeline, x: Array) -> Array:

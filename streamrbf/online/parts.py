@@ -52,6 +52,7 @@ class Parts(State):
     plain_stage: int = whole(kept=False)  # the stacker's answer without the level,
     last_stage: int = whole(kept=False)  # and with it
     late_labels: int = whole(kept=False)
+    is_trial: int = whole(kept=False)  # the learners are judged on the rows, and learn nothing
 
     # The row in hand: its features, targets and weight as given, and a hash of its ignored columns.
     row: Array = scratch("cells")

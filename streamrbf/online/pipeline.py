@@ -97,6 +97,7 @@ class Pipeline:
         parts.plain_stage = BASE if self.recipe.local_is_level else VALUE
         parts.last_stage = PREDICTION if self.parameters["track_level"] else parts.plain_stage
         parts.late_labels, parts.estimated = self.parameters["late_labels"], 0
+        parts.is_trial = self.parameters.get("is_trial", False)
 
     def _linked(self) -> Parts:
         parts = self.parts
@@ -211,11 +212,14 @@ class Pipeline:
     def _serve_learners(self) -> None:
         for learner in self.learners:
             if learner.state.needs_service and (jump := learner.serve()):
-                # What the function gains by a jump, the level must not add again.
-                before = self._values_at_last_row()
-                with threads.serial_blas:
-                    jump()
-                self.parts.history.rebase(self._values_at_last_row() - before)
+                self.jump(jump)
+
+    def jump(self, change: Callable[[], None]) -> None:
+        """Change the learners. What the function gains by that, the level must not add again."""
+        before = self._values_at_last_row()
+        with threads.serial_blas:
+            change()
+        self.parts.history.rebase(self._values_at_last_row() - before)
 
     def _values_at_last_row(self) -> Array:
         self.parts.estimated = 0
@@ -295,6 +299,7 @@ class Pipeline:
         """After rows in no order, learned without the level: keep nothing of which came last."""
         parts = self.parts
         parts.levelled, parts.detector = parts.plain.copy(), self.new_parts(*self.shape).detector
+        parts.softmax.start_level()
         for scaler in parts.features, parts.targets:
             scaler.log_steps[:], scaler.unusual[:], scaler.streak[:] = np.nan, 0.0, 0.0
         if self.keys:

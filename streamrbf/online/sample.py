@@ -35,6 +35,11 @@ class Sample(State):
         self.start_from(np.vstack(shares), offered)
 
 
+def thinned(x: Array) -> Array:
+    """Enough rows for a sample, at even steps."""
+    return x[:: max(len(x) // SIZE, 1)]
+
+
 @inlined
 def offer(sample: Sample, features: Array) -> None:
     slot = sample.offered

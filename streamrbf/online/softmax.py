@@ -46,6 +46,12 @@ class Softmax(State):
     def start(self) -> None:
         self.plain.prior[:N_OWN_TERMS] = self.levelled.prior[:N_OWN_TERMS] = _PRIORS
 
+    def start_level(self) -> None:
+        """Carry on from the plain weights, with none yet on the level's inputs."""
+        prior = self.levelled.prior
+        self.levelled = self.plain.resized(inputs=len(prior))
+        self.levelled.prior = prior
+
 
 @inlined
 def is_used(softmax: Softmax) -> bool:

@@ -291,7 +291,7 @@ def _update_learners(parts: Parts) -> bool:
     """Return whether any needs service."""
     example, needs_service = parts.example, False
     example.rows, example.mean_weight = parts.rows, parts.mean_weight
-    for index in range(_n_running(parts)):
+    for index in range(0 if parts.is_trial else _n_running(parts)):
         learner = _learner(parts, index)
         protocol.update(learner, example)
         needs_service |= learner.state.needs_service > 0

@@ -85,19 +85,26 @@ class Tables(WindowLearner[Trees]):
         if len(features):
             self.state.feature[:] = np.argsort(features)[self.state.feature]
 
-    def fit(self, data: Dataset, settled_rows: int = 0, **options: Any) -> Array:
-        """Boost on all the rows at hand. The last of them stay in the window.
-
-        The next `settled_rows` move the leaves but replace no tree, unless a change is detected.
-        """
+    def fit(self, data: Dataset, **options: Any) -> Array:
+        """Boost on all the rows at hand. The last of them stay in the window."""
         x, y, w = data.at_hand
         rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
         self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
         errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
+        self._end_fit(capacity)
+        return errors * inverse_roots(self.state.noise)
+
+    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
+        x, y, w = data.at_hand
+        capacity = self.capacity_for(len(w))
+        self._set_leaves(self._leaves_for(capacity))
+        self.state = self.state.resized(rows=max(len(w), capacity))
+        batch.refit(self.state, Rows(x, y, w / w.mean()))
+        self._end_fit(capacity)
+
+    def _end_fit(self, capacity: int) -> None:
         self.resize(capacity)
         self.example.relevance = self.state.relevance
-        self.state.wait = settled_rows
-        return errors * inverse_roots(self.state.noise)
 
     def merge(self, shards: Sequence[Self]) -> Array:
         """Fit the rows in the shards' windows."""
