@@ -45,6 +45,7 @@ _FAST_RATE = 0.2
 _FURTHEST = 4.0  # deviations along which a slope is followed
 _LEAST_SIZE = 0.1  # in deviations: lets a label of zero grow
 _MOST_PAIR_UPDATES = 256  # a row: with many targets, the later pairs go unused
+_ROUNDING = 1e-6  # deviations
 _GOLDEN_ANGLE = 2.399963  # spreads the targets' loadings, so that no two are alike
 
 
@@ -143,7 +144,8 @@ def _mean_feature(keys: Keys, slot: int, targets: Scale) -> float:
         share = own[COUNT] / (own[COUNT] + _MEAN_PRIOR)
         distance = (own[MEAN] - targets.mean[target]) * inverse_deviation(targets, target)
         total += share * distance * (math.cos(_GOLDEN_ANGLE * target) if target else 1.0)
-    return total
+    # A column's only value so far has the mean of all rows, and learners must not fit the rounding.
+    return total if abs(total) > _ROUNDING else 0.0
 
 
 @compiled
