@@ -22,7 +22,9 @@ from streamrbf.numerics.state import Array
 from streamrbf.online.parts import LEVEL, REFUSED
 from streamrbf.online.recipe import Recipe
 
-_RECIPE = dataclasses.replace(default.RECIPE, smooth={"rbf": RBFNetwork}, classifies=True)
+_RECIPE = dataclasses.replace(
+    default.RECIPE, smooth={"rbf": RBFNetwork}, classifies=True, has_spread=False
+)
 # Every one-hot vector is a slice of this.
 _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
 

@@ -35,6 +35,7 @@ RECIPE = Recipe(
     one_pass=("ngnet",),
     has_keys=True,
     keeps_sign=True,
+    has_spread=True,
 )
 
 

@@ -16,7 +16,7 @@ from streamrbf.estimators.river_private import gaussian
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Record
 from streamrbf.inputs.frames import Batch
-from streamrbf.numerics.state import Array
+from streamrbf.online.distribution import Distribution
 from streamrbf.online.parts import AS_ASKED, DEVIATION, LEVEL
 
 _SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
@@ -35,28 +35,28 @@ class Uncertainty(Regression):
     def _read_labels(self, y: Any) -> Record:
         """One row's checked targets, by name."""
 
-    def _predict_with_deviation(self, x: Record, wanted: int) -> tuple[Array, Array]:
+    def _distribution_one(self, x: Record, wanted: int) -> Distribution:
         self._pipeline.make_ready(n_new_rows=0)
         self._predict(x, wanted | DEVIATION)
-        return self._pipeline.parts.prediction.copy(), self._pipeline.parts.deviation.copy()
+        parts = self._pipeline.parts
+        return Distribution(self._pipeline, parts.prediction, parts.sides, bool(wanted & LEVEL))
 
     def _quantiles_one(self, x: Record, shares: Sequence[float], level: bool) -> list[Any]:
         with self._lock:
-            means, deviations = self._predict_with_deviation(x, asking(level))
-            found = self._pipeline.quantiles(means[None], deviations[None], shares, level)
+            found = self._distribution_one(x, asking(level))
             return [
-                self._per_target(values[0].tolist() or [NormalDist().inv_cdf(share)])
-                for share, values in zip(shares, found, strict=True)
+                self._per_target(found.quantile(share).tolist() or [NormalDist().inv_cdf(share)])
+                for share in shares
             ]
 
     def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool) -> list[Any]:
         batch = Batch(X)
         with self._lock:
-            means, deviations = self._predict_batch(batch, level, spread=True)
-            found = self._pipeline.quantiles(means, deviations, shares, level)
+            means, sides = self._predict_batch(batch, level, spread=True)
+            found = Distribution(self._pipeline, means, sides, level)
             return [
-                self._per_row(values, batch, NormalDist().inv_cdf(share))
-                for share, values in zip(shares, found, strict=True)
+                self._per_row(found.quantile(share), batch, NormalDist().inv_cdf(share))
+                for share in shares
             ]
 
     def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
@@ -65,9 +65,9 @@ class Uncertainty(Regression):
         Its deviation is calibrated so that its central 90% is as wide as the 90% interval.
         """
         with self._lock:
-            means, deviations = self._predict_with_deviation(x, asking(level))
-            deviations = self._pipeline.gaussian_deviations(means, deviations, level)
-            return self._per_target(list(map(gaussian, means, deviations)) or [gaussian(0.0, 1.0)])
+            found = self._distribution_one(x, asking(level))
+            gaussians = list(map(gaussian, found.means, found.gaussian_deviations()))
+            return self._per_target(gaussians or [gaussian(0.0, 1.0)])
 
     def predict_interval_one(
         self, x: Record, coverage: float = 0.9, *, level: bool = True
@@ -99,6 +99,6 @@ class Uncertainty(Regression):
         """
         with self._lock:
             labels = np.array(self._encoder.targets.read("target", self._read_labels(y), math.nan))
-            means, deviations = self._predict_with_deviation(x, LEVEL | AS_ASKED)
-            scores = self._pipeline.surprises(means, deviations, labels)[~np.isnan(labels)]
+            found = self._distribution_one(x, LEVEL | AS_ASKED)
+            scores = found.surprises(labels)[~np.isnan(labels)]
             return float(scores.max() ** len(scores)) if len(scores) else 0.0

@@ -8,7 +8,6 @@ the scaled errors gives every other coverage.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -26,6 +25,7 @@ _COVERAGE = 0.9
 _QUANTILE = gaussian_quantile(_COVERAGE)
 _SLOWEST_RATE = 0.015
 _MEMORY = 4000.0  # the histogram is halved when it holds this many rows
+_YOUTH = 200.0  # rows that count for less in it, or their wild scores would long be its tail
 _PRIOR_ROWS = 10.0  # Gaussian errors that the histogram starts from
 
 _N_BINS, _BINS_PER_DOUBLING = 72, 6
@@ -40,20 +40,21 @@ class Calibrator(State):
     histogram: Array = array("targets", _N_BINS)
 
     def _distribution(self, target: int) -> tuple[Array, Array]:
-        """Sizes of error, in calibrated deviations, and the share of errors within each."""
+        """Sizes of error, in the learner's own deviations, and the share of errors within each."""
         within = np.r_[0.0, np.cumsum(self.histogram[target] + _PRIOR_ROWS * _GAUSSIAN_SHARES)]
         within /= within[-1]
         # The factor is the quicker to follow, so the histogram only gives the shape.
-        return _EDGES * (_QUANTILE / np.interp(_COVERAGE, within, _EDGES)), within
+        scale = self.factor[target] * _QUANTILE / np.interp(_COVERAGE, within, _EDGES)
+        return scale * _EDGES, within
 
-    def quantiles(self, target: int, means: Array, shares: Sequence[float]) -> Array:
-        """(shares, rows or 1): the errors, in calibrated deviations, with these shares below."""
-        (sizes, within), sides = self._distribution(target), 2 * np.array(shares)[:, None] - 1
-        return np.sign(sides) * np.interp(np.abs(sides), within, sizes)
+    def size_within(self, target: int, coverage: float) -> float:
+        """The size, in the learner's own deviations, that this share of errors keep to."""
+        sizes, within = self._distribution(target)
+        return np.interp(coverage, within, sizes)
 
-    def share_below(self, target: int, mean: float, error: float) -> float:
-        """The inverse of `quantiles`."""
-        return 0.5 + 0.5 * math.copysign(np.interp(abs(error), *self._distribution(target)), error)
+    def coverage_of(self, target: int, size: float) -> float:
+        """The inverse of `size_within`."""
+        return np.interp(size, *self._distribution(target))
 
     def start_from(self, scaled_errors: Array) -> None:
         """Calibrate on errors, over the learner's own deviations, of rows that it had not seen."""
@@ -68,14 +69,20 @@ class Calibrator(State):
 
 
 @inlined
-def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: float) -> bool:
-    """Learn from one error, over the learner's own deviation. Return whether it was covered."""
+def learn(
+    calibrator: Calibrator, target: int, scaled_error: float, influence: float, delay: int
+) -> bool:
+    """Learn from one error, over the learner's own deviation. Return whether it was covered.
+
+    `delay` is the age, in rows, of the factor that the error is judged by.
+    """
     score = abs(scaled_error) / calibrator.factor[target]
     rows = calibrator.rows[target] + influence
     rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
     # After a jump in the errors' scale the slowest rate would take too long to catch up.
     excess = calibrator.excess_misses[target]
     rate *= 1.0 + min((excess / 0.04) ** 2, 3.0)
+    rate /= 1.0 + 0.5 * rate * delay  # or the factor would overshoot before it saw its effect
     odds = _COVERAGE / (1.0 - _COVERAGE)
     growth = 1.0 + rate * (1.0 - _COVERAGE)
     # An exact hit says nothing of scale: a run of them must not drive the factor to nothing.
@@ -88,7 +95,7 @@ def learn(calibrator: Calibrator, target: int, scaled_error: float, influence: f
         calibrator.factor[target] = clip(factor, 1e-6, 1e6)
     histogram = calibrator.histogram[target]
     position = _BINS_PER_DOUBLING * math.log2(score) + _N_BINS // 2 if score > 1e-6 else 0.0
-    histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence
+    histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence * min(rows / _YOUTH, 1.0)
     if rows >= _MEMORY:
         rows *= 0.5
         for index in range(_N_BINS):

@@ -16,6 +16,7 @@ from streamrbf.online.influence import Influence
 from streamrbf.online.sample import Sample
 from streamrbf.online.scaler import Scaler
 from streamrbf.online.softmax import Softmax
+from streamrbf.online.spread import N_SIDES, Spread
 from streamrbf.online.stacker import Stacker
 from streamrbf.online.waiting import Waiting
 
@@ -37,6 +38,8 @@ class Parts(State):
     waiting: Waiting = part(Waiting)
     plain: Calibrator = part(Calibrator)  # of the answers without the level
     levelled: Calibrator = part(Calibrator)
+    plain_spread: Spread = part(Spread)
+    levelled_spread: Spread = part(Spread)
     detector: Detector = part(Detector)
     health: Health = part(Health)
     sample: Sample = part(Sample)
@@ -64,13 +67,15 @@ class Parts(State):
     values: Array = scratch("targets")
     estimated: int = whole(kept=False)  # whether the stacker's answers still hold
     prediction: Array = scratch("targets")
-    deviation: Array = scratch("targets")
+    deviation: Array = scratch("targets")  # the smooth learners' own
+    sides: Array = scratch("targets", N_SIDES)  # of the prediction's error, before calibration
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         estimates = sizes["smooth"] + sizes["corrections"]
         return {
             "cells": sizes["features"] + sizes["targets"] + 1,
+            "skewed": sizes["targets"] * sizes["spreads"],
             "estimates": estimates,
             "all_inputs": estimates + sizes["recents"],
         }

@@ -17,7 +17,7 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
 from streamrbf.online import calendar, factors, history, step
-from streamrbf.online.calibrator import Calibrator, gaussian_quantile
+from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.keys import Keys
 from streamrbf.online.parts import (
     CHANGED,
@@ -31,6 +31,7 @@ from streamrbf.online.parts import (
 )
 from streamrbf.online.recipe import Recipe
 from streamrbf.online.scaler import WARM_UP, Scaler
+from streamrbf.online.spread import N_SIDES
 from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
 DEFAULT_MAX_SIZE = 32  # MiB
@@ -300,11 +301,26 @@ class Pipeline:
         parts = self.parts
         parts.levelled, parts.detector = parts.plain.copy(), self.new_parts(*self.shape).detector
         parts.softmax.start_level()
+        parts.levelled_spread = parts.plain_spread.copy()
         for scaler in parts.features, parts.targets:
             scaler.log_steps[:], scaler.unusual[:], scaler.streak[:] = np.nan, 0.0, 0.0
         if self.keys:
             self.keys.last_label[:] = np.nan
         self.install(parts)
+
+    def calibrators(self, with_level: bool) -> tuple[Calibrator, Calibrator]:
+        """Of the errors below the median, and of those above it."""
+        parts = self.parts
+        is_levelled = with_level and parts.last_stage == PREDICTION
+        if self.recipe.has_spread:
+            spread = parts.levelled_spread if is_levelled else parts.plain_spread
+            return spread.below, spread.above
+        symmetric = parts.levelled if is_levelled else parts.plain
+        return symmetric, symmetric
+
+    @property
+    def plain_calibrators(self) -> tuple[Calibrator, ...]:
+        return self.parts.plain, *self.calibrators(with_level=False)
 
     def calibrate(self, scaled_errors: Array) -> None:
         self.parts.plain.start_from(scaled_errors)
@@ -329,19 +345,19 @@ class Pipeline:
     def predict_rows(
         self, read: Callable[[slice], Array], n_rows: int, wanted: int, ignored: Array | None = None
     ) -> tuple[Array, Array]:
-        """Means and deviations, (rows, targets), for rows that `read` gives a block at a time.
+        """Means, (rows, targets), for rows that `read` gives a block at a time.
 
-        The deviations have no rows unless they are wanted.
+        Their errors' sides follow, which have no rows unless they are wanted.
         """
         means = np.empty((n_rows, self.shape[1]))
-        deviations = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1]))
+        sides = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SIDES))
         hashes = np.broadcast_to(0.0, n_rows) if ignored is None else ignored
         n_forgotten, shared = n_rows - self.expect_questions(n_rows, wanted), self._linked()
         size = max(1024, min(-(-n_rows // 16), 16384))
 
         def predict(parts: Parts, piece: slice, wanted: int) -> None:
             x, own = read(piece), hashes[piece].copy()
-            step.predict_rows(parts, x, own, wanted, means[piece], deviations[piece])
+            step.predict_rows(parts, x, own, wanted, means[piece], sides[piece])
 
         def predict_aside(piece: slice) -> None:
             parts, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]
@@ -356,40 +372,7 @@ class Pipeline:
         threads.for_each(predict_aside, threads.blocks(n_aside, size))
         for start in range(n_aside, n_rows, size):
             predict(shared, slice(start, min(start + size, n_rows)), wanted)
-        return means, deviations
-
-    def _calibrator(self, with_level: bool) -> Calibrator:
-        parts = self.parts
-        return parts.levelled if with_level and parts.last_stage == PREDICTION else parts.plain
-
-    def _errors(self, means: Array, shares: Sequence[float], with_level: bool) -> Array:
-        errors = np.empty((len(shares), *means.shape))
-        for target, own in enumerate(means.T):
-            errors[..., target] = self._calibrator(with_level).quantiles(target, own, shares)
-        return errors
-
-    def _floors(self) -> Array:
-        return np.where(self.parts.stacker.keeps_sign & (self.parts.targets.low >= 0), 0.0, -np.inf)
-
-    def quantiles(
-        self, means: Array, deviations: Array, shares: Sequence[float], with_level: bool
-    ) -> Array:
-        """(shares, rows, targets): the values that have these shares of labels below them."""
-        errors = deviations * self._errors(means, shares, with_level)
-        return np.maximum(means + errors, self._floors())
-
-    def gaussian_deviations(self, means: Array, deviations: Array, with_level: bool) -> Array:
-        """For one row: those of Gaussians whose central 90% are as wide as the errors'."""
-        lower, upper = self._errors(means[None], (0.05, 0.95), with_level)[:, 0]
-        return deviations * (upper - lower) / (2 * gaussian_quantile(0.9))
-
-    def surprises(self, means: Array, deviations: Array, labels: Array) -> Array:
-        """For one row: the coverage of the narrowest central interval that holds each label."""
-        with np.errstate(over="ignore"):
-            pairs = enumerate(zip(means, (labels - means) / deviations, strict=True))
-        below = np.array([self._calibrator(True).share_below(t, *pair) for t, pair in pairs])
-        # An upper bound never passes under a label that lies on the floor.
-        return np.abs(2 * np.where(labels == self._floors(), np.minimum(below, 0.5), below) - 1)
+        return means, sides
 
     def gradient(self) -> Array:
         """(targets, features): the derivatives of the base at the row last predicted."""

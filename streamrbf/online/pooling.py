@@ -94,6 +94,8 @@ def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:
     if not pipeline.recipe.local_is_level:
         _average(pooled.stacker.detail, [shard.stacker.detail for shard in shards], rows)
     _average(pooled.plain, [shard.plain for shard in shards], rows)
+    for state, *own in zip(*(each.plain_spread.states for each in (pooled, *shards)), strict=True):
+        _average(state, own, rows)
     return pooled
 
 

@@ -27,6 +27,7 @@ class Recipe:
     one_pass: Collection[str] = ()  # learners that `fit` streams its rows to, to save time
     has_keys: bool = False  # takes raw rows, and learns by category and by the calendar
     keeps_sign: bool = False
+    has_spread: bool = False  # intervals follow the errors' skew, and their size at each row
     classifies: bool = False  # each target is a class: 1 in its own rows, else 0 or missing
     is_field: bool = False  # one level for all targets and places, which keeps a field's law
 
@@ -47,6 +48,7 @@ class Recipe:
             "learners": len(self.learners),
             "smooth": len(self.smooth),
             "corrections": len(self.estimates),
+            "spreads": int(self.has_spread),
             "softmaxes": int(self.classifies),
         }
 

@@ -163,9 +163,11 @@ def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
     log_factors = []
     for block in threads.blocks(rows.size, -(-rows.size // _CALIBRATION_STEPS)):
         pipeline.learn_rows(rows.take(block))
-        log_factors.append(np.log(pipeline.parts.plain.factor))
+        log_factors.append(np.log([each.factor for each in pipeline.plain_calibrators]))
     # The factor wanders, to be ready for a change. Its mean is the better guess for like rows.
-    pipeline.parts.plain.factor = np.exp(np.mean(log_factors[len(log_factors) // 4 :], axis=0))
+    means = np.exp(np.mean(log_factors[len(log_factors) // 4 :], axis=0))
+    for calibrator, mean in zip(pipeline.plain_calibrators, means, strict=True):
+        calibrator.factor = mean
     pipeline.forget_order()
     for name, value in chosen.items():
         pipeline.reconfigure(name, value)

@@ -24,6 +24,7 @@ from streamrbf.online import (
     sample,
     scaler,
     softmax,
+    spread,
     stacker,
     waiting,
 )
@@ -42,6 +43,7 @@ from streamrbf.online.parts import (
     Parts,
 )
 from streamrbf.online.softmax import argmax
+from streamrbf.online.spread import ABOVE, BELOW, SHIFT, Spread
 from streamrbf.online.stacker import BASE, LAST_KNOWN, PREDICTION, VALUE
 
 _HUGE = 1e150
@@ -65,6 +67,11 @@ def _n_running(parts: Parts) -> int:
 @inlined
 def _first_key_input(parts: Parts) -> int:
     return stacker.first_level_input(parts.stacker) + history.N_INPUTS
+
+
+@inlined
+def _spread(parts: Parts, stage: int) -> Spread:
+    return parts.levelled_spread if stage == PREDICTION else parts.plain_spread
 
 
 # Predicting.
@@ -149,6 +156,41 @@ def _find_deviations(parts: Parts, n_learners: int) -> None:
         parts.deviation[target] = deviation
 
 
+@compiled
+def _predict_spread(parts: Parts, said: Array, target: int, stage: int) -> None:
+    first = stacker.first_level_input(parts.stacker)
+    spread.predict(_spread(parts, stage), parts.example, target, said[target], first, stage)
+
+
+@inlined
+def _has_own_sides(parts: Parts, target: int, stage: int, slot: int) -> bool:
+    return slot >= 0 and stage == parts.last_stage and parts.waiting.sides[slot, target, BELOW] > 0
+
+
+@compiled
+def _find_sides(parts: Parts, said: Array, target: int, stage: int, slot: int) -> None:
+    """Fill a target's `sides`: those that the row in `slot` was given, or else the present ones."""
+    own, sides, deviation = _spread(parts, stage), parts.sides[target], parts.deviation[target]
+    if not spread.is_ready(own, target):
+        sides[SHIFT], sides[BELOW], sides[ABOVE] = 0.0, deviation, deviation
+        return
+    _predict_spread(parts, said, target, stage)
+    copy(sides, own.sides)
+    if _has_own_sides(parts, target, stage, slot):
+        spread.recall(own, target, parts.waiting.sides[slot, target], sides)
+    spread.widen_if_novel(own, target, deviation, sides)
+
+
+@inlined
+def _remember(parts: Parts, features: Array) -> None:
+    said, own = parts.stacker.said, _spread(parts, parts.last_stage)
+    slot = waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
+    for target in range(len(said)):
+        if spread.is_ready(own, target):
+            _predict_spread(parts, said, target, parts.last_stage)
+            spread.keep(own, target, parts.waiting.sides[slot, target])
+
+
 @entry_point
 def predict_row(parts: Parts, wanted: int) -> float:
     """Fill `prediction` for `row`, and return its first entry.
@@ -175,26 +217,25 @@ def predict_row(parts: Parts, wanted: int) -> float:
         copy(parts.prediction, parts.softmax.probabilities)
     if wanted & DEVIATION:
         _find_deviations(parts, _n_smooth(parts))
-        factors = parts.levelled.factor if stage == PREDICTION else parts.plain.factor
         for target in range(len(said)):
-            parts.deviation[target] *= factors[target]
+            _find_sides(parts, said, target, stage, slot)
     if remembers:
-        waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
+        _remember(parts, features)
     return parts.prediction[0] if len(said) else 0.0
 
 
 @batch_entry_point
 def predict_rows(
-    parts: Parts, x: Array, ignored: Array, wanted: int, means: Array, deviations: Array
+    parts: Parts, x: Array, ignored: Array, wanted: int, means: Array, sides: Array
 ) -> None:
-    """Fill `means` for checked rows, and `deviations` if they are wanted."""
+    """Fill `means` for checked rows, and `sides` if they are wanted."""
     for index in range(len(x)):
         copy(parts.row, x[index])
         parts.ignored = ignored[index]
         predict_row(parts, wanted)
         copy(means[index], parts.prediction)
-        if wanted & DEVIATION:
-            copy(deviations[index], parts.deviation)
+        for target in range(len(parts.sides) if wanted & DEVIATION else 0):
+            copy(sides[index, target], parts.sides[target])
 
 
 # Learning.
@@ -217,17 +258,36 @@ def _read_labels(parts: Parts) -> tuple[bool, bool]:
 
 
 @compiled
-def _judge(parts: Parts, said: Array, weight: float) -> None:
+def _calibrate(
+    parts: Parts, said: Array, target: int, stage: int, slot: int, weight: float
+) -> bool:
+    """Learn the error of one stage's answer. Return whether its 90% interval held the label."""
+    error, deviation = parts.example.y[target] - said[target, stage], parts.deviation[target]
+    symmetric, own = parts.levelled if stage == PREDICTION else parts.plain, _spread(parts, stage)
+    is_covered = calibrator.learn(symmetric, target, error / deviation, weight, 0)
+    if not len(own.size) or spread.is_stuck(own, target, error):
+        return is_covered
+    if spread.is_ready(own, target):
+        _find_sides(parts, said, target, stage, slot)
+        is_late = _has_own_sides(parts, target, stage, slot)
+        delay = parts.rows - parts.waiting.asked_at[slot] if is_late else 0
+        is_covered = spread.calibrate(own, target, parts.sides[target], error, weight, delay)
+        spread.regress(own, target, error, weight)
+    spread.follow_size(own, target, error, deviation, weight)
+    return is_covered
+
+
+@compiled
+def _judge(parts: Parts, said: Array, slot: int, weight: float) -> None:
     """Let the stacker and the calibrators learn from what was said before the label was known."""
     stacker.learn(parts.stacker, said, parts.labels, weight, parts.last_stage)
     for target in range(len(said)):
         if not math.isnan(parts.labels[target]):
-            label, deviation = parts.example.y[target], parts.deviation[target]
-            error = label - said[target, parts.plain_stage]
-            is_covered = calibrator.learn(parts.plain, target, error / deviation, weight)
+            is_covered = _calibrate(parts, said, target, parts.plain_stage, slot, weight)
             if parts.last_stage == PREDICTION:
-                error = label - said[target, PREDICTION]
-                is_covered = calibrator.learn(parts.levelled, target, error / deviation, weight)
+                is_covered = _calibrate(parts, said, target, PREDICTION, slot, weight)
+            label = parts.example.y[target]
+            error = label - said[target, parts.last_stage]
             of_mean, of_last = label - parts.targets.mean[target], label - said[target, LAST_KNOWN]
             health.count_errors(parts.health, error, of_mean, of_last, is_covered)
             parts.health.last_label[target] = label
@@ -365,7 +425,7 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
         has_changed = example.detects_change > 0 and _classes_have_changed(parts, weight)
         _judge_class(parts, asked, weight)
     elif is_news:
-        _judge(parts, asked, weight)
+        _judge(parts, asked, slot if parts.is_late else -1, weight)
     for target in range(len(said)):
         if not math.isnan(parts.labels[target]):
             error = parts.labels[target] - said[target, parts.plain_stage]

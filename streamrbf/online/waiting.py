@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, State, array, derived, scratch, whole
+from streamrbf.online.spread import N_SIDES
 from streamrbf.online.stacker import N_ANSWERS
 
 MOST_ROWS = 2**16
@@ -34,6 +35,7 @@ class Waiting(State):
     width: Integers = array("slots", dtype=np.uint16)  # the columns known by then
     answers: Array = array("slots", "targets", N_ANSWERS + 1, fill=math.nan)  # and the inputs' unit
     inputs: Array = array("slots", "targets", "all_inputs", dtype=np.float32)
+    sides: Array = array("slots", "skewed", N_SIDES)  # 0 where a target had none yet
 
     oldest: Integers = derived("slots", dtype=np.int32)  # in each bucket
     neighbours: Integers = derived("slots", 2, dtype=np.int32)  # the one before, and the one after
@@ -130,7 +132,7 @@ def release(waiting: Waiting, slot: int) -> None:
     if waiting.oldest[bucket] == slot:
         waiting.oldest[bucket] = _NONE if after == slot else after
     waiting.identity[slot] = waiting.asked_at[slot] = waiting.width[slot] = 0
-    waiting.answers[slot], waiting.inputs[slot] = math.nan, 0.0
+    waiting.answers[slot], waiting.inputs[slot], waiting.sides[slot] = math.nan, 0.0, 0.0
     waiting.count -= 1
     while waiting.span and not waiting.identity[(waiting.first + waiting.span - 1) % size]:
         waiting.span -= 1
@@ -144,14 +146,17 @@ def needs_room(waiting: Waiting) -> bool:
 
 
 @compiled
-def remember(waiting: Waiting, values: Array, ignored: float, rows: int, said: Array) -> None:
-    """Keep what was `said` of a row, unless it has been asked since the last row was learned."""
+def remember(waiting: Waiting, values: Array, ignored: float, rows: int, said: Array) -> int:
+    """Keep what was `said` of a row, unless it has been asked since the last row was learned.
+
+    Returns its slot.
+    """
     identity, size = _identity(_sum_terms(values, ignored)), len(waiting.identity)
     slot = oldest = waiting.oldest[identity % size]
     while slot != _NONE:
         slot = waiting.neighbours[slot, 0]
         if waiting.asked_at[slot] == rows and waiting.identity[slot] == identity:
-            return
+            return slot
         if waiting.asked_at[slot] != rows or slot == oldest:
             break
     if waiting.span == size and waiting.identity[waiting.first]:
@@ -174,6 +179,7 @@ def remember(waiting: Waiting, values: Array, ignored: float, rows: int, said: A
         waiting.answers[slot, target, N_ANSWERS] = unit
         for index in range(len(inputs)):
             waiting.inputs[slot, target, index] = inputs[index] * (1.0 / unit)
+    return slot
 
 
 @compiled

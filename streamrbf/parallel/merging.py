@@ -170,7 +170,8 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
         "features": [own.position[name] for name in features.names],
         "targets": [model._encoder.targets.position[name] for name in targets.names],
     }
-    pipeline.parts.reorder(orders)
+    skewed = orders["targets"] if pipeline.recipe.has_spread else []
+    pipeline.parts.reorder({**orders, "skewed": skewed})
     if pipeline.keys:
         factors.reorder(pipeline.keys, orders)
     for learner in pipeline.learners:

@@ -30,7 +30,7 @@ def parts(old: Arrays) -> dict[str, NDArray[Any]]:
     sizes = {"features": len(old["features.mean"]), "targets": len(old["targets.mean"])}
     has_neighbours = len(old["recall.filled"]) > 0
     stages = {"smooth": 1, "corrections": 2 * has_neighbours, "recents": history.N_INPUTS}
-    new = Parts(learners=0, softmaxes=0, slots=FIRST_SLOTS, **stages, **sizes)
+    new = Parts(learners=0, softmaxes=0, spreads=0, slots=FIRST_SLOTS, **stages, **sizes)
     _scaler(new.features, old, "features")
     _scaler(new.targets, old, "targets")
     new.features.indicator = old["indicator"]

@@ -32,7 +32,7 @@ def tell(state, values, said):
 def test_it_is_a_queue_for_each_distinct_row():
     random, state, queue, rows = (
         np.random.default_rng(0),
-        Waiting(slots=512, targets=1, all_inputs=2),
+        Waiting(slots=512, targets=1, skewed=0, all_inputs=2),
         [],
         0,
     )
@@ -55,7 +55,7 @@ def test_it_is_a_queue_for_each_distinct_row():
 
 
 def test_the_oldest_rows_give_way():
-    state, said = Waiting(slots=5, targets=1, all_inputs=0), np.zeros((1, N_ANSWERS))
+    state, said = Waiting(slots=5, targets=1, skewed=0, all_inputs=0), np.zeros((1, N_ANSWERS))
     for row in range(12):
         ask(state, np.array([float(row)]), 0, said)
     assert [row for row in range(12) if tell(state, np.array([float(row)]), said)] == [
@@ -64,7 +64,7 @@ def test_the_oldest_rows_give_way():
 
 
 def test_a_row_is_found_after_a_column_has_joined():
-    state, said = Waiting(slots=4, targets=1, all_inputs=0), np.zeros((1, N_ANSWERS))
+    state, said = Waiting(slots=4, targets=1, skewed=0, all_inputs=0), np.zeros((1, N_ANSWERS))
     ask(state, np.array([1.0]), 0, said)
     ask(state, np.array([2.0, np.nan]), 0, said)
     assert not tell(state, np.array([2.0, 5.0]), said)
