@@ -17,7 +17,7 @@ from streamrbf.learners import window
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.learners.protocol import Example, inverse_deviation, inverse_roots
 from streamrbf.learners.window import FIRST_ROWS, WindowLearner, WindowState
-from streamrbf.numerics.codes import LINE, add_gaps, find_below, lowest_bit
+from streamrbf.numerics.codes import LINE, add_gaps, count_bits, find_below, keep_least, lowest_bit
 from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, array, scratch, whole
 from streamrbf.numerics.vector import clip
@@ -46,6 +46,7 @@ class Memory(WindowState):
 
     searched: NDArray[np.int64] = scratch(MOST_FEATURES, dtype=np.int64)
     distance: NDArray[np.uint16] = scratch("rows", padded=True, dtype=np.uint16)
+    least: NDArray[np.uint16] = scratch(LINE, dtype=np.uint16)
     nearest: NDArray[np.int64] = scratch(NEIGHBOURS, dtype=np.int64)
     nearest_distance: NDArray[np.int64] = scratch(NEIGHBOURS, dtype=np.int64)
     total: Array = scratch("targets")
@@ -99,11 +100,24 @@ def _measure(memory: Memory, x: Array) -> None:
 
 
 @compiled
-def _select(memory: Memory) -> int:
-    """Fill `nearest` with rows that have weight, nearest first. Return how many."""
+def _find_limit(memory: Memory) -> int:
+    """A distance that enough rows are below, and few more: from the least at each place in a line."""
+    least, limit = memory.least, 0
+    least[:] = _FAR
+    for start in range(0, memory.window.count - LINE + 1, LINE):
+        keep_least(least, memory.distance, start)
+    for distance in least:
+        is_among_nearest = count_bits(find_below(least, 0, distance)) < NEIGHBOURS
+        limit = max(limit, (distance + 1) * is_among_nearest)
+    return min(limit, _FAR)
+
+
+@compiled
+def _select(memory: Memory, limit: int) -> int:
+    """Fill `nearest` with rows below `limit` that have weight, nearest first. Return how many."""
     nearest, distances, count = memory.nearest, memory.nearest_distance, memory.window.count
-    found, limit = 0, _FAR
-    distances[:] = _FAR
+    found = 0
+    distances[:] = limit
     for start in range(0, count, LINE):
         candidates = find_below(memory.distance, start, limit)
         while candidates:
@@ -143,7 +157,10 @@ def _average(memory: Memory, example: Example, found: int) -> None:
 @entry_point
 def predict(memory: Memory, example: Example) -> None:
     _measure(memory, example.x)
-    _average(memory, example, _select(memory))
+    found = _select(memory, _find_limit(memory))
+    if found < NEIGHBOURS:  # some of those have been forgotten
+        found = _select(memory, _FAR)
+    _average(memory, example, found)
 
 
 @entry_point
@@ -171,7 +188,7 @@ def _recode_all(memory: Memory, example: Example) -> None:
 class Neighbours(WindowLearner[Memory]):
     """`example.base` must be set before `predict`, and must not yet have learned the row."""
 
-    state_type, steps, share = Memory, (predict, window.find_variance, update), 0.2
+    state_type, steps, share = Memory, (predict, window.find_variance, update), 0.1
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
     reads_base = True
 

@@ -11,18 +11,12 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from streamrbf.numerics import arrays
+
 LINE = 32  # codes; a padded row has a whole number of lines
 
 _CODES = ir.VectorType(ir.IntType(16), LINE)
 _ROW = types.Array(types.uint16, 1, "C")
-
-
-def _locate(context: Any, builder: Any, row: Any, start: Any) -> Any:
-    row = context.make_array(_ROW)(context, builder, row)
-    if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(LINE - 1))):
-            cgutils.do_boundscheck(context, builder, index, row.nitems)
-    return builder.bitcast(builder.gep(row.data, [start]), _CODES.as_pointer())
 
 
 def _repeat(builder: Any, code: Any) -> Any:
@@ -35,7 +29,9 @@ def add_gaps(_: Any, sums: Any, codes: Any, start: Any, own: Any) -> Any:
     """sums += |codes − own| over the line from `start`, stopping at the largest code."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target, source = (_locate(context, builder, row, values[2]) for row in values[:2])
+        target, source = (
+            arrays.locate_vector(context, builder, row, values[2], _CODES) for row in values[:2]
+        )
         a, b = builder.load(source, align=2), _repeat(builder, values[3])
         is_above = builder.icmp_unsigned(">", a, b)
         gaps = builder.sub(builder.select(is_above, a, b), builder.select(is_above, b, a))
@@ -48,11 +44,25 @@ def add_gaps(_: Any, sums: Any, codes: Any, start: Any, own: Any) -> Any:
 
 
 @extending.intrinsic
+def keep_least(_: Any, least: Any, codes: Any, start: Any) -> Any:
+    """least = min(least, the line of `codes` from `start`), where `least` is one line."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = arrays.locate_vector(context, builder, values[0], values[2].type(0), _CODES)
+        source = arrays.locate_vector(context, builder, *values[1:], _CODES)
+        a, b = builder.load(target, align=2), builder.load(source, align=2)
+        builder.store(builder.select(builder.icmp_unsigned("<", a, b), a, b), target, align=2)
+        return context.get_dummy_value()
+
+    return types.none(_ROW, _ROW, types.intp), generate
+
+
+@extending.intrinsic
 def find_below(_: Any, codes: Any, start: Any, limit: Any) -> Any:
     """A whole number with bit n set if codes[start + n] < limit, for the line from `start`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        line = builder.load(_locate(context, builder, *values[:2]), align=2)
+        line = builder.load(arrays.locate_vector(context, builder, *values[:2], _CODES), align=2)
         is_below = builder.icmp_unsigned("<", line, _repeat(builder, values[2]))
         return builder.zext(builder.bitcast(is_below, ir.IntType(LINE)), ir.IntType(64))
 
@@ -65,5 +75,13 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@extending.intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
 
     return types.int64(types.int64), generate

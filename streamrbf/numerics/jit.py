@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numba
 
 from streamrbf.numerics.cache import Cache
-from streamrbf.numerics.linking import CalleeCompiler
+from streamrbf.numerics.compiler import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,12 +45,12 @@ def inlined(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """Compile and cache a short function that Python calls."""
-    return _compile(function, cache=True)
+    return _compile(function, cache=True, pipeline_class=EntryCompiler)
 
 
 def batch_entry_point(function: Function) -> Function:
     """Compile and cache a long function that Python calls, and release the GIL while it runs."""
-    return _compile(function, cache=True, nogil=True)
+    return _compile(function, cache=True, pipeline_class=EntryCompiler, nogil=True)
 
 
 def prepare(function: Any, *examples: Any) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from streamrbf.numerics import arrays
 from streamrbf.numerics.lowering import WIDTH
 
 Lanes = Any
@@ -149,12 +150,8 @@ def where_above(_: Any, a: Any, b: Any, value: Any) -> Any:
 
 
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    row = context.make_array(signature.args[0])(context, builder, values[0])
     start = context.cast(builder, values[1], signature.args[1], types.intp)
-    if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(WIDTH - 1))):
-            cgutils.do_boundscheck(context, builder, index, row.nitems)
-    return builder.bitcast(builder.gep(row.data, [start]), _FLOATS.as_pointer())
+    return arrays.locate_vector(context, builder, values[0], start, _FLOATS)
 
 
 def _is_row(row: Any) -> bool:

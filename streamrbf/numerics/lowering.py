@@ -1,4 +1,4 @@
-"""Teaches Numba to read a `State`. With `lanes` and `jit`, all that leans on Numba's internals."""
+"""Teaches Numba to read a `State`, and to call by address."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import extending, from_dtype, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
+
+from streamrbf.numerics import arrays
 
 WIDTH = 8  # floats in one `Lanes`: a cache line, and one AVX-512 or two AVX2 registers
 
@@ -84,25 +86,12 @@ def _get(context: Any, builder: Any, state_type: StateType, table: Any, name: st
     if not isinstance(field_type, types.Array):
         return builder.load(_pointer(builder, table, slot, context.get_value_type(field_type)))
     item = context.get_data_type(field_type.dtype)
-    itemsize = _SLOT(context.get_abi_sizeof(item))
     data = _load_constant(builder, _pointer(builder, table, slot, item.as_pointer()))
     shape = [
         _load_constant(builder, _pointer(builder, table, slot + 1 + axis, _SLOT))
         for axis in range(field_type.ndim)
     ]
-    strides = [itemsize]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    view = context.make_array(field_type)(context, builder)
-    context.populate_array(
-        view,
-        data=data,
-        shape=cgutils.pack_array(builder, shape),
-        strides=cgutils.pack_array(builder, strides),
-        itemsize=itemsize,
-        meminfo=None,
-    )
-    return view._getvalue()
+    return arrays.view(context, builder, field_type, data, shape)
 
 
 @extending.lower_setattr_generic(StateType)

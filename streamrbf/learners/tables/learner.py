@@ -27,7 +27,7 @@ class Tables(WindowLearner[Trees]):
     leaves then follow the rows that arrive. It learns the target itself, and never reads `base`.
     """
 
-    state_type, steps, share = Trees, STEPS, 0.4
+    state_type, steps, share = Trees, STEPS, 0.2
 
     def start(self) -> None:
         self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS))
