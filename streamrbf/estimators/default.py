@@ -31,6 +31,8 @@ RECIPE = Recipe(
         "ridge": "auto",
         "tail": "linear",
         "n_units": 64,
+        "rbf_share": 0.25,  # of `max_size`
+        "ngnet_share": 0.06,
     },
     one_pass=("ngnet",),
     has_keys=True,

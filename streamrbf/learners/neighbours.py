@@ -31,7 +31,6 @@ PRIOR_WEIGHT = 0.1  # belief in no correction, against a neighbour of average we
 _RECODED_EVERY = 0.25  # of the window: the rows in which all features take up the present scales
 CODE_UNIT = 2.0**13  # small enough that only the most distant rows are `_FAR`
 _FAR = 2**16 - 1
-_OTHER_BYTES = 2048, 96  # in all, and for each column
 
 
 class Memory(WindowState):
@@ -195,10 +194,9 @@ class Neighbours(WindowLearner[Memory]):
     def start(self) -> None:
         self.state = Memory(rows=FIRST_ROWS, **self.sizes)
 
-    def rows_within_budget(self) -> int:
+    def count_bytes(self) -> tuple[int, int]:
         n_features, n_targets = self.sizes.values()
-        other = _OTHER_BYTES[0] + _OTHER_BYTES[1] * (n_features + n_targets)
-        return (self.budget - other) // (10 * n_features + 16 * n_targets + 10)
+        return 0, 10 * n_features + 16 * n_targets + 10
 
     def place_feature(self, feature: int, value: float) -> None:
         super().place_feature(feature, value)

@@ -263,6 +263,11 @@ class Learner(abc.ABC, Generic[Learned]):
     def nbytes(self) -> int:
         return self.state.nbytes
 
+    @property
+    def most_bytes(self) -> int:
+        """What it may grow to with the present columns, if `max_size` bounds it."""
+        return 0
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return self.state.to_arrays()
 

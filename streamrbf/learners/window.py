@@ -24,6 +24,7 @@ MOST_LABELS = 2**19  # rows × targets
 NEGLIGIBLE = 0.01  # a row that has faded below this weight is dropped
 FADE_STEP = 0.9  # steady forgetting is applied in steps, each of which is a pass
 NOISE_MEMORY = 500.0  # rows
+_OTHER_BYTES = 2048, 96  # of small fields: in all, and for each column
 _YOUNG_NOISE_SHARE = 0.25  # of all rows: the first errors say little about later ones
 
 
@@ -113,15 +114,25 @@ class WindowLearner(Learner[Windowed]):
         return int(self.share * self.parameters["max_size"] * 2**20)
 
     @abc.abstractmethod
-    def rows_within_budget(self) -> int:
-        """How many rows fit, with the example's present columns."""
+    def count_bytes(self) -> tuple[int, int]:
+        """What its own fields take at most, apart from the window's rows, and for each of those."""
+
+    def _bytes_for(self, n_rows: int) -> int:
+        fixed, per_row = self.count_bytes()
+        other = _OTHER_BYTES[0] + _OTHER_BYTES[1] * sum(self.sizes.values())
+        return other + fixed + per_row * n_rows
+
+    @property
+    def most_bytes(self) -> int:
+        return self._bytes_for(self.capacity_for(MOST_ROWS))
 
     def capacity_for(self, n_rows: int) -> int:
         """The first doubling that leaves a slot free after so many rows, or the limit."""
         by_time = min(
             self.parameters.get("most_rows", MOST_ROWS), MOST_LABELS // max(len(self.example.y), 1)
         )
-        return max(min(1 << n_rows.bit_length(), by_time, self.rows_within_budget()), FIRST_ROWS)
+        by_size = (self.budget - self._bytes_for(0)) // self.count_bytes()[1]
+        return max(min(1 << n_rows.bit_length(), by_time, by_size), FIRST_ROWS)
 
     def resize(self, capacity: int) -> None:
         """Take a window of this size, with the newest rows, and the example's present columns."""

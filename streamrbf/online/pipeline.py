@@ -35,8 +35,7 @@ from streamrbf.online.spread import N_SIDES
 from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
 DEFAULT_MAX_SIZE = 32  # MiB
-_WAITING_SHARE = 0.35  # of `max_size`
-_KEYS_SHARE = 0.25
+_KEYS_SHARE = 0.25  # of `max_size`
 _CHANGES_KEPT = 1000
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
@@ -84,15 +83,22 @@ class Pipeline:
             learner.example = example
         parts.keys = 0  # until they are linked again
         self._write_settings(parts)
-        budget = _WAITING_SHARE * self.parameters["max_size"] * 2**20
-        parts.waiting.limit = parts.waiting.rows_within(budget)
-        if len(parts.waiting.identity) > parts.waiting.limit:  # its rows have grown wider
-            self._resize_waiting(parts.waiting.limit)
+        self._limit_waiting()
         self.is_ready = False  # while it is set, a row may be learned without `make_ready`
         self.row = memoryview(parts.row.view(np.uint8).data)
         self.write = struct.Struct(f"{len(parts.row)}d").pack_into
         self.__dict__.pop("predict_row", None)
         self.__dict__.pop("learn_row", None)
+
+    def _limit_waiting(self) -> None:
+        """The rows that wait for labels may have what all else can never need."""
+        parts, n_bytes = self.parts, self.parameters["max_size"] * 2**20
+        taken = parts.nbytes - parts.waiting.nbytes + sum(each.most_bytes for each in self.learners)
+        if self.keys:
+            taken += _KEYS_SHARE * n_bytes + self.keys.nbytes - self.keys.table.nbytes
+        parts.waiting.limit = parts.waiting.rows_within(n_bytes - taken)
+        if len(parts.waiting.identity) > parts.waiting.limit:  # its rows have grown wider
+            self._resize_waiting(parts.waiting.limit)
 
     def _write_settings(self, parts: Parts) -> None:
         parts.plain_stage = BASE if self.recipe.local_is_level else VALUE

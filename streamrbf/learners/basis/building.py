@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from streamrbf.learners.basis.fields import SCALAR
 from streamrbf.learners.basis.functions import fill_design
 from streamrbf.learners.basis.shapes import SHAPES, Shape
-from streamrbf.learners.basis.state import Basis
+from streamrbf.learners.basis.state import CONSTANT_TAIL, Basis
 from streamrbf.learners.dataset import Rows
 from streamrbf.learners.protocol import inverse_roots
 from streamrbf.numerics.state import Array
@@ -41,6 +42,10 @@ class Form(NamedTuple):
     degree: int = 1
     offset: float = 0.0
     period: float = 1.0
+    most_slopes: float = math.inf  # over more features, a linear tail is only a constant
+
+    def tail_over(self, n_inputs: int) -> int:
+        return self.tail if n_inputs <= self.most_slopes else min(self.tail, CONSTANT_TAIL)
 
 
 class Scaling(NamedTuple):
@@ -100,8 +105,9 @@ def make_basis(
         centers=len(points),
         components=components,
     )
-    for name, value in (form._asdict() | {"shape": SHAPES.index(form.shape)}).items():
-        setattr(basis, name, value)
+    basis.shape, basis.tail = SHAPES.index(form.shape), form.tail_over(len(scaling.columns))
+    basis.is_kernel, basis.field = form.is_kernel, form.field
+    basis.degree, basis.offset, basis.period = form.degree, form.offset, form.period
     basis.columns[:], basis.shift, basis.tail_scale = scaling
     basis.metric, basis.points, basis.count = metric, points, len(points)
     basis.centers = metric @ (points - scaling.shift).T

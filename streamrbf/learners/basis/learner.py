@@ -55,7 +55,7 @@ class BasisLearner(Learner[Expansion]):
             **dict.fromkeys(_EMPTY_AXES, 0),
         )
         model.seed, model.budget = self.parameters["seed"], self.selector.budget
-        model.reservoir.limit = max(RESERVOIR_ROWS, min(2 * model.budget, exact.UNBOUNDED))
+        model.reservoir.limit = self._reservoir_rows()
         if not n_targets:
             model.budget, model.posterior = 0, model.posterior.resized(factors=1)
             return
@@ -73,6 +73,16 @@ class BasisLearner(Learner[Expansion]):
         model.posterior = solving.assemble(
             norm_of(basis), self._first_penalty(n_targets), weights, []
         )
+
+    def _reservoir_rows(self) -> int:
+        if self.selector.allowance:
+            return self.selector.allowance.reservoir_rows(*self.sizes.values())
+        return max(RESERVOIR_ROWS, min(2 * self.selector.budget, exact.UNBOUNDED))
+
+    @property
+    def most_bytes(self) -> int:
+        allowance = self.selector.allowance
+        return allowance.most_bytes(*self.sizes.values()) if allowance else 0
 
     def _first_penalty(self, n_targets: int) -> Penalty:
         ridge = self.selector.ridge
@@ -131,6 +141,16 @@ class BasisLearner(Learner[Expansion]):
             self._rebuild = None
 
     # Events on the stream.
+
+    def widen(self) -> None:
+        limit = self._reservoir_rows()
+        if limit < len(self.state.reservoir.w):
+            self.abandon_rebuild()
+            self.state = self.state.resized(slots=limit, backlog_slots=0)
+        super().widen()
+        reservoir = self.state.reservoir
+        reservoir.limit, reservoir.count = limit, min(reservoir.count, limit)
+        reservoir.latest *= reservoir.latest <= limit
 
     def place_feature(self, feature: int, value: float) -> None:
         model = self.state

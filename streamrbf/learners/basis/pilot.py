@@ -20,7 +20,7 @@ _WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
 _RATE_DECAY = 3.0  # times that: else idle centres narrow to spikes on single rows
 _RENEWED_SHARE = 0.1
 _ROUNDING = 0.04  # of the metric's mean square is added in every direction
-_MOST_COORDINATES = 32
+MOST_COORDINATES = 32
 _SLICE_WORK = 3e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 400
 _MOST_GROWTH = 1.5  # of a feature's deviation between rebuilds, that the metric is kept through
@@ -37,8 +37,8 @@ def _standardised_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Arr
 def _completed(known: Array) -> Array:
     """A metric to start from, with a direction for each input that is new."""
     n_inputs, fresh = known.shape[1], np.flatnonzero(~known.any(axis=0))
-    metric = np.pad(known, ((0, max(min(n_inputs, _MOST_COORDINATES) - len(known), 0)), (0, 0)))
-    if n_inputs > _MOST_COORDINATES:
+    metric = np.pad(known, ((0, max(min(n_inputs, MOST_COORDINATES) - len(known), 0)), (0, 0)))
+    if n_inputs > MOST_COORDINATES:
         metric[(len(known) + np.arange(len(fresh))) % len(metric), fresh] = n_inputs**-0.5
     else:
         square = known.T @ known

@@ -13,6 +13,7 @@ from streamrbf.numerics.jit import compiled, inlined
 from streamrbf.numerics.state import Array
 
 RESERVOIR_ROWS = 4096
+BACKLOG_SHARE = 0.25  # of the reservoir's limit: the most rows that may wait for a rebuild
 _CANDIDATES = 6  # a new row evicts the nearest of this many, so a stuck stream evicts itself
 _HEAVIEST_REPEAT = 20.0
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamrbf.learners.basis import adam, descent, functions, online
 from streamrbf.learners.basis.rebuilding import Rebuilt, rebuild
+from streamrbf.learners.basis.reservoir import BACKLOG_SHARE
 from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.state import Expansion
 from streamrbf.learners.protocol import Example, Handle
@@ -31,7 +32,7 @@ class SlicedRebuild:
     @staticmethod
     def begin(model: Expansion, example: Example, selector: Selector) -> SlicedRebuild:
         model.live, model.forgetting = example.features.live, example.forgetting
-        work = SlicedRebuild(model.copy(), selector)
+        work = SlicedRebuild(model.resized(backlog_slots=0), selector)
         model.rebuilding, model.since = 1, 0.0
         model.early_rebuilds = max(model.early_rebuilds - 1, 0)
         return work
@@ -39,7 +40,8 @@ class SlicedRebuild:
     def advance(self, model: Expansion) -> Rebuilt | None:
         """Do the slices for each row of the backlog. Return the result, if there is one by then."""
         backlog = model.backlog
-        at_once = model.reservoir.count <= _AT_ONCE or backlog.count >= _LONGEST_BACKLOG
+        longest = min(int(BACKLOG_SHARE * model.reservoir.limit), _LONGEST_BACKLOG)
+        at_once = model.reservoir.count <= _AT_ONCE or backlog.count >= longest
         n_slices = math.inf if at_once else (backlog.count + 1) * self._pace
         with threads.serial_blas:
             while self._result is None and self._slices_done < n_slices:
@@ -48,8 +50,8 @@ class SlicedRebuild:
                     next(self._steps)
                 except StopIteration as stop:
                     self._result = stop.value
-        if backlog.count == len(backlog.w):
-            model.backlog = backlog.resized(slots=max(2 * backlog.count, 16))
+        if backlog.count == len(backlog.w) < longest:
+            model.backlog = backlog.resized(slots=min(max(2 * backlog.count, 16), longest))
         return self._result
 
     def abandon(self, model: Expansion) -> None:

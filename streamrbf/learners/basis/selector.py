@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrbf.learners.basis.allowance import Allowance
 from streamrbf.learners.basis.building import Form, Scaling, Steps, finish
 from streamrbf.learners.basis.pilot import train
 from streamrbf.learners.basis.scoring import SLOPE_SHARE, Score, score
@@ -64,6 +65,7 @@ class Selector(abc.ABC):
 
     form: Form
     budget = 0  # see `Expansion.budget`
+    allowance: Allowance | None = None  # within a default model
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self.parameters = parameters
@@ -206,7 +208,7 @@ class Selector(abc.ABC):
         visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)
         if tuning.thorough:
             visits = int(np.clip(_VISITS * tuning.rows.size, *_STAGE_VISITS))
-        has_slopes = self.form.tail == LINEAR_TAIL
+        has_slopes = self.form.tail_over(len(tuning.scaling.varying().columns)) == LINEAR_TAIL
         for share in _STAGES if tuning.thorough else (1.0,):
             count = max(1, int(share * n_centers))
             pilot = yield from train(pilot, tuning, count, visits, own_widths, has_slopes)

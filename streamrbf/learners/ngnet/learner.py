@@ -46,14 +46,24 @@ class NGnet(Learner[Network]):
     def _most_units(self, n_inputs: int) -> int:
         if "ngnet_share" not in self.parameters:
             return int(self.parameters["n_units"])
-        n_features, n_targets = len(self.example.x), len(self.example.y)
+        fixed, per_unit = self._count_bytes(n_inputs)
+        n_bytes = self.parameters["ngnet_share"] * self.parameters["max_size"] * 2**20
+        return int(np.clip((n_bytes - fixed) / per_unit, 1, self.parameters["n_units"]))
+
+    def _count_bytes(self, n_inputs: int) -> tuple[int, int]:
+        """What it takes apart from its units, and for each of those."""
+        n_features, n_targets = self.sizes.values()
         # A wide stream keeps room for all the inputs that it may choose.
         padded = -(-max(n_inputs, min(n_features, inputs.MOST_INPUTS)) // WIDTH) * WIDTH
-        floats = self.parameters["ngnet_share"] * self.parameters["max_size"] * 2**20 / 8
-        floats -= (n_features + WIDTH) * (n_targets + 80)  # the linear part and the screening
-        room = floats / (4 * (padded + 3) * (padded + n_targets + 1))
+        per_unit = 32 * (padded + 3) * (padded + n_targets + 1)
+        linear_and_screening = 8 * (n_features + WIDTH) * (n_targets + 80)
         # Working space, and the empty places among the last eight, are worth three units.
-        return int(np.clip(room - 3, 1, self.parameters["n_units"]))
+        return linear_and_screening + 3 * per_unit, per_unit
+
+    @property
+    def most_bytes(self) -> int:
+        fixed, per_unit = self._count_bytes(0)
+        return (fixed + self._most_units(0) * per_unit) * ("ngnet_share" in self.parameters)
 
     def make_ready(self, n_new_rows: int) -> bool:
         if n_new_rows and not gates.publish_all.signatures:  # type: ignore[attr-defined]

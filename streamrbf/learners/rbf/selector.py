@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.learners import limits
+from streamrbf.learners.basis.allowance import Allowance
 from streamrbf.learners.basis.building import Form, Scaling, Space, Steps, finish, make_basis
 from streamrbf.learners.basis.learner import BasisLearner
 from streamrbf.learners.basis.points import draw, weighted_points
@@ -59,6 +60,11 @@ class RBFSelector(Selector):
         self.method, self.given = parameters["centers"], None
         if not isinstance(self.method, str):
             self.method, self.given = "given", np.array(self.method, float)
+        if "rbf_share" in parameters:
+            n_bytes = parameters["rbf_share"] * parameters["max_size"] * 2**20
+            self.allowance = Allowance.of(n_bytes, self.n_centers)
+            self.n_centers = self.allowance.n_centers
+            self.form = self.form._replace(most_slopes=self.allowance.most_slopes)
 
     @property
     def is_textbook(self) -> bool:

@@ -17,7 +17,6 @@ from streamrbf.numerics.state import Array
 
 _ROWS_PER_LEAF = 4
 _LEAVES_SHARE = 0.6  # of the budget, at most
-_OTHER_BYTES = 2048, 96  # in all, and for each column
 
 
 class Tables(WindowLearner[Trees]):
@@ -42,11 +41,9 @@ class Tables(WindowLearner[Trees]):
         most = min(n_rows // _ROWS_PER_LEAF, int(_LEAVES_SHARE * self.budget / leaf_bytes))
         return min(1 << max(most.bit_length() - 1, 1), MOST_LEAVES)
 
-    def rows_within_budget(self) -> int:
+    def count_bytes(self) -> tuple[int, int]:
         row_bytes, leaf_bytes = count_bytes(*self.sizes.values())
-        other = _OTHER_BYTES[0] + _OTHER_BYTES[1] * sum(self.sizes.values())
-        leaves = self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES)
-        return (self.budget - other - leaves * leaf_bytes) // row_bytes
+        return self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES) * leaf_bytes, row_bytes
 
     def resize(self, capacity: int) -> None:
         super().resize(capacity)
