@@ -100,7 +100,7 @@ def _measure(memory: Memory, x: Array) -> None:
 
 @compiled
 def _find_limit(memory: Memory) -> int:
-    """A distance that enough rows are below, and few more: from the least at each place in a line."""
+    """A distance that enough rows are below, and few more, from the least in each lane."""
     least, limit = memory.least, 0
     least[:] = _FAR
     for start in range(0, memory.window.count - LINE + 1, LINE):

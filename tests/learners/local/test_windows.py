@@ -20,7 +20,7 @@ def test_young_learners_are_small():
 @pytest.mark.parametrize(("n_features", "n_targets"), [(2, 1), (100, 1), (3, 30)])
 def test_the_newest_rows_are_kept_within_the_budget(kind, n_features, n_targets):
     rows = rows_of(3000, n_features, n_targets)
-    learner = taught(kind, rows, max_size=0.5)
+    learner = taught(kind, rows, max_size=1)
     assert 0.9 * learner.budget < learner.nbytes <= learner.budget
     kept = learner.state.window.rows()
     np.testing.assert_array_equal(kept.x, rows.x[-kept.size :])
@@ -30,10 +30,10 @@ def test_the_newest_rows_are_kept_within_the_budget(kind, n_features, n_targets)
 @pytest.mark.parametrize("cut", [0, 64, 700])
 def test_resumes_bit_for_bit(kind, cut):
     rows = rows_of(900, 20, 2, holes=0.1)
-    resumed = make(kind, 20, 2, max_size=0.5)
-    resumed.load_arrays(taught(kind, rows.take(slice(cut)), max_size=0.5).to_arrays())
+    resumed = make(kind, 20, 2, max_size=1)
+    resumed.load_arrays(taught(kind, rows.take(slice(cut)), max_size=1).to_arrays())
     resumed.learn_rows(rows.take(slice(cut, None)))
-    np.testing.assert_equal(resumed.to_arrays(), taught(kind, rows, max_size=0.5).to_arrays())
+    np.testing.assert_equal(resumed.to_arrays(), taught(kind, rows, max_size=1).to_arrays())
 
 
 @both
