@@ -40,11 +40,18 @@ class Health(State):
 
 
 @inlined
-def count_row(health: Health, features: Array, has_outlier: bool, delay: int) -> None:
+def _open_block(health: Health) -> int:
+    """The block of the row in hand. Its errors are counted before the row itself is."""
     if health.sums[health.block, ROWS] >= BLOCK_ROWS:
         health.block = (health.block + 1) % N_BLOCKS
         health.sums[health.block], health.present[health.block] = 0.0, 0.0
-    sums, present = health.sums[health.block], health.present[health.block]
+    return health.block
+
+
+@inlined
+def count_row(health: Health, features: Array, has_outlier: bool, delay: int) -> None:
+    block = _open_block(health)
+    sums, present = health.sums[block], health.present[block]
     sums[ROWS] += 1.0
     sums[OUTLIERS] += has_outlier
     sums[DELAY] += delay
@@ -57,7 +64,7 @@ def count_errors(
     health: Health, error: float, of_mean: float, of_last: float, is_covered: bool
 ) -> None:
     """Count the model's error on one label, and those of the two naive predictions."""
-    sums = health.sums[health.block]
+    sums = health.sums[_open_block(health)]
     sums[JUDGED] += 1.0
     sums[COVERED] += is_covered
     sums[ERROR] += abs(error)
