@@ -23,7 +23,13 @@ from streamrbf.online.parts import LEVEL, REFUSED
 from streamrbf.online.recipe import Recipe
 
 _RECIPE = dataclasses.replace(
-    default.RECIPE, smooth={"rbf": RBFNetwork}, classifies=True, has_spread=False
+    default.RECIPE,
+    smooth={"rbf": RBFNetwork},
+    # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
+    settings={**default.RECIPE.settings, "n_centers": 64},
+    n_codes=12,
+    classifies=True,
+    has_spread=False,
 )
 # Every one-hot vector is a slice of this.
 _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS

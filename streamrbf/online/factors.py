@@ -43,9 +43,10 @@ class Cell(NamedTuple):
     salt: int
 
 
-def new_keys(n_features: int = 0, n_targets: int = 0) -> Keys:
+def new_keys(n_features: int = 0, n_targets: int = 0, n_codes: int = 0) -> Keys:
+    """The first `n_codes` categories of each column will be features by code, and not by mean."""
     sizes = dict.fromkeys(("factors", "pairs", "families", "tracked"), 0)
-    return Keys(features=n_features, targets=n_targets, slots=1, **sizes)
+    return Keys(features=n_features, targets=n_targets, slots=1, codes=n_codes, **sizes)
 
 
 def widened(keys: Keys, cells: Sequence[Cell], n_targets: int, budget: int) -> Keys:
@@ -178,7 +179,8 @@ def pooled(shards: Sequence[Keys]) -> Keys:
     """All that shards with the same columns and targets know. The first gives their order."""
     first, n_targets = shards[0], len(shards[0].last_label)
     cells = list(map(Cell, first.role, first.salt))
-    keys = widened(new_keys(), cells, n_targets, first.most_slots * slots.bytes_per_slot(n_targets))
+    blank = new_keys(n_codes=first.coded.shape[1])
+    keys = widened(blank, cells, n_targets, first.most_slots * slots.bytes_per_slot(n_targets))
     for cell in np.flatnonzero(keys.role == calendar.NUMBER):
         runs = np.concatenate([shard.whole_run[shard.salt == keys.salt[cell]] for shard in shards])
         keys.whole_run[cell] = (
@@ -187,6 +189,10 @@ def pooled(shards: Sequence[Keys]) -> Keys:
     for cell in np.flatnonzero(keys.role > calendar.CATEGORY):
         ends = np.concatenate([shard.span[shard.salt == keys.salt[cell]] for shard in shards])
         keys.span[cell] = np.fmin.reduce(ends, None), np.fmax.reduce(ends, None)
+    for coded, salt in zip(keys.coded, keys.salt, strict=True):
+        given = np.concatenate([shard.coded[shard.salt == salt] for shard in shards]).T.ravel()
+        earliest = list(dict.fromkeys(given[given != slots.NO_KEY]))[: len(coded)]
+        coded[: len(earliest)] = earliest
     keys = serve(keys)
     priors = [dict(zip(_family_names(s), s.effects.prior, strict=True)) for s in shards]
     for family, name in enumerate(_family_names(keys)):

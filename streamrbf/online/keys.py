@@ -61,6 +61,7 @@ class Keys(State):
     pair: Array = array("pairs", 2, dtype=np.int64)  # two factors; for slopes, a factor and a cell
     is_slope: Array = array("pairs")
     tracked: Array = array("tracked", 2, dtype=np.int64)  # a factor, and one of its statistics
+    coded: Array = array("features", "codes", dtype=np.int64)  # a column's first keys: see `_code`
     table: Slots = part(Slots)
     effects: Effects = part(Effects)
     last_label: Array = array("targets", fill=math.nan)
@@ -148,6 +149,26 @@ def _mean_feature(keys: Keys, slot: int, targets: Scale) -> float:
     return total if abs(total) > _ROUNDING else 0.0
 
 
+@inlined
+def _place_among_coded(keys: Keys, factor: int) -> int:
+    """Where the row's category is in `coded`, or would be put; -1 if it came too late."""
+    key, coded = keys.key[factor], keys.coded[keys.factor[factor, 0]]
+    for place in range(len(coded) if key != NO_KEY else 0):
+        if coded[place] == key or coded[place] == NO_KEY:
+            return place
+    return -1
+
+
+@inlined
+def _code(key: int) -> float:
+    """A number between -1 and 1 that stands for a category in place of its mean label.
+
+    Means wander and cross, and where a category matters only together with another feature they
+    are nothing but noise. A tree can keep a rule only on a value that stays put.
+    """
+    return key / 2.0**63
+
+
 @compiled
 def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
     """Fill `features` for a checked row, with NaN for what is missing, and add up its effects.
@@ -173,7 +194,10 @@ def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
     for factor in range(n_factors):
         cell = keys.factor[factor, 0]
         if keys.role[cell] == CATEGORY:
-            keys.features[cell] = _mean_feature(keys, found[factor], targets)
+            if _place_among_coded(keys, factor) >= 0:
+                keys.features[cell] = _code(keys.key[factor])
+            else:
+                keys.features[cell] = _mean_feature(keys, found[factor], targets)
     effects.add_up(keys.effects, keys.table)
     return differs
 
@@ -260,6 +284,14 @@ def _claim_slots(keys: Keys) -> None:
             table.label_worth[found[family]] = 1.0 / min(priors[RESIDUAL], priors[LABEL])
 
 
+@inlined
+def _claim_codes(keys: Keys) -> None:
+    for factor in range(len(keys.factor)):
+        place = _place_among_coded(keys, factor)
+        if place >= 0:
+            keys.coded[keys.factor[factor, 0], place] = keys.key[factor]
+
+
 @compiled
 def _average_label(keys: Keys, target: int, label: float, residual: float, weight: float) -> None:
     for factor in range(len(keys.factor)):
@@ -286,6 +318,7 @@ def learn(
     """
     if len(keys.factor):
         _claim_slots(keys)
+        _claim_codes(keys)
         for target in range(len(y)):
             if math.isnan(y[target]):
                 continue

@@ -50,7 +50,7 @@ class Pipeline:
         blank = Example(features=0, targets=0)
         self.learners = [kind(self.parameters, blank) for kind in recipe.learners.values()]
         self.is_textbook = any(learner.is_textbook for learner in self.learners)
-        self.keys = factors.new_keys() if recipe.has_keys else None
+        self.keys = factors.new_keys(n_codes=recipe.n_codes) if recipe.has_keys else None
         self.install(self.new_parts(0, 0))
 
     def new_parts(self, n_features: int, n_targets: int) -> Parts:
@@ -167,6 +167,8 @@ class Pipeline:
             self.keys = factors.widened(self.keys, cells, n_targets + more_targets, budget)
         parts = self._resized_parts(known + len(indicators), n_targets + more_targets)
         parts.features.indicator[known:], features = indicators, parts.features
+        if self.keys and self.recipe.n_codes:  # two codes may lie close, and a third far from both
+            features.is_bounded[:] = self.keys.role == calendar.CATEGORY
         if parts.rows == 0:
             features.live[:] = parts.targets.live[:] = 1
             self.start(parts)

@@ -112,6 +112,7 @@ def _pool_scales(pooled: Scaler, parts: Sequence[Scaler]) -> None:
         for name in ("count", "mean", "variance", "low", "high", "is_warm")
     )
     pooled.indicator[:] = np.min([part.indicator for part in parts], axis=0)
+    pooled.is_bounded[:] = np.max([part.is_bounded for part in parts], axis=0)
     pooled.repeats[:] = np.mean([part.repeats for part in parts], axis=0)
     pooled.count, pooled.live[:] = counts.sum(axis=0), 1
     shares, is_known = counts / np.maximum(pooled.count, 1e-300), pooled.count > 0

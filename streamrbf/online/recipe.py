@@ -26,6 +26,7 @@ class Recipe:
     settings: Mapping[str, Any] = field(default_factory=dict)  # parameters that users do not choose
     one_pass: Collection[str] = ()  # learners that `fit` streams its rows to, to save time
     has_keys: bool = False  # takes raw rows, and learns by category and by the calendar
+    n_codes: int = 0  # a column's first categories, which learners know by code and not by mean
     keeps_sign: bool = False
     has_spread: bool = False  # intervals follow the errors' skew, and their size at each row
     classifies: bool = False  # each target is a class: 1 in its own rows, else 0 or missing

@@ -41,6 +41,7 @@ class Scaler(Scale):
 
     tolerance: float = real(TOLERANCE)
     indicator: Array = array("columns")  # 1 while it has only ever been seen as 1: missing is 0
+    is_bounded: Array = array("columns")  # 1 if we made its values ourselves: none is an outlier
     is_warm: Array = array("columns")
     recent: Array = array("columns", RECENT)  # a ring, outliers included
     seen: Array = array("columns")  # values that have entered the ring
@@ -65,7 +66,7 @@ class Scaler(Scale):
     def describe(self, column: int, values: Array, weights: Array | None = None) -> bool:
         """Take a column's scale from `values`, NaN being missing. Return if any is an outlier."""
         present = ~np.isnan(values)
-        low, high = inlying_range(values[present], self.tolerance)
+        low, high = inlying_range(values[present], self._tolerances()[column])
         inside = (low <= values) & (values <= high)
         values, weights = values[inside], None if weights is None else weights[inside]
         self.count[column] = len(values)
@@ -145,9 +146,12 @@ class Scaler(Scale):
 
     def inliers(self, values: Array) -> Array:
         """Rows of values, with NaN for the outliers."""
-        reach = self.tolerance * _span(self.low, self.high)
+        reach = self._tolerances() * _span(self.low, self.high)
         inside = (self.low - reach <= values) & (values <= self.high + reach)
         return np.where(inside, values, np.nan)
+
+    def _tolerances(self) -> Array:
+        return np.where(self.is_bounded, math.inf, self.tolerance)
 
     def stand_ins(self) -> Array:
         """What learners are given for each missing value."""
@@ -195,7 +199,7 @@ def nearest_inlier(scaler: Scaler, column: int, value: float) -> float:
     low, high = scaler.low[column], scaler.high[column]
     if low <= value <= high:
         return value
-    if scaler.is_warm[column]:
+    if scaler.is_warm[column] and not scaler.is_bounded[column]:
         span = high - low or scaler.former_span[column] or _FLAT_SPAN * max(1.0, abs(low))
         reach = scaler.tolerance * scaler.tail[column] * span
         value = min(max(value, low - reach), high + reach)

@@ -28,9 +28,9 @@ def scale(n_targets=1, mean=0.0, deviation=1.0):
     return targets
 
 
-def keys_of(roles, n_targets=1, budget=2**22, salts=None):
+def keys_of(roles, n_targets=1, budget=2**22, salts=None, n_codes=0):
     cells = list(map(factors.Cell, roles, salts or range(0, 10**6, 1000)))
-    return factors.widened(factors.new_keys(), cells, n_targets, budget)
+    return factors.widened(factors.new_keys(n_codes=n_codes), cells, n_targets, budget)
 
 
 def rows_of(x, y):
@@ -187,6 +187,18 @@ def test_a_damaged_index_is_refused(name, value):
     stored[name][0, 0] = value
     with pytest.raises(ValueError, match="not there"):
         Keys.from_arrays(stored, {})
+
+
+def test_the_first_categories_keep_codes_that_shards_agree_on_and_later_ones_have_means():
+    x, y = np.arange(600)[:, None] % 6, np.arange(600) % 2
+    blank = keys_of([CATEGORY], n_codes=4)
+    codes = read(blank, x[:4])[0]
+    assert len(np.unique(codes)) == 4
+    features = read(taught(blank.copy(), x, y), x[:6])[0]
+    np.testing.assert_array_equal(features[:4], codes)
+    np.testing.assert_array_equal(features[4:], read(taught(keys_of([CATEGORY]), x, y), x[4:6])[0])
+    shards = [taught(blank.copy(), x[rows], y[rows]) for rows in ([0, 1, 4], [0, 2, 3], [0, 3, 5])]
+    np.testing.assert_array_equal(read(factors.pooled(shards), x[:4])[0], codes)
 
 
 def test_the_features_for_a_fit_leak_no_label():
