@@ -93,7 +93,7 @@ def watch_prediction(detector: Detector, target: int, row: int, error: float, tr
 
 @compiled
 def watch_class(detector: Detector, row: int, odds: float, weight: float) -> bool:
-    """Take the true class's share of all rows, over its probability. Return as `has_changed`."""
+    """Take the true class's share of the weight, over its probability. Return as `has_changed`."""
     sums = detector.visible
     if sums.surprise[0] == 0.0:
         sums.start[0] = row

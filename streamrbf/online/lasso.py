@@ -87,7 +87,7 @@ def learn(
         lasso.scaled[index] = root * inputs[index] + 1e-100  # never subnormal, which is slow
 
     add_row(lasso, target, 1.0 - max(0.25 * youth, 1.0 / penalty.memory), root * error)
-    sweep(lasso, penalty, target)
+    sweep(lasso, penalty, target, 0)
 
 
 @inlined
@@ -99,13 +99,15 @@ def add_row(lasso: Lasso, target: int, kept: float, error: float) -> None:
 
 
 @compiled
-def sweep(lasso: Lasso, penalty: Penalty, target: int) -> None:
+def sweep(lasso: Lasso, penalty: Penalty, target: int, n_exempt: int) -> None:
+    """Move each weight in turn. The first `n_exempt` need not pass the threshold."""
     size, gram = len(lasso.prior), lasso.gram[target]
     gradient, departure = lasso.gradient[target], lasso.departure[target]
     for index in range(size):
         square, prior = gram[index, index], lasso.prior[index]
         pull = gradient[index] + square * departure[index]
-        excess = max(abs(pull) - penalty.threshold * math.sqrt(abs(square)), 0.0)
+        threshold = 0.0 if index < n_exempt else penalty.threshold
+        excess = max(abs(pull) - threshold * math.sqrt(abs(square)), 0.0)
         best = math.copysign(excess, pull) / (abs(square) + penalty.prior_rows)
         best = vector.clip(best, penalty.lowest - prior, penalty.highest - prior)
         if best != departure[index]:

@@ -10,21 +10,25 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from streamrbf.learners.protocol import Scale
 from streamrbf.numerics import vector
 from streamrbf.numerics.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, part, scratch
+from streamrbf.numerics.state import Array, State, array, part, real, scratch
 from streamrbf.numerics.vector import clip
 from streamrbf.online import lasso
 from streamrbf.online.lasso import Lasso, Penalty
-from streamrbf.online.stacker import N_ANSWERS, VALUE
+from streamrbf.online.stacker import BASE, N_ANSWERS, VALUE
 
 # A class's first terms. The stacker's inputs follow, those of the level last.
-LINEAR, LOGARITHM, LOG_SHARE, N_OWN_TERMS = range(4)
-_PRIORS = 2.0, 0.5, 0.0
+LINEAR, VALUE_LIFT, BASE_LIFT, LOG_SHARE, N_OWN_TERMS = range(5)
+# Classes of like size say nothing of the share's weight, on which a new class's score depends.
+# A smaller term holds that weight closer to its prior.
+_SHARE_SCALE = 0.25
+_PRIORS = 2.0, 0.7, 0.0, 0.7 / _SHARE_SCALE
 
-_PENALTY = Penalty(prior_rows=1.0, threshold=0.5, lowest=-20.0, highest=20.0, memory=3000.0)
-_LEAST_VALUE = 0.02  # added before the logarithm: the learners cannot tell smaller values apart
+# The threshold is for the level's inputs alone, which on shuffled rows are all idle.
+_PENALTY = Penalty(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
+_LEAST_SHARE = 0.005  # or a class that has just come would be far outside what the weights know
+_RESOLUTION = 0.06  # times the root of a class's share: learners cannot tell smaller values apart
 _NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvature
 _LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
 
@@ -34,6 +38,9 @@ class Softmax(State):
 
     plain: Lasso = part(Lasso, targets="softmaxes", inputs="plain_terms")
     levelled: Lasso = part(Lasso, targets="softmaxes", inputs="terms")
+    class_weight: Array = array("targets")  # the sum over its rows
+    total_weight: float = real()
+    squared_weight: float = real()
     terms: Array = scratch("targets", "terms", padded=True)
     centre: Array = scratch("terms", padded=True)
     probabilities: Array = scratch("targets")
@@ -66,44 +73,80 @@ def argmax(values: Array) -> int:
     return best
 
 
+@inlined
+def share(softmax: Softmax, target: int) -> float:
+    """The class's share of the weight of all rows."""
+    return softmax.class_weight[target] / softmax.total_weight if softmax.total_weight else 0.0
+
+
+@inlined
+def count(softmax: Softmax, target: int, weight: float) -> None:
+    softmax.class_weight[target] += weight
+    softmax.total_weight += weight
+    softmax.squared_weight += weight * weight
+
+
+@inlined
+def worth(softmax: Softmax, weight: float) -> float:
+    """A row's part in the effective number of rows, (Σw)²/Σw², and at most 1."""
+    return min(weight * (softmax.total_weight + weight) / (softmax.squared_weight + weight**2), 1.0)
+
+
+@inlined
+def _lift(estimate: float, usual: float) -> float:
+    """The logarithm of estimate / usual, bent so that estimates below zero still rank."""
+    estimate = clip(estimate, -1.0, 1.0)
+    positive = 0.5 * (estimate + math.sqrt(estimate * estimate + _RESOLUTION**2 * usual))
+    return math.log(positive / usual)
+
+
 @compiled
-def predict(softmax: Softmax, weights: Lasso, said: Array, scale: Scale) -> None:
-    """Fill `terms` from what was `said` of a row, and `probabilities` under these weights."""
-    scores, best = softmax.probabilities, -math.inf
+def read(softmax: Softmax, said: Array) -> None:
+    """Fill `terms` from what was `said` of a row. All are bounded, whatever the row holds."""
     for target in range(len(said)):
-        terms, value = softmax.terms[target], clip(said[target, VALUE], 0.0, 1.0)
-        terms[LINEAR], terms[LOGARITHM] = value, math.log(value + _LEAST_VALUE)
-        terms[LOG_SHARE] = math.log(scale.mean[target] + 1.0 / (scale.count[target] + 1.0))
-        for index in range(len(weights.prior) - N_OWN_TERMS):
-            terms[N_OWN_TERMS + index] = clip(said[target, N_ANSWERS + index], -1.0, 1.0)
-        scores[target] = lasso.combine(weights, 0, terms)
+        terms, own = softmax.terms[target], said[target]
+        usual = share(softmax, target) + _LEAST_SHARE
+        terms[LINEAR], terms[LOG_SHARE] = clip(own[VALUE], 0.0, 1.0), _SHARE_SCALE * math.log(usual)
+        terms[VALUE_LIFT], terms[BASE_LIFT] = _lift(own[VALUE], usual), _lift(own[BASE], usual)
+        for index in range(len(own) - N_ANSWERS):
+            terms[N_OWN_TERMS + index] = clip(own[N_ANSWERS + index], -1.0, 1.0)
+
+
+@compiled
+def predict(softmax: Softmax, weights: Lasso) -> None:
+    """After `read`: fill `probabilities` under these weights."""
+    scores, best = softmax.probabilities, -math.inf
+    for target in range(len(scores)):
+        scores[target] = lasso.combine(weights, 0, softmax.terms[target])
         best = max(best, scores[target])
     total = 0.0
-    for target in range(len(said)):
+    for target in range(len(scores)):
         scores[target] = math.exp(max(scores[target] - best, _LEAST_SCORE))
         total += scores[target]
-    for target in range(len(said)):
+    for target in range(len(scores)):
         scores[target] /= total
 
 
 @compiled
-def learn(
-    softmax: Softmax, weights: Lasso, said: Array, scale: Scale, labels: Array, weight: float
-) -> None:
-    """Take a Newton step on a row with one-hot `labels`."""
-    predict(softmax, weights, said, scale)
+def learn(softmax: Softmax, weights: Lasso, labels: Array, weight: float) -> None:
+    """After `read`: take a Newton step on a row with one-hot `labels`.
+
+    The curvature is the mean of the loss's own and of its squared gradient. On average those are
+    equal, but only the second restrains the step after a class that was thought impossible.
+    """
+    predict(softmax, weights)
     size, centre, terms = len(weights.prior), softmax.centre, softmax.terms
     centre[:] = 0.0
-    for target in range(len(said)):
+    for target in range(len(labels)):
         vector.add_scaled(centre, softmax.probabilities[target], terms[target], size)
     weights.rows[0] += 1.0
     kept = 1.0 - max(1.0 / (weights.rows[0] + 3.0), 1.0 / _PENALTY.memory)
-    for target in range(len(said)):
+    for target in range(len(labels)):
         probability = softmax.probabilities[target]
         if labels[target] or probability > _NEGLIGIBLE:
-            root = math.sqrt(weight * probability)
+            root = math.sqrt(weight * 0.5 * (probability + labels[target]))
             for index in range(size):
                 weights.scaled[index] = root * (terms[target, index] - centre[index]) + 1e-100
             lasso.add_row(weights, 0, kept, weight * labels[target] / root)
             kept = 1.0
-    lasso.sweep(weights, _PENALTY, 0)
+    lasso.sweep(weights, _PENALTY, 0, len(softmax.plain.prior))

@@ -127,11 +127,12 @@ def _stack(parts: Parts, learning: bool) -> None:
             keys.fill_inputs(
                 keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
             )
-        if softmax.is_used(parts.softmax):
-            softmax.predict(parts.softmax, parts.softmax.levelled, said, parts.targets)
-            copy(said[:, PREDICTION], parts.softmax.probabilities)
-        else:
-            stacker.add_level(parts.stacker, parts.targets)
+    if softmax.is_used(parts.softmax):
+        softmax.read(parts.softmax, said)
+        softmax.predict(parts.softmax, parts.softmax.levelled)
+        copy(said[:, PREDICTION], parts.softmax.probabilities)
+    elif parts.last_stage >= PREDICTION:
+        stacker.add_level(parts.stacker, parts.targets)
     for target in range(len(said)):
         said[target, LAST_KNOWN] = parts.health.last_label[target]
     parts.estimated = 1
@@ -213,7 +214,7 @@ def predict_row(parts: Parts, wanted: int) -> float:
     for target in range(len(said)):
         parts.prediction[target] = said[target, stage]
     if softmax.is_used(parts.softmax) and stage != PREDICTION:
-        softmax.predict(parts.softmax, parts.softmax.plain, said, parts.targets)
+        softmax.predict(parts.softmax, parts.softmax.plain)
         copy(parts.prediction, parts.softmax.probabilities)
     if wanted & DEVIATION:
         _find_deviations(parts, _n_smooth(parts))
@@ -298,13 +299,16 @@ def _judge_class(parts: Parts, said: Array, weight: float) -> None:
     """As `_judge`, for a classifier. Its errors are 1 for a wrong class and 0 for the right one."""
     own, labels, scale = parts.softmax, parts.labels, parts.targets
     stacker.learn(parts.stacker, said, labels, weight, VALUE)
+    if parts.is_late:
+        softmax.read(own, said)
     # Not capped, for weights must move the probabilities as repeated rows would.
     relative = parts.example.weight / parts.mean_weight
-    softmax.learn(own, own.plain, said, scale, labels, relative)
+    softmax.learn(own, own.plain, labels, relative)
     label, chosen = argmax(labels), argmax(own.probabilities)
     if parts.last_stage == PREDICTION:
-        softmax.learn(own, own.levelled, said, scale, labels, relative)
+        softmax.learn(own, own.levelled, labels, relative)
         chosen = argmax(said[:, PREDICTION])
+    softmax.count(own, label, relative)
     is_not_commonest, is_not_last = label != argmax(scale.mean), 1.0 - said[label, LAST_KNOWN]
     health.count_errors(
         parts.health, 1.0 * (label != chosen), 1.0 * is_not_commonest, is_not_last, False
@@ -398,11 +402,12 @@ def _has_changed(parts: Parts, weight: float) -> bool:
 
 
 @compiled
-def _classes_have_changed(parts: Parts, weight: float) -> bool:
+def _classes_have_changed(parts: Parts) -> bool:
     own, label = parts.softmax, argmax(parts.labels)
-    softmax.predict(own, own.plain, parts.stacker.said, parts.targets)
-    odds = parts.targets.mean[label] / own.probabilities[label]
-    return detector.watch_class(parts.detector, parts.rows, odds, weight)
+    softmax.predict(own, own.plain)
+    odds = softmax.share(own, label) / own.probabilities[label]
+    worth = softmax.worth(own, parts.example.weight / parts.mean_weight)
+    return detector.watch_class(parts.detector, parts.rows, odds, worth)
 
 
 @compiled
@@ -422,7 +427,7 @@ def _learn(parts: Parts, weight: float, slot: int) -> int:
         waiting.recall(parts.waiting, slot, said)
     asked = parts.waiting.recalled if parts.is_late else said
     if is_news and classifies:
-        has_changed = example.detects_change > 0 and _classes_have_changed(parts, weight)
+        has_changed = example.detects_change > 0 and _classes_have_changed(parts)
         _judge_class(parts, asked, weight)
     elif is_news:
         _judge(parts, asked, slot if parts.is_late else -1, weight)

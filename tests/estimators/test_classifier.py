@@ -153,6 +153,44 @@ def test_a_new_class_is_usable_at_once_and_harms_no_other():
     assert np.mean(model.predict_many(X[1500:], level=False) == y[1500:]) > before - 0.02 > 0.9
 
 
+@pytest.mark.parametrize("level", [True, False])
+def test_one_row_of_a_new_class_makes_it_no_likely_one(level):
+    X, y, _ = logistic(1000)
+    model = taught(X, y)
+    model.learn_one({"a": 0.1, "b": 0.1, "c": 0.0}, "new")
+    assert model.predict_proba_many(X, level=level)["new"].mean() < 0.05
+
+
+def test_classes_may_come_one_after_another():
+    y = np.repeat(np.arange(3), 600)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(1800, 2)) + 6 * y[:, None])
+    model = taught(X, y)
+    assert np.mean(model.predict_many(X, level=False) == y) > 0.95
+    assert model.health["outliers"] == 0
+
+
+# Rules.
+
+
+def test_it_learns_a_rule_over_categories_that_say_nothing_alone():
+    X = pd.DataFrame(np.random.default_rng(0).choice(["yes", "no"], (1000, 5)))
+    y = np.where(X[0] == "yes", X[1] == X[2], X[3] != X[2])
+    model = taught(X[:800], y[:800])
+    assert np.mean(model.predict_many(X[800:], level=False) == y[800:]) > 0.97
+
+
+def test_it_finds_the_thresholds_among_idle_features():
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(2000, 12)))
+    y = np.where(X[0] > 2, np.where(X[1] < 1, "low", "high"), "usual")
+    model = taught(X[:1500], y[:1500])
+    assert np.mean(model.predict_many(X[1500:], level=False) == y[1500:]) > 0.98
+
+
+def test_a_late_category_is_no_outlier_however_close_the_first_two_codes_lie():
+    X = pd.DataFrame(np.repeat([["a"], ["b"]] * 20 + [["c"]], 100, axis=1))
+    assert taught(X, X[0]).health["outliers"] == 0
+
+
 # Routes.
 
 
@@ -194,13 +232,26 @@ def test_probabilities_are_calibrated_whatever_the_scale():
     assert np.abs(said[True] - truth[500:]).mean() < 0.05
 
 
+def test_no_value_makes_it_certain():
+    X, y, _ = logistic(1000)
+    model = taught(X, y)
+    for size in 1e3, -1e12, 1e300:
+        said = model.predict_proba_one({"a": size, "b": size, "c": 0.0})
+        assert sum(said.values()) == pytest.approx(1)
+        assert min(said.values()) > 1e-4
+
+
 def test_a_rare_class_is_ranked_and_calibrated():
     X, y, truth = logistic(10_000, offset=6.1)
-    p, y, truth = stream(Classifier(), X, y)[True].to_numpy()[2000:], y[2000:], truth[2000:]
+    model = Classifier()
+    p, y, truth = stream(model, X, y)[True].to_numpy()[2000:], y[2000:], truth[2000:]
     assert 0.005 < y.mean() < 0.015
-    assert roc_auc_score(y, p) > roc_auc_score(y, truth) - 0.05
+    assert calibration_error(p, y) < 0.005
     for rows in p < 0.02, p >= 0.02:
         assert p[rows].sum() == pytest.approx(truth[rows].sum(), rel=0.35)
+    X, y, truth = logistic(10_000, offset=6.1, seed=1)
+    p = model.predict_proba_many(X, level=False)[True]
+    assert roc_auc_score(y, p) > roc_auc_score(y, truth) - 0.03
 
 
 @pytest.mark.parametrize("level", [True, False])
@@ -208,6 +259,15 @@ def test_weights_move_the_odds(level):
     X, y, truth = logistic(3000)
     said = taught(X, y, np.where(y, 5.0, 1.0)).predict_proba_many(X, level=level)[True]
     assert said.mean() == pytest.approx(np.mean(5 * truth / (1 + 4 * truth)), abs=0.04)
+
+
+def test_weights_that_balance_the_classes_are_no_change():
+    X, y, _ = logistic(4000, offset=6.1)
+    model = taught(X, y, np.where(y, 99.0, 1.0))
+    assert model.changes == []
+    said = model.predict_proba_many(logistic(4000, seed=1)[0], level=False)[True]
+    truth = logistic(4000, offset=6.1, seed=1)[2]
+    assert np.corrcoef(said, 99 * truth / (1 + 98 * truth))[0, 1] > 0.8
 
 
 def test_late_labels_keep_it_from_trusting_the_last_class():
