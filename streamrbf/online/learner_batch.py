@@ -10,8 +10,11 @@ import numpy as np
 
 from streamrbf.learners import protocol
 from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics import threads
+from streamrbf.numerics.jit import batch_entry_point
 from streamrbf.numerics.state import Array
+from streamrbf.numerics.vector import copy
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import Scaler
 
@@ -107,6 +110,14 @@ def _stream(learner: protocol.Learner[Any], rows: Rows) -> None:
         learner.learn_rows(rows.take(order[block]))
 
 
+@batch_entry_point
+def _estimate_rows(learner: Handle, example: Example, x: Array, estimates: Array) -> None:
+    for index in range(len(x)):
+        copy(example.x, x[index])
+        protocol.predict(learner, example)
+        copy(estimates[index], learner.state.estimate)
+
+
 def base(pipeline: Pipeline, x: Array) -> Array:
     """The stacker's blend of the smooth learners for clean features, within the targets' range."""
     parts, smooth = pipeline.parts, pipeline.learners[: len(pipeline.recipe.smooth)]
@@ -116,7 +127,10 @@ def base(pipeline: Pipeline, x: Array) -> Array:
     weights[0] = 1.0 - weights[1:].sum(axis=0)
 
     def blend(block: slice) -> Array:
-        answers = [protocol.predict_rows(h.borrow(), parts.example, x[block])[0] for h in handles]
+        own, example = np.ascontiguousarray(x[block]), parts.example.borrow()
+        answers = np.empty((len(handles), len(own), len(example.y)))
+        for handle, estimates in zip(handles, answers, strict=True):
+            _estimate_rows(handle.borrow(), example, own, estimates)
         return np.sum(weights[:, None] * np.clip(answers, parts.targets.low, parts.targets.high), 0)
 
     return np.vstack(list(threads.in_order(blend, threads.blocks(len(x), _BLOCK_ROWS))))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.learners.dataset import Rows
+from streamrbf.learners.protocol import inverse_roots
 from streamrbf.learners.tables.boosting import replace_oldest
 from streamrbf.learners.tables.online import descend, enrol
 from streamrbf.learners.tables.state import TREES, Trees
@@ -13,10 +14,10 @@ from streamrbf.numerics.jit import batch_entry_point
 from streamrbf.numerics.state import Array
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
-# With every row at hand, many cautious trees beat the stream's bold ones. Their chance splits
-# average out, so each split is judged against only a share of the noise.
-_RATE, _NOISE_SHARE = 0.35, 0.4
-_LEAST_SAMPLE, _SAMPLE_SHARE = 1024, 1 / 32  # rows on which a split is chosen
+# The more of the labels' variance is noise, the shorter the steps and the more doubt of each split.
+# Less of both than on a stream: the trees share all rows, so their chance splits average out.
+_NOISE_SHARES, _RATES, _DOUBTS = (0.0, 0.6), (0.55, 0.25), (0.25, 1.0)
+_LEAST_SAMPLE, _SAMPLE_SHARE = 512, 1 / 32  # rows on which a split is chosen
 
 
 @batch_entry_point
@@ -44,15 +45,18 @@ def _mean(values: Array, weights: Array) -> Array:
     return weights @ np.where(seen, values, 0.0) / np.where(totals, totals, 1.0)
 
 
-def _sample_size(trees: Trees) -> int:
-    return max(_LEAST_SAMPLE, int(_SAMPLE_SHARE * trees.window.count))
+def _variance(rows: Rows) -> Array:
+    return _mean((rows.y - _mean(rows.y, rows.w)) ** 2, rows.w)
 
 
-def _replace_all(trees: Trees) -> None:
+def _replace(trees: Trees, count: int, variance: Array) -> None:
+    """Replace so many trees, given the labels' variance."""
     noise = trees.noise.copy()
-    trees.noise = _NOISE_SHARE * noise
-    for _ in range(TREES):
-        _boost(trees, _sample_size(trees), _RATE)
+    share = np.sum(noise * inverse_roots(variance) ** 2) / max(np.count_nonzero(variance), 1)
+    rate, doubt = (float(np.interp(share, _NOISE_SHARES, ends)) for ends in (_RATES, _DOUBTS))
+    trees.noise = doubt * noise
+    for _ in range(count):
+        _boost(trees, max(_LEAST_SAMPLE, int(_SAMPLE_SHARE * trees.window.count)), rate)
     trees.noise = noise
 
 
@@ -67,15 +71,15 @@ def fit(trees: Trees, rows: Rows, random: np.random.Generator) -> Array:
     trees.residual[: rows.size] = rows.y - trees.offset
     n_held = min(int(_HELD_OUT_SHARE * rows.size) + 1, _MOST_HELD_OUT)
     held = np.sort(random.choice(rows.size, n_held, replace=False))
-    held_x, errors = rows.x[held], trees.residual[held]
-    trees.window.weight[held] = 0.0
+    held_x, variance = rows.x[held], _variance(rows)
+    trees.window.weight[held], trees.noise = 0.0, variance
     for _ in range(TREES):
-        trees.noise = _NOISE_SHARE * _mean(errors**2, rows.w[held])
-        _boost(trees, _sample_size(trees), _RATE)
+        _replace(trees, 1, variance)
         _enrol_rows(trees, held, held_x)
         errors = trees.residual[held]
-    trees.window.weight[held], trees.noise = rows.w[held], _mean(errors**2, rows.w[held])
-    _replace_all(trees)
+        trees.noise = _mean(errors**2, rows.w[held])
+    trees.window.weight[held] = rows.w[held]
+    _replace(trees, TREES, variance)
     return errors
 
 
@@ -84,4 +88,4 @@ def refit(trees: Trees, rows: Rows) -> None:
     trees.window.fill(rows)
     trees.labels = np.sum(~np.isnan(rows.y), axis=0)
     enrol_window(trees)
-    _replace_all(trees)
+    _replace(trees, TREES, _variance(rows))
