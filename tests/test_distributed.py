@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 
 import streamrbf
 from streamrbf.parallel import cluster as distributed
+from tests import raw
 
 # Small models, for speed.
 FAMILIES = {
@@ -93,6 +94,18 @@ def test_sorted_uneven_and_empty_partitions_are_as_good_as_one_machine(client, n
     assert error(model) < 1.2 * error(local)
 
 
+@pytest.mark.parametrize("kind", raw.DEFAULT_CLASSES)
+def test_raw_partitions_with_their_own_categories_and_classes(client, kind, monkeypatch):
+    monkeypatch.setattr(distributed, "_SAMPLE_ROWS", 2400)
+    (X, y), test = raw.visits(3600), raw.visits(1500, seed=9)
+    labels = raw.labels(kind, y)
+    rows = X.join(labels).iloc[np.argsort(y)]
+    target = list(labels) if kind is streamrbf.MultiRegressor else "y"
+    model = distributed.fit(kind(), split(rows, [0, 500, 2000]), target)
+    assert (model.n_rows, model.features) == (3600, tuple(X))
+    assert raw.error(model, *test) < 1.1 * raw.error(kind().fit(X, labels), *test)
+
+
 def test_every_row_counts_on_a_fixed_basis(client):
     rows = table(9000)
     model = streamrbf.RBFRegressor(centers=rows[["a", "b"]][:12], width=0.7, ridge=0.1)
@@ -167,6 +180,33 @@ def test_a_small_untidy_frame_gives_what_fit_gives(name):
     distributed.fit(model, split(rows, [100, 100, 250]), ["y"])
     assert (model._input_names, model.target_name) == (local._input_names, "y")
     np.testing.assert_allclose(model.predict_many(rows), local.predict_many(rows), atol=1e-6)
+
+
+def test_categories_too_rare_for_the_sample_have_their_effects(monkeypatch):
+    (X, y), test, samples = raw.visits(12_000, n_shops=1500), raw.visits(4000, 9, 1500), []
+    fit = streamrbf.Regressor._fit_dataset
+    monkeypatch.setattr(
+        streamrbf.Regressor, "_fit_dataset", lambda *a: (samples.append(a[1].at_hand), fit(*a))[1]
+    )
+    model = distributed.fit(streamrbf.Regressor(), split(X.assign(y=y), [4000, 9000]), "y")
+    unsampled = ~test[0].shop.isin(X.shop[np.isin(y, samples[0].y)]).to_numpy()
+    assert unsampled.sum() > 1000
+    # The shops' levels alone have a deviation of 1.4.
+    assert raw.error(model, test[0][unsampled], test[1][unsampled]) < 0.6
+
+
+def test_what_a_worker_sends_does_not_grow_with_its_rows(monkeypatch):
+    summarise, sizes = distributed._summarise_others, {}
+
+    def measured(rows, *arguments):
+        summary = summarise(rows, *arguments)
+        sizes[rows.size] = max(sizes.get(rows.size, 0), len(pickle.dumps(summary)))
+        return summary
+
+    monkeypatch.setattr(distributed, "_summarise_others", measured)
+    X, y = raw.visits(33_000)
+    distributed.fit(streamrbf.Regressor(), split(X.assign(y=y), [3000]), "y")
+    assert sizes[30_000] <= sizes[3000]
 
 
 def test_a_wild_value_outside_the_sample_does_no_harm():

@@ -1,7 +1,8 @@
 """What people read: notices, progress and small tables. Their text is never taken as markup."""
 
+import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -44,12 +45,31 @@ def _spelled(cell: object) -> str:
     return str(cell) if str(cell).isprintable() else repr(cell)
 
 
+class _Stages(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self.show = show
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.show(record.getMessage())
+
+
 @contextmanager
 def working(label: str) -> Iterator[None]:
-    """Show a spinner, on a terminal, until the block ends."""
+    """Show a spinner on a terminal, and the stage of any fit, until the block ends."""
+    fits = logging.getLogger("streamrbf.fit")
     with _progress(hidden=False) as progress:
-        progress.add_task(label, total=None)
-        yield
+        task, level = progress.add_task(label, total=None), fits.level
+        stages = _Stages(
+            lambda stage: progress.update(task, description=f"{label}: {stage}", refresh=True)
+        )
+        fits.setLevel(logging.INFO)
+        fits.addHandler(stages)
+        try:
+            yield
+        finally:
+            fits.removeHandler(stages)
+            fits.setLevel(level)
 
 
 @contextmanager

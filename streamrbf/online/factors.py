@@ -45,17 +45,21 @@ class Cell(NamedTuple):
 
 def new_keys(n_features: int = 0, n_targets: int = 0, n_codes: int = 0) -> Keys:
     """The first `n_codes` categories of each column will be features by code, and not by mean."""
-    sizes = dict.fromkeys(("factors", "pairs", "families", "tracked"), 0)
-    return Keys(features=n_features, targets=n_targets, slots=1, codes=n_codes, **sizes)
+    sizes = dict.fromkeys(("factors", "pairs", "families", "tracked", "raw_cells"), 0)
+    sizes |= {"slots": 1, "trail_rows": 1, "codes": n_codes}
+    return Keys(features=n_features, targets=n_targets, **sizes)
 
 
 def widened(keys: Keys, cells: Sequence[Cell], n_targets: int, budget: int) -> Keys:
-    """A copy with more cells and so many targets, whose table stays within `budget` bytes."""
+    """A copy with more cells and so many targets, which stays within about `budget` bytes."""
     known = len(keys.role)
-    keys.most_slots = max(budget // slots.bytes_per_slot(n_targets), 1)
+    n_raw = keys.trail.x.shape[1] + sum(cell.role != calendar.NUMBER for cell in cells)
+    trail = keys.trail.widened(n_raw, budget)
+    keys.most_slots = max((budget - trail.most_bytes) // slots.bytes_per_slot(n_targets), 1)
     if len(keys.table.keys) > keys.most_slots:
         keys.table = keys.table.rehashed(keys.most_slots)
     keys = _resized(keys, features=known + len(cells), targets=n_targets)
+    keys.trail = trail
     for index, cell in enumerate(cells, known):
         keys.role[index], keys.salt[index] = cell
     # The calendar comes first, so that it is paired and tracked however many categories there are.
@@ -73,6 +77,8 @@ def serve(keys: Keys) -> Keys:
         if has_room:
             keys = _with_factor(keys, cell, VALUE)
     _make_room(keys, len(keys.key))
+    if keys.trail.needs_room:
+        keys.trail = keys.trail.holding(keys.trail.rows)
     return keys
 
 
@@ -147,13 +153,15 @@ def emptied(keys: Keys) -> Keys:
     """Keys with the same factors, that have learned nothing."""
     empty = _resized(keys)
     empty.table = slots.Slots(slots=1, targets=len(keys.last_label))
+    empty.trail = keys.trail.holding(keys.trail.x[:0])
     empty.last_label[:], empty.effects.labels[:] = np.nan, 0.0
     return serve(empty)
 
 
 def reorder(keys: Keys, orders: Mapping[str, Sequence[int]]) -> None:
     """Put the features and the targets in these orders."""
-    keys.reorder(orders)
+    is_raw, order = keys.role != calendar.NUMBER, list(orders["features"])
+    keys.reorder({**orders, "raw_cells": (np.cumsum(is_raw) - 1)[order][is_raw[order]]})
     places, slopes = np.argsort(orders["features"]), keys.is_slope > 0
     keys.factor[:, 0] = places[keys.factor[:, 0].tolist()]
     keys.pair[slopes, 1] = places[keys.pair[slopes, 1].tolist()]
@@ -179,8 +187,8 @@ def pooled(shards: Sequence[Keys]) -> Keys:
     """All that shards with the same columns and targets know. The first gives their order."""
     first, n_targets = shards[0], len(shards[0].last_label)
     cells = list(map(Cell, first.role, first.salt))
-    blank = new_keys(n_codes=first.coded.shape[1])
-    keys = widened(blank, cells, n_targets, first.most_slots * slots.bytes_per_slot(n_targets))
+    budget = first.most_slots * slots.bytes_per_slot(n_targets) + first.trail.most_bytes
+    keys = widened(new_keys(n_codes=first.coded.shape[1]), cells, n_targets, budget)
     for cell in np.flatnonzero(keys.role == calendar.NUMBER):
         runs = np.concatenate([shard.whole_run[shard.salt == keys.salt[cell]] for shard in shards])
         keys.whole_run[cell] = (

@@ -9,8 +9,8 @@ from streamrbf.learners.protocol import Scale
 from streamrbf.numerics.jit import batch_entry_point
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
-from streamrbf.online import factors
-from streamrbf.online.keys import Keys, effect, learn, look_up
+from streamrbf.online import calendar, factors
+from streamrbf.online.keys import NOT_WHOLE, Keys, effect, learn, look_up
 
 
 @batch_entry_point
@@ -66,10 +66,26 @@ def learn_rows(
     return keys, features
 
 
+def _learn_labels(keys: Keys, targets: Scale, rows: Rows) -> tuple[Keys, Array]:
+    return learn_rows(keys, targets, rows, np.broadcast_to(targets.mean, rows.y.shape))
+
+
+def find_factors(keys: Keys, targets: Scale, rows: Rows) -> Array:
+    """Those that the keys have, and the whole numbers that these rows would add."""
+    return _learn_labels(factors.emptied(keys), targets, rows)[0].factor
+
+
 def learn_means(keys: Keys, targets: Scale, rows: Rows) -> tuple[Keys, Array]:
-    """As `learn_rows`, before there are learners. The features are the ones to fit those on.
+    """New keys that have also learned the categories' means, and the features to fit learners on.
 
     A row's category means come from the rows before it, so its own label is not among them. Rows
     that are not in the order of time must be shuffled first, as in CatBoost.
     """
-    return learn_rows(keys, targets, rows, np.broadcast_to(targets.mean, rows.y.shape))
+    # The other families would only take time. Pooling brings them back.
+    is_other = keys.role[keys.factor[:, 0].tolist()] != calendar.CATEGORY
+    count, is_number = np.count_nonzero(~is_other), keys.role == calendar.NUMBER
+    lean = keys.resized(factors=count, families=count, pairs=0, tracked=0)
+    lean.factor, lean.whole_run[is_number] = keys.factor[~is_other], NOT_WHOLE
+    lean, features = _learn_labels(lean, targets, rows)
+    lean.whole_run = keys.whole_run
+    return factors.pooled([lean]), features

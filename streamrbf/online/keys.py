@@ -32,6 +32,7 @@ from streamrbf.online.slots import (
     RESIDUAL,
     Slots,
 )
+from streamrbf.online.trail import Trail
 
 # A column of numbers becomes a factor once it has held so many values, all small and whole.
 WHOLE_RUN, _LARGEST_WHOLE = 32, 64.0
@@ -64,6 +65,7 @@ class Keys(State):
     coded: Array = array("features", "codes", dtype=np.int64)  # a column's first keys: see `_code`
     table: Slots = part(Slots)
     effects: Effects = part(Effects)
+    trail: Trail = part(Trail)
     last_label: Array = array("targets", fill=math.nan)
     most_slots: int = whole(1)
     scale: Scale = part(Scale, kept=False, columns="features")  # the owner's; without it, no slopes
@@ -88,6 +90,8 @@ class Keys(State):
             raise ValueError("a key refers to a column or a factor that is not there")
         if len(self.effects.prior) != n_factors + len(self.pair):
             raise ValueError("the effects do not match the families of keys")
+        if self.trail.x.shape[1] != np.count_nonzero(self.role != NUMBER):
+            raise ValueError("the last rows' categories do not match the columns")
 
     @property
     def n_inputs(self) -> int:

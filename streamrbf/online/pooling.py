@@ -6,15 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import State
-from streamrbf.online import calendar, factors, learner_batch, restating
-from streamrbf.online.lasso import Lasso
+from streamrbf.online import factors, stack_merging
 from streamrbf.online.parts import Parts
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import WARM_UP, Scaler, inlying_range
-
-_SLIGHT_SKEW = 0.1  # deviations: an error of that size adds 1% of the labels' variance
 
 
 def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
@@ -41,16 +37,15 @@ def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     """Teach a new pipeline what others know, whose columns are lined up with its own."""
+    if pipeline.keys and len(shards) > 1:
+        kept = list(map(stack_merging.kept_rows, shards))
+        if any(rows.size for rows in kept):  # else each has only just started over
+            stack_merging.merge(pipeline, shards, kept)
+            return
     if known := [shard.keys for shard in shards if shard.keys]:
-        pipeline.keys = factors.pooled(known)
+        pipeline.keys = factors.pooled(known) if len(known) > 1 else known[0]
     pipeline.start(_pool(pipeline, [shard.parts for shard in shards]))
-    if pipeline.keys and max(restating.skew(shard, pipeline) for shard in shards) > _SLIGHT_SKEW:
-        # The keys' last estimate adds to the mean label, of which each shard had its own.
-        _drop_last_input(pipeline.parts.stacker.detail)
-    if pipeline.keys and calendar.CATEGORY in pipeline.keys.role and len(shards) > 1:
-        _refit_learners(pipeline, shards)
-    else:
-        _merge_learners(pipeline, shards)
+    _merge_learners(pipeline, shards)
     pipeline.forget_order()
 
 
@@ -62,23 +57,6 @@ def _merge_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
             learner.state = others[0].state
         elif (scaled_errors := learner.merge(others)) is not None and len(kept) == 1:
             pipeline.calibrate(scaled_errors)
-
-
-def _refit_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
-    """Functions of different features cannot be merged, but the rows behind them can."""
-    assert pipeline.keys
-    random, features = np.random.default_rng(pipeline.parameters["seed"]), pipeline.parts.features
-    rows = Rows.join([restating.kept_rows(shard, pipeline, random) for shard in shards])
-    if not rows.size:  # each has only just started over
-        return
-    for cell in np.flatnonzero(pipeline.keys.role == calendar.CATEGORY).tolist():
-        features.describe(cell, rows.x[:, cell], rows.w)
-    learner_batch.fit_all(pipeline, rows.take(random.permutation(rows.size)))
-
-
-def _drop_last_input(lasso: Lasso) -> None:
-    """Its weight is learned afresh."""
-    lasso.departure[:, -1] = lasso.gradient[:, -1] = lasso.gram[:, -1] = lasso.gram[:, :, -1] = 0.0
 
 
 def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:

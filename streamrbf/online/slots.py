@@ -37,6 +37,18 @@ class Slots(State):
         pool_into(table, self)
         return table
 
+    def take_out(self, part: Slots) -> None:
+        """Undo `pool_into`, for the means of labels and residuals and for their counts."""
+        _, own, others = np.intersect1d(self.keys, part.keys, return_indices=True)
+        whole, taken = self.statistics[own], part.statistics[others]
+        left = whole[..., COUNT] - taken[..., COUNT]
+        left *= left >= 0.5  # half a label: less is rounding, or has been forgotten
+        for mean in RESIDUAL, LABEL, MEAN:
+            excess = taken[..., COUNT] * (whole[..., mean] - taken[..., mean])
+            whole[..., mean] = (left > 0) * (whole[..., mean] + excess / np.maximum(left, 0.5))
+        whole[..., COUNT] = left
+        self.statistics[own] = whole
+
 
 def bytes_per_slot(n_targets: int) -> int:
     return 20 + 8 * n_targets * N_STATISTICS

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
-from streamrbf.online import calendar, factors, key_batch, learner_batch, sample
+from streamrbf.online import calendar, factors, key_batch, learner_batch, order, sample
 from streamrbf.online.keys import Keys
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.recipe import Recipe
@@ -30,49 +30,64 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
-_IN_ORDER = 0.99  # the correlation of a date's rank with the row's: a few rows may come late
+_PROBE_ROWS = 1000  # enough to show which numbers are factors
 _CALIBRATION_STEPS = 40
 _TRIAL = {"is_trial": True, "track_level": False, "forgetting_factor": 1.0}
 
 progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
 
 
-def fit(pipeline: Pipeline, data: Dataset) -> None:
-    """Fit a pipeline that has its columns, and has learned nothing."""
+def fit(pipeline: Pipeline, data: Dataset, earlier: Keys | None = None) -> None:
+    """Fit a pipeline that has its columns and nothing else. `earlier` keys know of other rows."""
     assert pipeline.keys
     data = data.map(_with_zeros if pipeline.recipe.classifies else _labelled)
-    rows, blank = data.at_hand, pipeline.keys
-    dates = rows.x.T[blank.role == calendar.TREND]
-    is_history = rows.size == data.n_rows and any(map(_is_in_order, dates))
-    random = np.random.default_rng(pipeline.parameters["seed"])
-    order = np.arange(rows.size) if is_history else random.permutation(rows.size)
-
-    for fitted, held in _folds(order)[: 1 if is_history else None]:
-        x = _fit_learners_and_keys(pipeline, blank, data, fitted)
-        x = np.vstack(
-            [x, key_batch.read_rows(pipeline.keys, pipeline.parts.targets, rows.x[held])[0]]
-        )
-        were_live = all(scaler.live.all() for scaler, _ in pipeline.scalers)
-        progress.info("the stacker and the intervals")
-        if is_history:
-            pipeline.learn_rows(rows.take(held))
-        else:
-            _try_learners(pipeline, rows.take(held))
-
-    progress.info("the learners, with the rows that were held out")
-    parts, rows = pipeline.parts, rows.take(np.r_[fitted, held])._replace(x=x)
-    if is_history and rows.size < _FEW_ROWS and not pipeline.changes:
-        pipeline.jump(lambda: _fit_learners(pipeline, rows, data.n_rows))
-    elif is_history:
-        pass
-    elif rows.size < _FEW_ROWS or pipeline.changes or not were_live:
-        _fit_learners(pipeline, rows, data.n_rows)
-        pipeline.changes = []
+    dates = data.at_hand.x.T[pipeline.keys.role == calendar.TREND]
+    if data.at_hand.size == data.n_rows and any(map(order.is_in_order, dates)):
+        _fit_history(pipeline, data)
     else:
-        clean = learner_batch.clean(parts.features, parts.targets, rows)
-        learner_batch.fit_more(pipeline, clean, len(held))
+        _fit_set(pipeline, data, earlier)
     pipeline.parts.rows = data.n_rows
     pipeline.install(pipeline.parts)
+
+
+def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
+    """The last rows are learned as on a stream, which leaves the model ready for the next."""
+    assert pipeline.keys
+    rows = data.at_hand
+    fitted, held = _folds(np.arange(rows.size))[0]
+    x = _fit_without(pipeline, pipeline.keys, None, data, fitted, held)
+    progress.info("the last rows, in order")
+    pipeline.learn_rows(rows.take(held))
+    if len(held) and rows.size < _FEW_ROWS and not pipeline.changes:
+        pipeline.jump(lambda: _fit_learners(pipeline, rows._replace(x=x), rows.size))
+        _leave_trail(pipeline, rows)
+
+
+def _fit_set(pipeline: Pipeline, data: Dataset, earlier: Keys | None) -> None:
+    assert pipeline.keys
+    rows, blank, blank_parts = data.at_hand, pipeline.keys, pipeline.parts.copy()
+    shuffled = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
+    for fitted, held in _folds(shuffled):
+        x = _fit_without(pipeline, blank, earlier, data, fitted, held)
+        if rows.size == data.n_rows and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
+            progress.info("every row in order, as the last ones contradict the rest")
+            pipeline.keys, pipeline.changes = blank, []
+            pipeline.start(blank_parts)
+            pipeline.learn_rows(rows)
+            return
+        had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
+        progress.info("the stacker and the intervals")
+        _try_learners(pipeline, rows.take(held))
+
+    progress.info("the learners, with the rows that were held out")
+    parts, rows = pipeline.parts, rows.take(np.r_[fitted, held])
+    if rows.size >= _FEW_ROWS and had_every_column and not pipeline.changes:
+        clean = learner_batch.clean(parts.features, parts.targets, rows._replace(x=x))
+        learner_batch.fit_more(pipeline, clean, len(held))
+    else:
+        _fit_learners(pipeline, rows._replace(x=x), data.n_rows)
+    pipeline.changes = []
+    _leave_trail(pipeline, rows)
 
 
 def _with_zeros(rows: Rows) -> Rows:
@@ -85,19 +100,28 @@ def _labelled(rows: Rows) -> Rows:
     return rows.take(slice(None) if useful.all() else useful)
 
 
-def _is_in_order(dates: Array) -> bool:
-    dates = dates[~np.isnan(dates)]
-    if not len(dates) or not np.ptp(dates):
-        return False
-    return np.corrcoef(np.argsort(dates, kind="stable"), np.arange(len(dates)))[0, 1] > _IN_ORDER
-
-
-def _folds(order: Indices) -> list[tuple[Indices, Indices]]:
+def _folds(places: Indices) -> list[tuple[Indices, Indices]]:
     """The rows to fit and those to hold out, which are the last ones first."""
-    size = min(len(order) // _FOLDS, _MOST_HELD_OUT)
+    size = min(len(places) // _FOLDS, _MOST_HELD_OUT)
     count = min(max(_ENOUGH_HELD_OUT // size, 1), _FOLDS) if size else 1
-    turns = (np.roll(order, fold * size) for fold in range(count))
-    return [(turn[: len(order) - size], turn[len(order) - size :]) for turn in turns]
+    turns = (np.roll(places, fold * size) for fold in range(count))
+    return [(turn[: len(places) - size], turn[len(places) - size :]) for turn in turns]
+
+
+def _ends_in_change(pipeline: Pipeline, rows: Rows, held: Indices, x: Array) -> bool:
+    """By the last of the rows held out, whose features are `x`."""
+    count, parts = order.rows_to_show_change(x.shape[1]), pipeline.parts
+    if 2 * count > len(held):
+        return False
+    last = np.argsort(held)[-count:]
+    raw, y = rows.x[held[last]], parts.targets.inliers(rows.y[held[last]])
+    errors = y - pipeline.predict_rows(raw.__getitem__, count, wanted=0)[0]
+    steps = y - parts.targets.inliers(_labels_before(rows, held[last]))
+    features, unit = (
+        learner_batch.clean_features(parts.features, x[last]),
+        parts.targets.inverse_deviations(),
+    )
+    return order.shows_change(features, unit * errors, unit * steps)
 
 
 def _labels_before(rows: Rows, chosen: Indices) -> Array:
@@ -113,35 +137,52 @@ def _fit_learners(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
     learner_batch.fit_all(pipeline, learner_batch.clean(features, targets, rows))
 
 
-def _fit_learners_and_keys(
-    pipeline: Pipeline, blank: Keys, data: Dataset, chosen: Indices
+def _leave_trail(pipeline: Pipeline, rows: Rows) -> None:
+    """Note the categories and dates of the rows that the learners have just been fitted to."""
+    assert pipeline.keys
+    keys, labels = pipeline.keys, pipeline.parts.targets.inliers(rows.y)
+    raw = rows.x[:, keys.role != calendar.NUMBER]
+    keys.trail = keys.trail.holding(raw[~np.isnan(labels).all(axis=1)])
+
+
+def _fit_without(
+    pipeline: Pipeline,
+    blank: Keys,
+    earlier: Keys | None,
+    data: Dataset,
+    fitted: Indices,
+    held: Indices,
 ) -> Array:
-    """Return the chosen rows' features. Rows not at hand teach the keys alone, and come first."""
-    given, n_rows = data.at_hand.take(chosen), data.n_rows - data.at_hand.size + len(chosen)
+    """Fit the learners and the keys afresh. Return the features of the fitted and the held rows.
+
+    Rows that are not at hand teach the keys alone, and count as having come first.
+    """
+    given, n_rows = data.at_hand.take(fitted), data.n_rows - len(held)
     targets = pipeline.parts.targets
     progress.info("the categories' means")
     learner_batch.describe(targets, given.y, given.w, n_rows)
-    means = blank.copy()
+    rows, means = given._replace(y=targets.inliers(given.y)), earlier or blank
     if calendar.CATEGORY in blank.role:
-        count = functools.partial(_count_means, blank, targets)
-        means = data.reduce_remote(count, _pool) or means
-    rows = given._replace(y=targets.inliers(given.y))
+        means = data.reduce_remote(functools.partial(_count_means, blank, targets), _pool) or means
     means, x = key_batch.learn_means(means, targets, rows)
+    pipeline.take_keys(means)
     pipeline.parts.sample.start_from(sample.thinned(rows.x), n_rows)
 
     progress.info("the learners")
     _fit_learners(pipeline, given._replace(x=x), n_rows)
 
-    pipeline.take_keys(means)
-    if len(means.factor):
+    if len(key_batch.find_factors(means, pipeline.parts.targets, rows.take(slice(_PROBE_ROWS)))):
         progress.info("the effects of the categories and the calendar")
-        keys = factors.emptied(means)
+        keys = earlier.copy() if earlier else factors.emptied(means)
         if data.at_hand.size < data.n_rows:
             stored = pipeline.recipe, pipeline.parameters, pipeline.to_arrays()
             keys = data.reduce_remote(functools.partial(_count_effects, *stored), _pool) or keys
-        last = targets.inliers(_labels_before(data.at_hand, chosen))
+        last = pipeline.parts.targets.inliers(_labels_before(data.at_hand, fitted))
         pipeline.take_keys(_learn_effects(pipeline, keys, rows, x, last))
-    return x
+    _leave_trail(pipeline, given)
+    assert pipeline.keys
+    unseen = key_batch.read_rows(pipeline.keys, pipeline.parts.targets, data.at_hand.x[held])[0]
+    return np.vstack([x, unseen])
 
 
 def _learn_effects(
@@ -151,6 +192,15 @@ def _learn_effects(
     keys.scale, targets = pipeline.parts.features, pipeline.parts.targets
     base = learner_batch.base(pipeline, learner_batch.clean_features(pipeline.parts.features, x))
     return key_batch.learn_rows(keys, targets, rows, base, last)[0]
+
+
+def count_keys(pipeline: Pipeline, rows: Rows) -> Keys:
+    """What these rows alone would teach the keys of a fitted pipeline."""
+    assert pipeline.keys
+    targets = pipeline.parts.targets
+    x = key_batch.read_rows(pipeline.keys, targets, rows.x)[0]
+    inliers = rows._replace(y=targets.inliers(rows.y))
+    return _learn_effects(pipeline, factors.emptied(pipeline.keys), inliers, x)
 
 
 def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
@@ -178,7 +228,7 @@ def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
 
 def _count_means(blank: Keys, targets: Scaler, rows: Rows) -> Keys:
     inliers = rows._replace(y=targets.inliers(rows.y))
-    return key_batch.learn_means(blank.copy(), targets, inliers)[0]
+    return key_batch.learn_means(blank, targets, inliers)[0]
 
 
 def _count_effects(
@@ -186,11 +236,7 @@ def _count_effects(
 ) -> Keys:
     pipeline = Pipeline(recipe, parameters)
     pipeline.load_arrays(arrays, {})
-    assert pipeline.keys
-    targets = pipeline.parts.targets
-    x = key_batch.read_rows(pipeline.keys, targets, rows.x)[0]
-    inliers = rows._replace(y=targets.inliers(rows.y))
-    return _learn_effects(pipeline, factors.emptied(pipeline.keys), inliers, x)
+    return count_keys(pipeline, rows)
 
 
 def _pool(first: Keys, second: Keys) -> Keys:

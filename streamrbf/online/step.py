@@ -26,6 +26,7 @@ from streamrbf.online import (
     softmax,
     spread,
     stacker,
+    trail,
     waiting,
 )
 from streamrbf.online.keys import Keys, keys_at
@@ -376,6 +377,7 @@ def learn_keys(parts: Parts, own: Keys) -> None:
             last[target] = keys.last_label_in(asked[_first_key_input(parts) :], asked[VALUE])
     weight = example.weight / parts.mean_weight
     own.needs_service = keys.learn(own, parts.row, parts.targets, example.y, estimate, last, weight)
+    own.needs_service |= trail.append(own.trail, own.role, parts.row)
 
 
 @compiled

@@ -19,12 +19,14 @@ from streamrbf.online.pipeline import Pipeline
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
+_ROLES = "features", "targets"
+
 
 def merge(models: Iterable[AnyModel]) -> AnyModel:
     """A new model that knows what `models` learned from different rows, and can go on learning.
 
     The models are left as they are. They need the same class, parameters, targets and features,
-    but for indicators and categories, of which each may have seen its own. `seed`,
+    but for indicators, categories and classes, of which each may have seen its own. `seed`,
     `forgetting_factor` and `track_level` may differ, and are taken from the first.
 
     Examples
@@ -43,7 +45,8 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
         return merged
     _check_columns(trained)
     parts = list(trained.values())
-    features, targets = _all_features(parts), parts[0]._encoder.targets
+    features, targets = (_union([getattr(p._encoder, role) for p in parts]) for role in _ROLES)
+    limits.check_columns(len(features), len(targets))
     pipeline = merged._pipeline
     pipeline.parameters["seed"] = copies[0]._pipeline.parameters["seed"]
     pipeline.check_room(len(features), len(targets), sum(part.n_rows for part in parts))
@@ -131,18 +134,17 @@ def _named_targets(model: Model) -> Sequence[Name]:
 # Lining up.
 
 
-def _all_features(models: Sequence[Model]) -> Columns:
-    features = models[0]._encoder.features
-    for model in models:
-        new = [name for name in model._encoder.features.as_given if name not in features.position]
-        features = features.extended(new, new)
-    limits.check_columns(len(features), 0)
-    return features
+def _union(known: Sequence[Columns]) -> Columns:
+    columns = known[0]
+    for own in known:
+        new = [name for name in own.as_given if name not in columns.position]
+        columns = columns.extended(new, new)
+    return columns
 
 
 def _drop_early_outliers(models: Sequence[Model], features: Columns, targets: Columns) -> None:
     """A model that has learned an outlier has seen very few rows, and gives those up."""
-    for role, columns in ("features", features), ("targets", targets):
+    for role, columns in zip(_ROLES, (features, targets), strict=True):
         for name in columns.names:
             places = [getattr(model._encoder, role).position.get(name) for model in models]
             owners = [
@@ -163,12 +165,14 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
             place(column, scaler.mean[column])
     unseen = [name for name in features.names if name not in model._encoder.features.position]
     indicators = [model._encoder.is_indicator(name, True) for name in unseen]
-    pipeline.widen(indicators, 0, kinds.cells_of(unseen))
+    classes = [name for name in targets.names if name not in model._encoder.targets.position]
+    pipeline.widen(indicators, len(classes), kinds.cells_of(unseen))
 
-    own = model._encoder.features.extended(unseen, unseen)
+    own_features = model._encoder.features.extended(unseen, unseen)
+    own_targets = model._encoder.targets.extended(classes, classes)
     orders = {
-        "features": [own.position[name] for name in features.names],
-        "targets": [model._encoder.targets.position[name] for name in targets.names],
+        "features": [own_features.position[name] for name in features.names],
+        "targets": [own_targets.position[name] for name in targets.names],
     }
     skewed = orders["targets"] if pipeline.recipe.has_spread else []
     pipeline.parts.reorder({**orders, "skewed": skewed})
