@@ -18,15 +18,18 @@ from streamrbf.inputs.columns import Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.inputs.limits import MAX_TARGETS
 from streamrbf.learners.rbf.selector import RBFNetwork
+from streamrbf.learners.window import MOST_ROWS
 from streamrbf.numerics.state import Array
 from streamrbf.online.parts import LEVEL, REFUSED
 from streamrbf.online.recipe import Recipe
 
+# The more classes, the more the neighbours count, and the more room each of their rows takes.
+_ROOM = {"rbf_share": 0.15, "neighbours_share": 0.28, "most_fitted_rows": 2 * MOST_ROWS}
 _RECIPE = dataclasses.replace(
     default.RECIPE,
     smooth={"rbf": RBFNetwork},
     # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
-    settings={**default.RECIPE.settings, "n_centers": 64},
+    settings={**default.RECIPE.settings, "n_centers": 64, **_ROOM},
     n_codes=12,
     classifies=True,
     has_spread=False,

@@ -7,6 +7,7 @@ so that a long tail does not dominate, scaled by its feature's emphasis, and hel
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -185,7 +186,11 @@ def _recode_all(memory: Memory, example: Example) -> None:
 
 
 class Neighbours(WindowLearner[Memory]):
-    """`example.base` must be set before `predict`, and must not yet have learned the row."""
+    """`example.base` must be set before `predict`, and must not yet have learned the row.
+
+    The parameter `neighbours_share` replaces its share of `max_size`, and `most_fitted_rows` lets
+    `fit` keep more rows than a stream would.
+    """
 
     state_type, steps, share = Memory, (predict, window.find_variance, update), 0.1
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
@@ -198,6 +203,20 @@ class Neighbours(WindowLearner[Memory]):
         n_features, n_targets = self.sizes.values()
         return 0, 10 * n_features + 16 * n_targets + 10
 
+    @property
+    def budget(self) -> int:
+        share = self.parameters.get("neighbours_share", self.share)
+        return int(share * self.parameters["max_size"] * 2**20)
+
+    @property
+    def most_bytes(self) -> int:
+        return self._bytes_for(self._fitted_capacity(sys.maxsize))
+
+    def _fitted_capacity(self, n_rows: int) -> int:
+        by_size = (self.budget - self._bytes_for(0)) // self.count_bytes()[1]
+        wanted = min(n_rows, self.parameters.get("most_fitted_rows", 0), by_size)
+        return max(self.capacity_for(n_rows), wanted)
+
     def place_feature(self, feature: int, value: float) -> None:
         super().place_feature(feature, value)
         self.state.emphasis[feature] = 0.0  # it is left out until its turn to be recoded
@@ -206,9 +225,10 @@ class Neighbours(WindowLearner[Memory]):
         self, data: Dataset, base: Callable[[Array], Array] | None = None, **options: Any
     ) -> Array:
         """Keep the last rows. Return the errors of `base`, which they can only lessen."""
-        x, y, w = data.at_hand.take(slice(-self.capacity_for(data.at_hand.size), None))
+        capacity = self._fitted_capacity(data.at_hand.size)
+        x, y, w = data.at_hand.take(slice(-capacity, None))
         residual = y - base(x) if base else y
-        self._hold(Rows(x, y, w / data.at_hand.w.mean()), residual)
+        self._hold(Rows(x, y, w / data.at_hand.w.mean()), residual, capacity)
         return residual * inverse_roots(self.state.noise)
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
@@ -221,10 +241,9 @@ class Neighbours(WindowLearner[Memory]):
         residual = np.vstack([state.residual[state.window.oldest_first()] for state in states])
         order = np.random.default_rng(self.parameters["seed"]).permutation(np.flatnonzero(w))
         rows = Rows(x, y, w / self.example.mean_weight).take(order)
-        self._hold(rows, residual[order])
+        self._hold(rows, residual[order], self.capacity_for(rows.size))
 
-    def _hold(self, rows: Rows, residual: Array) -> None:
-        capacity = self.capacity_for(rows.size)
+    def _hold(self, rows: Rows, residual: Array, capacity: int) -> None:
         rows, residual = rows.take(slice(-capacity, None)), residual[-capacity:]
         memory = self.state = Memory(rows=capacity, **self.sizes)
         memory.window.fill(rows)

@@ -51,14 +51,22 @@ def fit(pipeline: Pipeline, data: Dataset, earlier: Keys | None = None) -> None:
 
 
 def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
-    """The last rows are learned as on a stream, which leaves the model ready for the next."""
+    """The last rows are learned as on a stream, which leaves the model ready for the next.
+
+    If that leaves few for a batch, all are streamed, and then the learners alone are fitted anew.
+    """
     assert pipeline.keys
-    rows = data.at_hand
-    fitted, held = _folds(np.arange(rows.size))[0]
-    x = _fit_without(pipeline, pipeline.keys, None, data, fitted, held)
+    rows, blank, places = data.at_hand, pipeline.keys.copy(), np.arange(data.n_rows)
+    fitted, held = np.split(places, [max(rows.size - _MOST_HELD_OUT, 0)])
+    if has_batch := len(fitted) >= _FEW_ROWS:
+        _fit_without(pipeline, blank, None, data, fitted, held)
     progress.info("the last rows, in order")
-    pipeline.learn_rows(rows.take(held))
-    if len(held) and rows.size < _FEW_ROWS and not pipeline.changes:
+    pipeline.learn_rows(rows.take(held if has_batch else places))
+    if not has_batch and not pipeline.changes:
+        progress.info("the learners")
+        targets = pipeline.parts.targets
+        learner_batch.describe(targets, rows.y, rows.w, rows.size)
+        x = key_batch.learn_means(blank, targets, rows._replace(y=targets.inliers(rows.y)))[1]
         pipeline.jump(lambda: _fit_learners(pipeline, rows._replace(x=x), rows.size))
         _leave_trail(pipeline, rows)
 

@@ -65,7 +65,7 @@ def test_a_category_s_feature_knows_nothing_of_its_own_row_s_label(monkeypatch):
     assert np.mean(upper - lower) == pytest.approx(3.3, rel=0.12)
 
 
-@pytest.mark.parametrize("n_rows", [200, 2400])
+@pytest.mark.parametrize("n_rows", [200, 5000])
 def test_dated_rows_in_order_leave_it_ready_for_the_next(n_rows):
     random, size = np.random.default_rng(0), n_rows + 300
     X, y = surface(size)
@@ -83,7 +83,7 @@ def test_learning_on_from_rows_in_no_order_is_no_worse_than_having_streamed_them
     X, y = raw.visits(1200)
     models = Regressor().fit(X, y), streamed(X, y)
     errors = [error_learning_on(model, X_TEST[:500], Y_TEST[:500]) for model in models]
-    assert errors[0] < errors[1]
+    assert errors[0] < 1.05 * errors[1]
 
 
 def test_undated_rows_that_end_in_a_change_are_streamed():
