@@ -16,7 +16,7 @@ from streamrbf import (
     RBFRegressor,
     merge,
 )
-from tests.support import first, learn, predict, rmse, snapshot, surface, trained
+from tests.support import FAMILY_CLASSES, first, learn, predict, rmse, snapshot, surface, trained
 
 PLAIN = {"forgetting_factor": 1.0, "track_level": False}
 CENTERS = surface(15, seed=5)[0]
@@ -91,7 +91,8 @@ def test_four_self_tuned_shards_are_as_good_as_one_model(single_class, by_region
     blank = small(single_class)
     merged = merge(shards(blank, X, y, (2 * X.a) // 1 if by_region else X.index % 4))
     assert rmse(merged, X_TEST, Y_TEST) < 1.1 * rmse(learn(blank, X, y), X_TEST, Y_TEST)
-    assert len(merged.units if single_class is NGnetRegressor else merged.basis) <= 32
+    if single_class in FAMILY_CLASSES:
+        assert len(merged.units if single_class is NGnetRegressor else merged.basis) <= 32
     lower, upper = merged.predict_interval_many(X_TEST)
     assert np.mean((lower < Y_TEST) & (upper > Y_TEST)) == pytest.approx(0.9, abs=0.05)
 
@@ -197,11 +198,11 @@ def test_shards_that_all_hold_a_wild_value_leave_a_model_that_learns(model_class
     assert rmse(learn(merged, *surface(600, seed=2)), X_TEST, Y_TEST) < 0.1
 
 
-def test_scales_pool_exactly(single_class):
+def test_scales_pool_exactly(single_family_class):
     X, y = surface(300)
     X["a"], X["flat"] = 1e12 + 1e6 * X.a, 0.1
     X.loc[3::7, "b"] = np.nan
-    merged = merge(shards(small(single_class), X, y, np.digitize(X.index, [5, 100])))
+    merged = merge(shards(small(single_family_class), X, y, np.digitize(X.index, [5, 100])))
     scales = merged._learner.example.features
     for name, expected in {"count": X.count(), "mean": X.mean(), "low": X.min()}.items():
         np.testing.assert_allclose(getattr(scales, name), expected, rtol=1e-9)

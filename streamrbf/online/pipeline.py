@@ -95,7 +95,8 @@ class Pipeline:
         parts, n_bytes = self.parts, self.parameters["max_size"] * 2**20
         taken = parts.nbytes - parts.waiting.nbytes + sum(each.most_bytes for each in self.learners)
         if self.keys:
-            taken += _KEYS_SHARE * n_bytes + self.keys.nbytes - self.keys.table.nbytes
+            growing = self.keys.table.nbytes + self.keys.trail.nbytes
+            taken += _KEYS_SHARE * n_bytes + self.keys.nbytes - growing
         parts.waiting.limit = parts.waiting.rows_within(n_bytes - taken)
         if len(parts.waiting.identity) > parts.waiting.limit:  # its rows have grown wider
             self._resize_waiting(parts.waiting.limit)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.numerics.state import State
-from streamrbf.online import factors, stack_merging
+from streamrbf.online import stack_merging
 from streamrbf.online.parts import Parts
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.scaler import WARM_UP, Scaler, inlying_range
@@ -37,15 +37,15 @@ def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     """Teach a new pipeline what others know, whose columns are lined up with its own."""
-    if pipeline.keys and len(shards) > 1:
-        kept = list(map(stack_merging.kept_rows, shards))
-        if any(rows.size for rows in kept):  # else each has only just started over
-            stack_merging.merge(pipeline, shards, kept)
-            return
-    if known := [shard.keys for shard in shards if shard.keys]:
-        pipeline.keys = factors.pooled(known) if len(known) > 1 else known[0]
+    is_refit = pipeline.keys and len(shards) > 1
+    kept = list(map(stack_merging.kept_rows, shards)) if is_refit else []
+    if any(rows.size for rows in kept):
+        stack_merging.merge(pipeline, shards, kept)
+        return
+    pipeline.keys = shards[0].keys
     pipeline.start(_pool(pipeline, [shard.parts for shard in shards]))
-    _merge_learners(pipeline, shards)
+    if not is_refit:  # else each has only just started over
+        _merge_learners(pipeline, shards)
     pipeline.forget_order()
 
 

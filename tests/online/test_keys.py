@@ -122,7 +122,7 @@ def test_fifty_thousand_values_are_learned_and_an_unseen_one_is_average():
 def test_ids_give_way_to_values_that_repeat_and_stay_within_the_budget():
     x = np.column_stack([np.arange(40_000) % 200, np.arange(40_000)])
     keys = taught(keys_of([CATEGORY] * 2, budget=100_000), x, x[:, 0] % 2)
-    assert 90_000 < keys.table.nbytes < 101_000
+    assert 90_000 < keys.table.nbytes + keys.trail.most_bytes < 101_000
     effects = read(keys, np.add(x[:200], [0, 10**6]))[1]
     np.testing.assert_allclose(effects[:, 0], x[:200, 0] % 2, atol=0.1)
 
