@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -93,10 +94,14 @@ def _teach_each(pipeline: Pipeline, teach: Callable[..., None]) -> None:
         teach(name, learner, **options)
         return own.relevance
 
-    # The local learners take longest, so they start first.
-    first = [name for name in reversed(named) if not named[name].reads_base]
-    relevance = np.sum(list(threads.in_order(teach_apart, first)), axis=0)
-    for name in (name for name in named if name not in first):
+    later = [name for name in named if named[name].reads_base]
+    local = [name for name in pipeline.recipe.local if name not in later]
+    # A local learner keeps to one thread. The smooth ones share out their rows among the others.
+    with ThreadPoolExecutor(1) as aside:
+        each = aside.map if threads.get_threads() > 1 else map
+        found = each(threads.serial_blas(teach_apart), local)
+        relevance = np.sum([*map(teach_apart, pipeline.recipe.smooth), *found], axis=0)
+    for name in later:
         teach_apart(name, base=functools.partial(base, pipeline))
     pipeline.install(pipeline.parts)
 

@@ -71,6 +71,7 @@ def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:
     _average(pooled.stacker.blend, [shard.stacker.blend for shard in shards], rows)
     if not pipeline.recipe.local_is_level:
         _average(pooled.stacker.detail, [shard.stacker.detail for shard in shards], rows)
+    pooled.softmax = shards[0].softmax  # a classifier comes here alone, or knowing nothing
     _average(pooled.plain, [shard.plain for shard in shards], rows)
     for state, *own in zip(*(each.plain_spread.states for each in (pooled, *shards)), strict=True):
         _average(state, own, rows)
