@@ -1,4 +1,4 @@
-"""Stream a long, troubled history through each family, and check that it comes out whole.
+"""Stream a long, troubled history through each model, and check that it comes out whole.
 
     python scripts/soak.py [--rows 10000000] [--family rbf]
 
@@ -16,7 +16,12 @@ import numpy as np
 
 import streamrbf
 
-FAMILIES = {"ngnet": "NGnetRegressor", "rbf": "RBFRegressor", "kernel": "KernelRegressor"}
+FAMILIES = {
+    "auto": "Regressor",
+    "ngnet": "NGnetRegressor",
+    "rbf": "RBFRegressor",
+    "kernel": "KernelRegressor",
+}
 FORGETTING = ("auto", 0.99, 1.0)
 NOISE = 0.1
 LARGEST_ERROR = 0.25

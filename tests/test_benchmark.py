@@ -32,9 +32,11 @@ def first_table(result):
     ("command", "n_lines"),
     [
         ("streams --rows 110 --peers last", 9),
-        ("stalls --rows 50", 3),
+        ("parts --rows 110", 5),
+        ("wide --rows 10", 2),
+        ("stalls --rows 50", 4),
         ("batch --rows 200 --centers 40 --repeats 1", 5),
-        ("threads --rows 40 --repeats 1", 6),
+        ("threads --rows 40 --repeats 1", 8),
         ("growth --rows 10", 15),
         ("merging --rows 10", 4),
     ],

@@ -5,8 +5,21 @@ from typing import Any
 
 import click
 
-from benchmarks import growth, merging, report, sources, stalls, startup, streams, threads, vectors
+from benchmarks import (
+    growth,
+    merging,
+    parts,
+    report,
+    sources,
+    stalls,
+    startup,
+    streams,
+    threads,
+    vectors,
+    wide,
+)
 from benchmarks.models import PEERS
+from benchmarks.workloads import Stream
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.options import NEW_FILE, check_destination, spelling_options
@@ -39,13 +52,34 @@ def _name_machine(result: None) -> None:
     report.machine()
 
 
+def _stream_options(command: Any) -> Any:
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    for option in (
+        spelling_options,
+        _size("--rows", 5000, streams.UNSCORED_ROWS + 2, "The most rows to take from each stream."),
+        click.option(
+            "--target",
+            metavar="COL",
+            help="The column to predict; by default, the last column of numbers.",
+        ),
+        click.argument("folder", required=False, type=folder),
+    ):
+        command = option(command)
+    return command
+
+
+def _read_streams(
+    folder: Path | None, target: str | None, rows: int, spelling: Spelling
+) -> dict[str, Stream]:
+    if folder:
+        return sources.folder_streams(folder, target, spelling, rows)
+    if target:
+        raise click.UsageError("--target needs a FOLDER of files.")
+    return sources.river_streams(rows)
+
+
 @main.command("streams")
-@click.argument(
-    "folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-@click.option(
-    "--target", metavar="COL", help="The column to predict; by default, the last column of numbers."
-)
+@_stream_options
 @click.option(
     "--peers",
     default=", ".join(PEERS),
@@ -53,17 +87,8 @@ def _name_machine(result: None) -> None:
     metavar="NAMES",
     help="The peers to run, between commas. The linear model always runs.",
 )
-@_size("--rows", 5000, streams.UNSCORED_ROWS + 2, "The most rows to take from each stream.")
 @click.option("--picture", type=NEW_FILE, help="Draw error against time per row here.")
-@spelling_options
-def _streams(
-    folder: Path | None,
-    target: str | None,
-    peers: list[str],
-    rows: int,
-    picture: Path | None,
-    spelling: Spelling,
-) -> None:
+def _streams(peers: list[str], picture: Path | None, **source: Any) -> None:
     """Error, time per row and coverage.
 
     On River's bundled and synthetic streams, or on each .csv and .csv.gz file in FOLDER.
@@ -71,12 +96,29 @@ def _streams(
     if picture:
         check_destination(picture, [])
         import_extra("benchmarks.picture", "plot", "--picture")  # fails before the long run
-    if folder:
-        streams.run(sources.folder_streams(folder, target, spelling, rows), peers, picture)
-    elif target:
-        raise click.UsageError("--target needs a FOLDER of files.")
-    else:
-        streams.run(sources.river_streams(rows), peers, picture)
+    streams.run(_read_streams(**source), peers, picture)
+
+
+@main.command("parts")
+@_stream_options
+def _parts(**source: Any) -> None:
+    """Regressor's error and time without each of its parts, on the same streams."""
+    parts.run(_read_streams(**source))
+
+
+@main.command("wide")
+@_size("--rows", 10_000, 10, "The streams' length.")
+def _wide(rows: int) -> None:
+    """Time per row with 500 features, and with 300 labels."""
+    wide.run(rows)
+
+
+@main.command("predicting")
+@_size("--rows", 200_000, 10, "Rows to predict.")
+@_repeats(3)
+def _predicting(rows: int, repeats: int) -> None:
+    """predict_many beside LightGBM."""
+    import_extra("benchmarks.predicting", "peers", "This comparison").run(rows, repeats)
 
 
 @main.command("stalls")
@@ -97,7 +139,7 @@ def _batch(rows: int, centers: int, repeats: int) -> None:
 
 @main.command("startup")
 @_repeats(5)
-@click.option("--cold", is_flag=True, help="Also time each family's first compilation.")
+@click.option("--cold", is_flag=True, help="Also time each model's first compilation.")
 def _startup(repeats: int, cold: bool) -> None:
     """A new process's time to its first prediction."""
     startup.run(repeats, cold)

@@ -2,16 +2,23 @@
 
 import tempfile
 import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks import report
 from benchmarks.models import FAMILIES, Family
-from benchmarks.timing import predict_then_learn, using_threads
+from benchmarks.timing import fastest, predict_then_learn, using_threads
 from benchmarks.workloads import Stream, points, surface, surface_stream
+from streamrbf import Regressor
 
 FACTOR = 10
 QUERIES_PER_ROW = 200
+YOUNG, GROWING_FEATURES, N_CATEGORIES = 50, 5, 50_000
 COSTS = ("units in use", "µs per row", "bytes in memory", "bytes saved")
 
 
@@ -47,6 +54,12 @@ def run(n_rows: int) -> None:
         )
         n_queries = QUERIES_PER_ROW * n_rows
         report.table(
+            f"`Regressor` on a stream of {GROWING_FEATURES} features and a category of "
+            f"{N_CATEGORIES:,} values. Time is that of `learn_many` since the line above.",
+            ["rows", "µs per row", "bytes in memory"],
+            _growing([YOUNG, n_queries // 100, n_queries // 10, n_queries // 2, n_queries]),
+        )
+        report.table(
             f"Memory of `predict_many` on {n_queries:,} rows, as `tracemalloc` sees it.",
             ["model", "input, MB", "output, MB", "peak beyond both, MB"],
             ([name, *_megabytes(f.single(), base, n_queries)] for name, f in FAMILIES.items()),
@@ -73,6 +86,16 @@ def _growth(name: str, family: Family, base: Sizes) -> list[list[object]]:
         ]
         for case, cost in costs.items()
     ]
+
+
+def _growing(lengths: list[int]) -> Iterator[list[float]]:
+    x, y = surface(max(lengths), GROWING_FEATURES)
+    shops = np.random.default_rng(0).integers(N_CATEGORIES, size=len(y))
+    rows, model = np.column_stack([x, shops]), Regressor(categorical=[GROWING_FEATURES])
+    model.clone().learn_many(rows[:YOUNG], y[:YOUNG])  # compiles
+    for start, stop in pairwise([0, *sorted(set(lengths))]):
+        seconds, _ = fastest(partial(model.learn_many, rows[start:stop], y[start:stop]), 1)
+        yield [stop, 1e6 * seconds / (stop - start), model._nbytes]
 
 
 def _cost(family: Family, model: Any, stream: Stream) -> Cost:

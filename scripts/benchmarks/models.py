@@ -20,6 +20,7 @@ FAMILIES = {
     "RBF": Family(streamrbf.RBFRegressor, streamrbf.MultiRBFRegressor, "n_centers", "basis"),
     "Kernel": Family(streamrbf.KernelRegressor, streamrbf.MultiKernelRegressor, "budget", "basis"),
 }
+REGRESSORS = {"Regressor": streamrbf.Regressor} | {name: f.single for name, f in FAMILIES.items()}
 
 
 class LastValue:

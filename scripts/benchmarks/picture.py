@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from benchmarks.models import FAMILIES
+from benchmarks.models import REGRESSORS
 from streamrbf.numerics.state import Array
 
 OURS, THEIRS = "#0b66b2", "#66707c"
@@ -35,7 +35,7 @@ def draw(path: Path, models: list[str], times: Array, errors: Array, n_streams: 
     ax.set_axisbelow(True)
     ax.axhline(1, color=THEIRS, linewidth=0.8, linestyle="--", label="best peer on each stream")
 
-    heights, n_ours = errors.clip(max=HIGHEST_ERROR), len(FAMILIES)
+    heights, n_ours = errors.clip(max=HIGHEST_ERROR), len(REGRESSORS)
     ax.scatter(times[n_ours:], heights[n_ours:], s=40, color=THEIRS, label="River peers")
     ax.scatter(times[:n_ours], heights[:n_ours], s=70, color=OURS, label="streamrbf", zorder=3)
     ax.margins(0.16, 0.1)
@@ -46,7 +46,7 @@ def draw(path: Path, models: list[str], times: Array, errors: Array, n_streams: 
     points = list(zip(times, heights, strict=True))
     for name, point, error in zip(models, points, errors, strict=True):
         text = name if error <= HIGHEST_ERROR else f"{name} (↑ {error:.2g})"
-        style = {"color": OURS, "weight": "bold"} if name in FAMILIES else {"color": THEIRS}
+        style = {"color": OURS, "weight": "bold"} if name in REGRESSORS else {"color": THEIRS}
         taken.append(_label(ax, text, point, style, taken, ax.transData.transform(points)))
     figure.savefig(path)
 

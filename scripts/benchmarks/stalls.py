@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import event
 
 from benchmarks import report
-from benchmarks.models import FAMILIES
+from benchmarks.models import REGRESSORS
 from benchmarks.timing import predict_then_learn, using_threads
 from benchmarks.workloads import Stream, surface_stream
 
@@ -23,10 +23,10 @@ def run(n_rows: int) -> None:
             f"Wall time of `learn_one` over {n_rows:,} rows of {N_FEATURES} features, one of "
             f"which first appears in row {arrival + 1:,}.",
             [
-                *("model", "median, µs", "99.9th percentile, µs", "maximum, µs", "slowest row"),
-                *("new feature, µs", "compilations"),
+                *("model", "median, µs", "99.9th percentile, µs", "maximum, µs"),
+                *("over the median", "slowest row", "new feature, µs", "compilations"),
             ],
-            ([name, *_measure(f.single, stream, arrival)] for name, f in FAMILIES.items()),
+            ([name, *_measure(kind, stream, arrival)] for name, kind in REGRESSORS.items()),
         )
 
 
@@ -42,4 +42,5 @@ def _measure(model_class: Any, stream: Stream, arrival: int) -> list[float]:
             times[row] = 1e6 * (time.perf_counter() - start)
     n_compilations = sum(happening.is_start for _, happening in recorder.buffer)
     quantiles = np.quantile(times, [0.5, 0.999, 1])
-    return [*quantiles, int(times.argmax()) + 1, times[arrival], n_compilations]
+    slowest = quantiles[2] / quantiles[0], int(times.argmax()) + 1
+    return [*quantiles, *slowest, times[arrival], n_compilations]

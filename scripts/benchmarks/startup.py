@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks import report
-from benchmarks.models import FAMILIES
+from benchmarks.models import REGRESSORS
 from benchmarks.timing import fastest
 
 IMPORTS = "import numba, river.linear_model"
@@ -24,7 +24,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 def run(repeats: int, cold: bool) -> None:
     programs = {f"`{IMPORTS}`": IMPORTS}
-    programs |= {name: FIRST_PREDICTION.format(f.single.__name__) for name, f in FAMILIES.items()}
+    programs |= {name: FIRST_PREDICTION.format(kind.__name__) for name, kind in REGRESSORS.items()}
     # Taking turns spreads any disturbance evenly. The first round fills the caches.
     rounds = [[_seconds(program) for program in programs.values()] for _ in range(1 + repeats)]
     times = np.min(rounds[1:], axis=0)
@@ -35,9 +35,9 @@ def run(repeats: int, cold: bool) -> None:
     )
     if cold:
         report.table(
-            "The same with an empty cache, so that the family compiles.",
-            ["model", "seconds"],
-            ([name, _cold_seconds(programs[name])] for name in FAMILIES),
+            "The same with an empty cache, and for a `Classifier` with what the other left there.",
+            ["model", "seconds", "then `Classifier`"],
+            ([name, *_cold_seconds(programs[name], name == "Regressor")] for name in REGRESSORS),
         )
 
 
@@ -47,6 +47,7 @@ def _seconds(program: str, **variables: str) -> float:
     return fastest(partial(subprocess.run, command, env=environment, check=True), 1)[0]
 
 
-def _cold_seconds(program: str) -> float:
+def _cold_seconds(program: str, then_classify: bool) -> list[object]:
     with tempfile.TemporaryDirectory() as empty:
-        return _seconds(program, NUMBA_CACHE_DIR=empty)
+        run = partial(_seconds, NUMBA_CACHE_DIR=empty)
+        return [run(program), run(FIRST_PREDICTION.format("Classifier")) if then_classify else ""]

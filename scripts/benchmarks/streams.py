@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import report
-from benchmarks.models import BASELINE, FAMILIES, PEERS
+from benchmarks.models import BASELINE, PEERS, REGRESSORS
 from benchmarks.timing import predict_then_learn, using_threads
 from benchmarks.workloads import Stream
 from streamrbf.cli.terminal import notice
@@ -20,19 +20,22 @@ COVERAGE = 0.9
 WARM_UP_ROWS = 300
 
 
-def run(streams: dict[str, Stream], peers: Sequence[str], picture: Path | None) -> None:
+def check_scorable(streams: dict[str, Stream]) -> None:
     for name, stream in streams.items():
         if len({y for _, y in stream[UNSCORED_ROWS:]}) < 2:
             raise ValueError(
                 f"{name} cannot be scored: it has {len(stream):,} rows with a target, and "
                 f"needs a target that varies after the first {UNSCORED_ROWS}."
             )
-    builders = {name: family.single for name, family in FAMILIES.items()}
-    builders |= dict(peer for key, peer in PEERS.items() if key == BASELINE or key in peers)
+
+
+def run(streams: dict[str, Stream], peers: Sequence[str], picture: Path | None) -> None:
+    check_scorable(streams)
+    builders = REGRESSORS | dict(peer for key, peer in PEERS.items() if key in (BASELINE, *peers))
     with using_threads(1):
         for build in builders.values():
             predict_then_learn(build(), next(iter(streams.values()))[:WARM_UP_ROWS])
-        scores = np.array([_score_all(builders, *named) for named in streams.items()])
+        scores = np.array([score_all(builders, *named) for named in streams.items()])
         errors, times = scores[..., 0], scores[..., 1]
         _report_streams(streams, list(builders), errors, times)
         _report_means(list(builders), errors, times)
@@ -40,7 +43,7 @@ def run(streams: dict[str, Stream], peers: Sequence[str], picture: Path | None) 
     if picture:
         from benchmarks.picture import draw  # Matplotlib is optional
 
-        draw(picture, list(builders), _geometric_mean(times), _over_best_peer(errors), len(streams))
+        draw(picture, list(builders), geometric_mean(times), _over_best_peer(errors), len(streams))
 
 
 def normalised_error(predictions: Sequence[float], stream: Stream) -> float:
@@ -63,7 +66,7 @@ def coverage(model: Any, stream: Stream) -> Array:
     return np.mean(hits, axis=0)
 
 
-def _score_all(
+def score_all(
     builders: dict[str, Callable[[], Any]], name: str, stream: Stream
 ) -> list[tuple[float, float]]:
     notice(f"Scoring {name}.")
@@ -71,17 +74,17 @@ def _score_all(
     return [(normalised_error(predictions, stream), time) for time, predictions in runs]
 
 
-def _geometric_mean(by_stream: Array) -> Array:
+def geometric_mean(by_stream: Array) -> Array:
     return np.exp(np.log(by_stream).mean(axis=0))
 
 
 def _best_peer(errors: Array) -> Array:
-    return np.nanmin(errors[:, len(FAMILIES) :], axis=1, keepdims=True)
+    return np.nanmin(errors[:, len(REGRESSORS) :], axis=1, keepdims=True)
 
 
 def _over_best_peer(errors: Array) -> Array:
     """Each stream counts as at least 0.5, so that an easy one cannot carry the mean."""
-    return _geometric_mean(np.maximum(errors / _best_peer(errors), 0.5))
+    return geometric_mean(np.maximum(errors / _best_peer(errors), 0.5))
 
 
 def _report_streams(
@@ -102,7 +105,7 @@ def _report_streams(
 
 def _report_means(models: list[str], errors: Array, times: Array) -> None:
     linear, best = models.index(BASELINE), _best_peer(errors)
-    error, time = _geometric_mean(errors), _geometric_mean(times)
+    error, time = geometric_mean(errors), geometric_mean(times)
     columns = {
         "model": models,
         "nRMSE": error,
@@ -125,12 +128,16 @@ def _report_coverage(streams: dict[str, Stream]) -> None:
     rows = []
     for name, stream in streams.items():
         if len(stream) >= FIRST_COVERED_ROW:
-            shares = np.concatenate([coverage(f.single(), stream) for f in FAMILIES.values()])
+            shares = np.concatenate([coverage(build(), stream) for build in REGRESSORS.values()])
             rows.append([name, len(stream) - FIRST_COVERED_ROW + 1, *map("{:.1%}".format, shares)])
     if rows:
         report.table(
             f"Targets from row {FIRST_COVERED_ROW} inside the central {COVERAGE:.0%} of "
             "`predict_dist_one` (dist), and inside `predict_interval_one` (interval).",
-            ["stream", "rows", *(f"{f} {kind}" for f in FAMILIES for kind in ("dist", "interval"))],
+            [
+                "stream",
+                "rows",
+                *(f"{f} {kind}" for f in REGRESSORS for kind in ("dist", "interval")),
+            ],
             rows,
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import report
-from benchmarks.models import FAMILIES
+from benchmarks.models import REGRESSORS
 from benchmarks.timing import fastest, using_threads
 from benchmarks.workloads import points, surface
 from streamrbf import NGnetRegressor
@@ -21,9 +21,9 @@ def run(n_rows: int, repeats: int) -> None:
     queries = points(n_rows, N_FEATURES, seed=2)
     works = (f"`fit`, {n_rows:,} rows", f"`predict_many`, {len(queries):,} rows")
     rows = []
-    for name, family in FAMILIES.items():
-        family.single().fit(x[:300], y[:300]).predict_many(queries[:1])  # compiles
-        measure = partial(_measure, family.single(), x, y, queries, repeats)
+    for name, kind in REGRESSORS.items():
+        kind().fit(x[:300], y[:300]).predict_many(queries[:1])  # compiles
+        measure = partial(_measure, kind(), x, y, queries, repeats)
         (alone, expected), (paired, answers) = measure(1), measure(2)
         if not np.array_equal(answers, expected):
             raise ValueError(f"{name} answers differently on one thread and on two.")
@@ -43,5 +43,5 @@ def _measure(
     with using_threads(n_threads):
         options = EM_OPTIONS if isinstance(model, NGnetRegressor) else {}
         fitting, _ = fastest(partial(model.fit, x, y, **options), repeats)
-        predicting, answers = fastest(partial(model.predict_many, queries), repeats)
+        predicting, answers = fastest(partial(model.predict_many, queries, level=False), repeats)
     return (fitting, predicting), answers

@@ -25,7 +25,7 @@ RECIPE = Recipe(
     settings={
         "transfer": "gaussian",
         "centers": "auto",
-        "n_centers": 128,
+        "n_centers": 80,
         "error_goal": 0.0,
         "width": "auto",
         "ridge": "auto",

@@ -189,16 +189,19 @@ def replay(learner: Handle, example: Example, backlog: Backlog) -> None:
 def _follow_noise(model: Expansion, example: Example) -> None:
     """Update the noise and the misfit.
 
-    A square over its inflation is what the row adds to the least-squares error of all rows. So it
-    also shows a basis that can follow new rows only by giving up the old.
+    A square over one plus the leverage is what the row adds to the least-squares error of all
+    rows. So it also shows a basis that can follow new rows only by giving up the old.
     """
     influence, excess = min(example.weight / example.mean_weight, 1.0), 0.0
+    share = 1.0 / (1.0 + example.mean_weight * model.posterior.leverage[0])
     for target in range(len(example.y)):
-        square = (example.y[target] - model.estimate[target]) ** 2 / model.inflation[target]
+        square = (example.y[target] - model.estimate[target]) ** 2
         if math.isnan(square):
             continue
         if model.least_noise[target]:
-            excess += min(square / model.least_noise[target], _LARGEST_SQUARE) - _ALLOWED_SQUARE
+            added = share * square / model.least_noise[target]
+            excess += min(added, _LARGEST_SQUARE) - _ALLOWED_SQUARE
+        square /= model.inflation[target]
         model.noise_rows[target] += 1.0
         rate = influence * max(2.0 / (model.noise_rows[target] + 1.0), _NOISE_RATE)
         if model.noise_rows[target] > 20.0 and model.noise[target]:

@@ -123,7 +123,7 @@ def train(
     persistence = tuning.persistence[scaling.columns]
     persistence = persistence if directions is None else persistence @ directions**2
     persistence = np.minimum(persistence, 1.0 - rows.size**-0.5)
-    net.metric_decay[:-1] = net.decay * 4.0 * persistence / (1.0 - persistence)
+    net.metric_decay[:-1] = net.decay * 2.0 * persistence / (1.0 - persistence)
     # Each row comes up in proportion to its weight, and as evenly as that allows.
     ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
     order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)

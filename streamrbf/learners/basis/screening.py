@@ -11,6 +11,7 @@ from streamrbf.numerics.state import Array
 _DEGREE = 5  # of the polynomials in a feature that are tried
 _MOST_UNSCREENED = 12  # among so few features, gradient descent finds those that matter
 _SPARSE = 0.35  # the largest share of the features that is worth singling out
+_COLLINEAR = 0.9  # a correlation
 _SLICE_CELLS, _SLICE_WORK = 30_000, 15_000_000  # values, and multiplications
 _MARGIN = 3.0  # on the squared z-score that the best of so many idle trials would reach
 
@@ -64,6 +65,8 @@ def relevant_directions(u: Array, y: Array) -> Steps[Array | None]:
         u, np.c_[residuals, np.abs(residuals).mean(axis=1)], _DEGREE
     )
     is_relevant |= yield from _interacting(u, residuals[:, 0])
+    # A small difference between near copies can matter, and no test above would show it.
+    is_relevant |= np.any(np.abs(u[:, is_relevant].T @ u) > _COLLINEAR * n_rows, axis=0)
     if not 0.0 < np.mean(is_relevant) <= _SPARSE:
         return None
     directions = np.equal.outer(np.arange(n_features), np.flatnonzero(is_relevant)) * 1.0
