@@ -82,7 +82,7 @@ def learn(
     # After a jump in the errors' scale the slowest rate would take too long to catch up.
     excess = calibrator.excess_misses[target]
     rate *= 1.0 + min((excess / 0.04) ** 2, 3.0)
-    rate /= 1.0 + 0.5 * rate * delay  # or the factor would overshoot before it saw its effect
+    rate /= 1.0 + 2.0 * rate * delay  # or the factor would overshoot before it saw its effect
     odds = _COVERAGE / (1.0 - _COVERAGE)
     growth = 1.0 + rate * (1.0 - _COVERAGE)
     # An exact hit says nothing of scale: a run of them must not drive the factor to nothing.

@@ -29,11 +29,13 @@ SHIFT, BELOW, ABOVE, N_SIDES = range(4)
     _FEATURES,  # an additive model of the log of the error's size
     _HEIGHT,  # the log of the prediction's distance from the lowest label
     _DISSENT,  # among the learners
-    _RESIDUALS,  # this and the next two are of the last rows, and so only go with the level
+    _RESIDUALS,  # this and the next four are of the last rows, and so only go with the level
+    _RECENT_SIZE,
+    _RECENT_BIAS,
     _LEVEL,
     _LAST_LABEL,
     _FIRST_HAT,
-) = range(8)
+) = range(10)
 _HEIGHT_KNOTS, _FEATURE_KNOTS = 7, 5
 _KNOT_REACH = 1.75  # deviations on each side of the mean, which span a uniform column
 _N_TERMS = _FIRST_HAT + _HEIGHT_KNOTS
@@ -44,7 +46,7 @@ _SLOPE = _BOUND * NormalDist().pdf(_BOUND)  # of a tail's share, in the log of i
 _COUPLING = 0.5  # a miss on one side counts so much on the other, as the two mostly grow together
 _FEATURES_PRIOR = 0.5  # that term's weight at first
 _PRIOR_VARIANCE, _STEP_VARIANCE = 0.04, 2.0  # of a weight; of one row's Newton step
-_MEMORY = 3000.0  # rows
+_MEMORY = 1500.0  # rows
 _KNOT_PRIOR_ROWS, _KNOT_MEMORY = 50.0, 1000.0
 _SLOW_RATE, _FAST_RATE = 0.002, 0.02
 _SMALL = 0.3  # of the usual error: distances that are well under it are all alike
@@ -137,6 +139,8 @@ def predict(
     if stage == PREDICTION:
         residuals = said[first_level_input : first_level_input + history.SLOW_RESIDUAL]
         terms[_RESIDUALS] = _log_mean_distance(residuals, size)
+        terms[_RECENT_SIZE] = math.log(spread.recent_size[target] / size)
+        terms[_RECENT_BIAS] = math.asinh(residuals[history.FAST_RESIDUAL] / size)
         terms[_LEVEL] = _log_distance(answer - said[VALUE], size)
         terms[_LAST_LABEL] = _log_distance(answer - said[LAST_KNOWN], size)
 
