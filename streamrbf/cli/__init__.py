@@ -2,7 +2,7 @@
 
 import click
 
-from streamrbf.cli import demo, fit, info, merge, plot, predict, score, stream
+from streamrbf.cli import compile, demo, fit, info, merge, plot, predict, score, stream
 
 __all__ = ["main"]
 
@@ -15,6 +15,7 @@ COMMANDS = [
     info.info,
     plot.plot,
     merge.merge,
+    compile.compile_all,
 ]
 
 

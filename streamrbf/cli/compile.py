@@ -1,5 +1,6 @@
 """`streamrbf compile`."""
 
+import logging
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -20,17 +21,17 @@ def compile_all() -> None:
     import streamrbf
     from streamrbf.cli import workloads  # `--help` needs no Numba.
 
-    if not os.access(workloads.cache_folder(), os.W_OK):
+    if not os.access(folder := workloads.cache_folder(), os.W_OK):
         raise ValueError("No folder for the cache can be written. Name one in NUMBA_CACHE_DIR.")
-    n_processes = min(streamrbf.get_threads(), len(workloads.FAMILIES))
+    n_workers = min(streamrbf.get_threads(), len(workloads.LEARNER_JOBS))
+    context = multiprocessing.get_context("spawn")
     with working("Compiling"):
-        # Processes that write one file at once may spoil it, so one more pass mends or confirms.
-        passes = [[[name] for name in workloads.FAMILIES], *[[workloads.FAMILIES]] * 2]
-        for jobs in passes:
-            with ProcessPoolExecutor(n_processes, multiprocessing.get_context("spawn")) as pool:
-                has_compiled = list(pool.map(workloads.run, jobs))
-            if not any(has_compiled):
-                break
-        else:
-            raise ValueError(f"{workloads.cache_folder()} does not keep the code. Is it full?")
-    notice(f"Every model is compiled, and cached in folders such as {workloads.cache_folder()}.")
+        with ProcessPoolExecutor(n_workers, context, logging.disable, (logging.WARNING,)) as pool:
+            jobs = list(map(pool.submit, workloads.LEARNER_JOBS))
+            workloads.compile_step()
+            for job in jobs:
+                job.result()
+        workloads.use_every_model()
+    if not workloads.is_all_cached():
+        raise ValueError(f"{folder} did not keep all of the code. Is its disk full?")
+    notice(f"Every model is compiled, and cached in folders such as {folder}.")

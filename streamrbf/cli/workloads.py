@@ -1,10 +1,13 @@
-"""Small jobs that between them call every compiled entry point, with every type of argument."""
+"""Small jobs that between them call every compiled entry point, with every type of argument.
 
-import logging
+`compile_step` and the learners' jobs share no code, so they can run side by side. They do most of
+the work, and `use_every_model` finds whatever they leave.
+"""
+
 import pickle
-from collections.abc import Sequence
+import sys
 from datetime import datetime, timedelta
-from logging.handlers import BufferingHandler
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,41 +15,67 @@ import pyarrow as pa
 
 import streamrbf
 from streamrbf.cli.models import is_classifier, takes_raw_rows
+from streamrbf.numerics.cache import Cache
+from streamrbf.numerics.jit import prepare
 from streamrbf.online import step
+from streamrbf.online.parts import LEVEL
 
-# Those that share the least code come first, as they are compiled side by side.
-FAMILIES = ["RBFRegressor", "NGnetRegressor", "Regressor", "KernelRegressor", "Classifier"]
-SETTINGS: dict[str, list[dict[str, Any]]] = {
-    "RBFRegressor": [{"centers": "optimize", "n_centers": 8}],
-    "KernelRegressor": [{"budget": None}],
-}
 N_ROWS = 300  # enough for every learner to leave its warm-up
 
 
-def cache_folder() -> str:
-    return step.learn_row._cache.cache_path  # type: ignore[attr-defined]
-
-
-def run(families: Sequence[str]) -> bool:
-    """Use each family in every way, and return whether anything had to be compiled."""
-    announcements = BufferingHandler(capacity=1000)
-    logging.getLogger("streamrbf").addHandler(announcements)
-    for name in families:
-        for parameters in [{}, *SETTINGS.get(name, [])]:
-            _use(getattr(streamrbf, name)(**parameters))
-    return any("compiling" in record.getMessage() for record in announcements.buffer)
-
-
-def _use(model: Any) -> None:
+def _rows(model: Any) -> tuple[pa.Table, Any]:
     a, b = np.random.default_rng(0).normal(size=(2, N_ROWS))
     columns: dict[str, Any] = {"a": a, "b": b}
     if takes_raw_rows(model):
         columns["at"] = [datetime(2024, 1, 1) + timedelta(hours=i) for i in range(N_ROWS)]
         columns["side"] = np.where(a > 0, "left", "right")
-    X, y = pa.table(columns), a * b > 0 if is_classifier(model) else np.sin(a * b)
+    return pa.table(columns), a * b > 0 if is_classifier(model) else np.sin(a * b)
+
+
+def compile_step() -> None:
+    pipeline = streamrbf.Regressor()._pipeline
+    prepare(step.predict_row, pipeline.parts, LEVEL)
+    prepare(step.learn_row, pipeline.parts)
+    prepare(step.look_up_keys, pipeline.parts, pipeline.keys)
+    prepare(step.learn_keys, pipeline.parts, pipeline.keys)
+
+
+def _compile_family(name: str) -> None:
+    model = getattr(streamrbf, name)()
+    model.fit(*_rows(model))._pipeline.learners[0].link()
+
+
+def _compile_local_learners() -> None:
+    pipeline = streamrbf.Regressor()._pipeline
+    for learner in pipeline.learners[len(pipeline.recipe.smooth) :]:
+        learner.link()
+
+
+LEARNER_JOBS = [
+    partial(_compile_family, "RBFRegressor"),
+    partial(_compile_family, "NGnetRegressor"),
+    _compile_local_learners,
+]
+
+
+def use_every_model() -> None:
+    """Models of several targets run the same code as those of one."""
+    for model in (
+        streamrbf.Regressor(),
+        streamrbf.Classifier(),
+        streamrbf.NGnetRegressor(),
+        streamrbf.RBFRegressor(),
+        streamrbf.RBFRegressor(centers="optimize", n_centers=8),
+        streamrbf.KernelRegressor(),
+        streamrbf.KernelRegressor(budget=None),
+    ):
+        _use(model)
+
+
+def _use(model: Any) -> None:
+    X, y = _rows(model)
     model.learn_many(X, y)
-    fitted = model.clone().fit(X, y)
-    x = X[:1].to_pylist()[0]
+    fitted, x = model.clone().fit(X, y), X[:1].to_pylist()[0]
     for trained in (model, fitted, streamrbf.merge([model, fitted])):
         trained.predict_many(X)
         trained = pickle.loads(pickle.dumps(trained))
@@ -56,3 +85,23 @@ def _use(model: Any) -> None:
         if not is_classifier(trained):
             trained.predict_interval_many(X)
             trained.gradient_one(x)
+
+
+def entry_points() -> set[Any]:
+    """Those of every module that has been imported."""
+    modules = [module for name, module in sys.modules.items() if name.startswith("streamrbf.")]
+    values = (value for module in modules for value in vars(module).values())
+    return {value for value in values if isinstance(getattr(value, "_cache", None), Cache)}
+
+
+def cache_folder() -> str:
+    return step.learn_row._cache.cache_path  # type: ignore[attr-defined]
+
+
+def is_all_cached() -> bool:
+    """Whether all the machine code of this process can be read back from the cache."""
+    return all(
+        function._cache.load_overload(signature, function.targetctx)
+        for function in entry_points()
+        for signature in function.signatures
+    )
