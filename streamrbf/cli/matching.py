@@ -38,6 +38,10 @@ def feature_kinds(model: Any) -> dict[Hashable, Kind]:
 
 def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> Schema:
     """Find a trained model's features, and the given targets, among the table's columns."""
+    return settled(_matched(table, model, targets), table)
+
+
+def _matched(table: Table, model: Any, targets: Sequence[Hashable]) -> Schema:
     if absent := [name for name in model.features if not matches(name, table.header)]:
         raise ValueError(
             f"{table.source} lacks {listed(absent)}. The model needs {listed(model.features)}; "
@@ -53,12 +57,12 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
     n_uses = Counter(column.position for column in schema.columns)
     if shared := [name for name, i, _ in schema.columns if n_uses[i] > 1]:
         raise ValueError(f"{table.source} has only one column for {listed(shared)}.")
-    return settled(schema, table)
+    return schema
 
 
 def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice: Choice) -> Schema:
     """Match a model that goes on learning: columns that it has no values of yet join it."""
-    schema = match_schema(table, model, targets)
+    schema = _matched(table, model, targets)
     ignored, texts = spellings(table, model.ignore), spellings(table, model.categorical)
     unwanted = set(positions(table, choice.ignore))
     if chosen := positions(table, choice.columns):

@@ -24,6 +24,8 @@ from streamrbf.cli.terminal import counting, notice, working
 
 # Each kind of plot, and the most features that it can be told to show.
 KINDS = {"overview": 2, "fit": 1, "units": 2, "residuals": 1, "learning-curve": 0, "field": 0}
+KINDS |= {"importances": 0, "effect": 1, "stream": 0}
+KINDS_WITHOUT_LABELS = "units", "importances", "effect"
 PICTURE_SUFFIXES = [".png", ".svg", ".pdf", ".jpg", ".jpeg"]
 DOTS_PER_INCH = 130
 
@@ -70,7 +72,7 @@ def plot(
     drawn = None if target is None else _own_name(target, model.targets, "target")
 
     with open_table(paths, spelling, [str(name) for name in model.features]) as table:
-        schema = match_schema(table, model, () if kind == "units" else model.targets)
+        schema = match_schema(table, model, () if kind in KINDS_WITHOUT_LABELS else model.targets)
         with counting("Reading", table.rows) as counted:
             rows = schema.collect(counted)
     targets = [str(name) for name in schema.target_names]
@@ -95,6 +97,12 @@ def plot(
                 plots.learning_curve(model, X, y, target=drawn, ax=figure.add_subplot())
             case "field":
                 plots.field(model, X, y, ax=figure.add_subplot())
+            case "importances":
+                plots.importances(model, ax=figure.add_subplot())
+            case "effect":
+                plots.effect(model, X, along, target=drawn, ax=figure.add_subplot())
+            case "stream":
+                plots.stream(model, X, y, target=drawn, coverage=interval, ax=figure.add_subplot())
         write_whole(out, partial(figure.savefig, format=out.suffix[1:], dpi=DOTS_PER_INCH))
     notice(f"Saved {out}.")
 

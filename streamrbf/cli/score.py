@@ -114,4 +114,4 @@ def _score_classes(model: Any, rows: Labelled, classes: Classes) -> None:
     }
     print(f"Error on {row_count(len(truth))}:")
     show_class_errors(model.targets[0], truth, predictions)
-    print(f"\nBy its own probabilities it expected {1 - confidence / len(truth):.4g} wrong.")
+    print(f"\nBy its own probabilities it expected a share of {1 - confidence / len(truth):.4g}.")

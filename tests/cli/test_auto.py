@@ -56,6 +56,14 @@ def test_fit_uses_every_kind_and_python_takes_the_same_rows(run, rows):
     assert re.search(r"read as durations\s+wait", run("info m").stdout)
 
 
+@pytest.mark.parametrize("command", ["predict m -", "score m -", "stream other.csv --resume m"])
+def test_a_saved_model_names_a_stray_spelling_once(run, command):
+    table = "town,y\n" + "Oslo,1\nBergen,2\n" * 5
+    run("stream - --target y --model auto --out m", table)
+    Path("other.csv").write_text(table + "OSLO,1\n")
+    assert run(command, table + "OSLO,1\n").stderr.count("'Oslo' and 'OSLO'") == 1
+
+
 def test_the_default_family_names_the_option(run, rows):
     assert "--model auto" in run("stream rides.csv --target rides --categorical opens").stderr
 

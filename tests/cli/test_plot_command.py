@@ -13,6 +13,9 @@ import pytest
         ("--kind units --feature area,floor", ["Units", ">area<", ">floor<"]),
         ("--kind residuals", ["predicted price"]),
         ("--kind learning-curve", ["rows learned"]),
+        ("--kind importances", ["Importances", ">town<"]),
+        ("--kind effect --feature town", ["Effect of town", ">Oslo<"]),
+        ("--kind stream --interval 0.5", ["surprises", "50% interval"]),
     ],
 )
 def test_plot_writes_the_picture_asked_for(run, fitted, flags, texts):

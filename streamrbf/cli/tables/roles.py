@@ -53,13 +53,12 @@ def choose_schema(table: Table, choice: Choice, *, live: bool = False) -> Schema
             schema.left_out[name] = kind
         if kind is Kind.CATEGORY:
             schema.guessed_text += [] if i in texts else schema.features[-1:]
-            _point_out_lookalikes(name, cells)
         elif kind is Kind.NUMBER and live and cells and as_category(cells[0]) is None:
             notice(f"{name!r} starts empty, so it is read as numbers. See --categorical.")
     return settled(schema, table)
 
 
-def _point_out_lookalikes(name: str, cells: list[object]) -> None:
+def _point_out_lookalikes(name: object, cells: list[object]) -> None:
     first_spelling: dict[str, str] = {}
     for value in filter(None, map(as_category, cells)):
         if (first := first_spelling.setdefault(fold(value).rstrip("."), value)) != value:
@@ -68,7 +67,9 @@ def _point_out_lookalikes(name: str, cells: list[object]) -> None:
 
 
 def settled(schema: Schema, table: Table) -> Schema:
-    """Let the sample show the decimal mark and the order of day and month."""
+    """Let the sample show the decimal mark, the order of day and month, and stray spellings."""
+    for name, i, _ in (c for c in schema.features if c.kind is Kind.CATEGORY):
+        _point_out_lookalikes(name, table.sampled(i))
     numeric = [c.position for c in schema.columns if c.kind is Kind.NUMBER]
     schema.numbers.settle(row.cells[i] for row in table.sample for i in numeric)
     for i in (c.position for c in schema.features if c.kind is Kind.DATE):
