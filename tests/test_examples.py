@@ -28,6 +28,11 @@ def test_every_example_has_a_test():
     assert [s for s in (ROOT / "examples").glob("*.py") if f"test_{s.stem}" not in globals()] == []
 
 
+def test_forecast(run):
+    ours, last_year = run("forecast")
+    assert ours < 0.85 * last_year
+
+
 def test_river_pipeline(run):
     *ours, linear = run("river_pipeline")
     assert max(ours) < min(linear, 0.6)
