@@ -327,10 +327,6 @@ class Pipeline:
         symmetric = parts.levelled if is_levelled else parts.plain
         return symmetric, symmetric
 
-    @property
-    def plain_calibrators(self) -> tuple[Calibrator, ...]:
-        return self.parts.plain, *self.calibrators(with_level=False)
-
     def calibrate(self, scaled_errors: Array) -> None:
         self.parts.plain.start_from(scaled_errors)
         self.parts.levelled.start_from(scaled_errors)

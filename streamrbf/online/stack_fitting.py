@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 from streamrbf.online import calendar, factors, key_batch, learner_batch, order, sample
 from streamrbf.online.keys import Keys
+from streamrbf.online.parts import DEVIATION
 from streamrbf.online.pipeline import Pipeline
 from streamrbf.online.recipe import Recipe
 from streamrbf.online.scaler import LARGEST, Scaler
+from streamrbf.online.spread import ABOVE, BELOW, SHIFT
 
 Indices = NDArray[np.intp]
 
@@ -31,7 +32,6 @@ _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
 _PROBE_ROWS = 1000  # enough to show which numbers are factors
-_CALIBRATION_STEPS = 40
 _TRIAL = {"is_trial": True, "track_level": False, "forgetting_factor": 1.0}
 
 progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
@@ -75,6 +75,7 @@ def _fit_set(pipeline: Pipeline, data: Dataset, earlier: Keys | None) -> None:
     assert pipeline.keys
     rows, blank, blank_parts = data.at_hand, pipeline.keys, pipeline.parts.copy()
     shuffled = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
+    errors = []
     for fitted, held in _folds(shuffled):
         x = _fit_without(pipeline, blank, earlier, data, fitted, held)
         if rows.size == data.n_rows and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
@@ -85,7 +86,13 @@ def _fit_set(pipeline: Pipeline, data: Dataset, earlier: Keys | None) -> None:
             return
         had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
         progress.info("the stacker and the intervals")
+        untaught = pipeline.keys.copy()
         _try_learners(pipeline, rows.take(held))
+        if pipeline.recipe.has_spread:
+            errors.append(_scaled_errors(pipeline, untaught, rows.take(held)))
+    if errors:
+        _calibrate(pipeline, np.vstack(errors))
+    pipeline.forget_order()
 
     progress.info("the learners, with the rows that were held out")
     parts, rows = pipeline.parts, rows.take(np.r_[fitted, held])
@@ -213,22 +220,31 @@ def count_keys(pipeline: Pipeline, rows: Rows) -> Keys:
 
 def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
     """Teach all but the learners rows whose order means nothing."""
-    if not rows.size:
-        return
     chosen = {name: pipeline.parameters.get(name, False) for name in _TRIAL}
     for name, value in _TRIAL.items():
         pipeline.reconfigure(name, value)
-    log_factors = []
-    for block in threads.blocks(rows.size, -(-rows.size // _CALIBRATION_STEPS)):
-        pipeline.learn_rows(rows.take(block))
-        log_factors.append(np.log([each.factor for each in pipeline.plain_calibrators]))
-    # The factor wanders, to be ready for a change. Its mean is the better guess for like rows.
-    means = np.exp(np.mean(log_factors[len(log_factors) // 4 :], axis=0))
-    for calibrator, mean in zip(pipeline.plain_calibrators, means, strict=True):
-        calibrator.factor = mean
-    pipeline.forget_order()
+    pipeline.learn_rows(rows)
     for name, value in chosen.items():
         pipeline.reconfigure(name, value)
+
+
+def _scaled_errors(pipeline: Pipeline, untaught: Keys, rows: Rows) -> Array:
+    """From the median, over the deviation on their side, with keys that have not seen the rows."""
+    assert pipeline.keys
+    taught = pipeline.keys
+    pipeline.take_keys(untaught)
+    pipeline.make_ready(n_new_rows=0)
+    means, sides = pipeline.predict_rows(rows.x.__getitem__, rows.size, DEVIATION)
+    pipeline.take_keys(taught)
+    errors = pipeline.parts.targets.inliers(rows.y) - means - sides[..., SHIFT]
+    return errors / np.where(errors < 0, sides[..., BELOW], sides[..., ABOVE])
+
+
+def _calibrate(pipeline: Pipeline, errors: Array) -> None:
+    """On a stream the calibrators wander, to be ready for a change. Here they need not."""
+    below, above = pipeline.calibrators(with_level=False)
+    below.start_from(np.where(errors < 0, errors, math.nan))
+    above.start_from(np.where(errors < 0, math.nan, errors))
 
 
 # What a worker makes of its rows. It is no larger than the table of keys.

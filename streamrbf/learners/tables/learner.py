@@ -16,6 +16,7 @@ from streamrbf.learners.window import FIRST_ROWS, WindowLearner
 from streamrbf.numerics.state import Array
 
 _ROWS_PER_LEAF = 4
+_MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
 
 
@@ -83,8 +84,8 @@ class Tables(WindowLearner[Trees]):
             self.state.feature[:] = np.argsort(features)[self.state.feature]
 
     def fit(self, data: Dataset, **options: Any) -> Array:
-        """Boost on all the rows at hand. The last of them stay in the window."""
-        x, y, w = data.at_hand
+        """Boost on the last rows at hand. The very last stay in the window."""
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
         rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
         self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
         errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
@@ -92,7 +93,7 @@ class Tables(WindowLearner[Trees]):
         return errors * inverse_roots(self.state.noise)
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
-        x, y, w = data.at_hand
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
         capacity = self.capacity_for(len(w))
         self._set_leaves(self._leaves_for(capacity))
         self.state = self.state.resized(rows=max(len(w), capacity))
