@@ -129,7 +129,8 @@ def test_a_lost_worker_changes_nothing(client, monkeypatch):
 
     monkeypatch.setattr(distributed._RemoteDataset, "reduce", reduce_and_lose_a_worker)
     model = distributed.fit(make("NGnet"), frame, "y", **options)
-    assert len(passes) == 4 and lost[0] not in client.run(os.getpid).values()
+    # The last pass softens the units' shares.
+    assert len(passes) == 5 and lost[0] not in client.run(os.getpid).values()
     np.testing.assert_equal(stored(model), stored(expected))
 
 
@@ -248,6 +249,7 @@ def test_bad_arguments_are_refused():
 
 def test_a_missing_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask", None)
-    monkeypatch.delitem(sys.modules, "streamrbf.distributed")
+    for name in "streamrbf.distributed", "streamrbf.parallel.cluster":
+        monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(ImportError, match="dask extra"):
         importlib.import_module("streamrbf.distributed")

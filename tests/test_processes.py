@@ -131,7 +131,8 @@ def test_the_cache_key_covers_all_that_compiled_code_imports():
         if imported & {f"{jit.__name__}.{name}" for name in decorators}:
             folder = ".".join(source.parent.relative_to(ROOT).parts)
             # `dataset` holds no compiled code, and no constant of any.
-            shared = ("numerics", "learners.protocol", "learners.dataset", "learners.limits")
+            of_learners = ("protocol", "window", "dataset", "limits")
+            shared = ("numerics", *(f"learners.{name}" for name in of_learners))
             covered = (folder, *(f"streamrbf.{name}" for name in shared))
             own = {name for name in imported if name.startswith("streamrbf")}
             assert all(name.startswith(covered) for name in own), source
