@@ -23,8 +23,13 @@ from streamrbf.numerics.state import Array
 from streamrbf.online.parts import LEVEL, REFUSED
 from streamrbf.online.recipe import Recipe
 
-# The more classes, the more the neighbours count, and the more room each of their rows takes.
-_ROOM = {"rbf_share": 0.15, "neighbours_share": 0.28, "most_fitted_rows": 2 * MOST_ROWS}
+# Each row that is kept has a label for every class, so the windows need more of `max_size`.
+_ROOM = {
+    "rbf_share": 0.1,
+    "tables_share": 0.25,
+    "neighbours_share": 0.28,
+    "most_fitted_rows": 2 * MOST_ROWS,
+}
 _RECIPE = dataclasses.replace(
     default.RECIPE,
     smooth={"rbf": RBFNetwork},

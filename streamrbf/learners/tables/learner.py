@@ -37,6 +37,11 @@ class Tables(WindowLearner[Trees]):
         trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
         return trees
 
+    @property
+    def budget(self) -> int:
+        share = self.parameters.get("tables_share", self.share)
+        return int(share * self.parameters["max_size"] * 2**20)
+
     def _leaves_for(self, n_rows: int) -> int:
         _, leaf_bytes = count_bytes(*self.sizes.values())
         most = min(n_rows // _ROWS_PER_LEAF, int(_LEAVES_SHARE * self.budget / leaf_bytes))
