@@ -12,7 +12,7 @@ import pytest
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score, learning_curve
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import streamrbf
@@ -61,10 +61,27 @@ def test_the_tools_take_raw_frames(kind):
     assert X.columns[found.importances_mean.argmax()] == "shop"
 
 
+@pytest.mark.parametrize("name", ["NGnetRegressor", "RBFRegressor", "KernelRegressor"])
+def test_the_tools_take_the_families(name):
+    X, y = sales(Regressor, 120)
+    X, estimator = np.c_[X.idle, X.price, X.shop == "north"], getattr(streamrbf.sklearn, name)()
+    assert cross_val_score(make_pipeline(StandardScaler(), estimator), X, y, cv=2).min() > 0.9
+    curve = learning_curve(
+        estimator, X, y, cv=2, train_sizes=[4, 60], exploit_incremental_learning=True
+    )[2].mean(axis=1)
+    assert curve[1] > max(curve[0], 0.8)
+    found = permutation_importance(estimator.fit(X, y), X, y, n_repeats=1, random_state=0)
+    assert found.importances_mean.argsort().tolist() == [0, 1, 2]
+
+
 def test_a_grid_is_searched_in_other_processes():
     X, y = sales(Regressor)
     search = GridSearchCV(Regressor(), {"ignore": [["shop"], ["idle"]]}, cv=2, n_jobs=2).fit(X, y)
     assert search.best_estimator_.model_.features == ("price", "shop", "day")
+    X, y = sales(Classifier)
+    grid = {"ignore": [["shop"], ["idle"]]}
+    search = GridSearchCV(Classifier(), grid, scoring="neg_log_loss", cv=2, n_jobs=2).fit(X, y)
+    assert search.best_params_ == {"ignore": ["idle"]}
 
 
 @pytest.mark.parametrize("kind", [Regressor, Classifier])

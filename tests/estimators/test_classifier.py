@@ -287,6 +287,14 @@ def test_it_follows_classes_that_change_places():
     assert np.mean(stream(model, X[3500:], y[3500:]).idxmax(axis=1) == y[3500:]) > 0.85
 
 
+def test_many_classes_stay_within_max_size():
+    y = np.arange(1500) % 30
+    X = np.random.default_rng(0).normal(size=(1500, 4)) + 8 * y[:, None]
+    model = taught(X, y, max_size=2)
+    assert np.mean(model.predict_many(X) == y) > 0.9
+    assert model._nbytes < 2 * 2**20
+
+
 def test_health_and_importances():
     X, y = sectors(700)
     model = Classifier()
