@@ -20,6 +20,12 @@ from streamrbf.sklearn import Classifier, RBFRegressor, Regressor, expected_fail
 from tests.support import snapshot
 
 NAMES = [name for name in streamrbf.sklearn.__all__ if name[0].isupper()]
+# scikit-learn's checks make hundreds of fits.
+SMALL = {
+    "Regressor": {"max_size": 1},
+    "Classifier": {"max_size": 1},
+    "NGnetRegressor": {"n_units": 2},
+}
 
 
 def sales(kind, n_rows=300):
@@ -33,7 +39,7 @@ def sales(kind, n_rows=300):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_check_estimator(name):
-    estimator = getattr(streamrbf.sklearn, name)()
+    estimator = getattr(streamrbf.sklearn, name)(**SMALL.get(name, {}))
     declared = expected_failed_checks(estimator)
     results = check_estimator(estimator, expected_failed_checks=declared, on_skip=None)
     assert {each["check_name"] for each in results if each["status"] == "xfail"} == set(declared)
