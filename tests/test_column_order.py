@@ -42,8 +42,8 @@ class TestPositions:
         assert (model.features, model.targets) == ((0, 1), (0, 1, 2))
         for table in filter(None, (getattr(model, name, None) for name in ("units", "basis"))):
             assert table.features == (0, 1)
-        assert_allclose(model.predict_many(X), Y, atol=5)
         assert_same_learning(model, taught(multi_class(), "learn_one", x, y))
+        assert_allclose(model.predict_many(X), Y, atol=5)
 
     def test_nor_in_a_frame(self, multi_class):
         x = pd.DataFrame(with_gaps(X, (0, 0)), columns=["b", "a"])

@@ -48,8 +48,8 @@ def test_names_that_never_repeat_meet_the_limit(model_class, monkeypatch):
     assert (len(model.features), model.n_rows) == (12, 12)
 
 
-def test_an_identifier_given_as_a_category_is_refused(model_class):
-    model, frame = model_class(categorical=["id"]), pd.DataFrame({"id": range(2000)})
+def test_an_identifier_given_as_a_category_is_refused(family_class):
+    model, frame = family_class(categorical=["id"]), pd.DataFrame({"id": range(2000)})
     with pytest.raises(ValueError, match="2000 features are past the limit"):
         model.fit(frame, labels(model, np.zeros(2000)))
 

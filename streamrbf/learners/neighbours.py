@@ -167,7 +167,9 @@ def predict(memory: Memory, example: Example) -> None:
 def update(memory: Memory, example: Example) -> None:
     slot, n_features = window.admit(memory, example), len(example.x)
     for target in range(len(example.y)):
-        memory.residual[slot, target] = example.y[target] - example.base[target]
+        residual = example.y[target] - example.base[target]
+        # The first base was no more than a zero.
+        memory.residual[slot, target] = residual * (memory.labels[target] > 1.0)
     for feature in range(n_features):
         memory.codes[feature, slot] = _code(memory, feature, example.x[feature])
     memory.wait = max(memory.wait - 1, 0)

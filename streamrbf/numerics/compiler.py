@@ -55,6 +55,11 @@ class _Lower(Lower):
         pairs = zip(values, kinds, strict=True)
         return [self.context.cast(self.builder, *pair, types.intp) for pair in pairs]
 
+    def lower_assign(self, kind: Any, assignment: Any) -> Any:
+        if isinstance(kind, types.Dispatcher):  # its address is never used, and cannot be cached
+            return self.context.get_dummy_value()
+        return super().lower_assign(kind, assignment)
+
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op in ("getitem", "static_getitem"):
             array = expression.value

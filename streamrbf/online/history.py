@@ -30,7 +30,7 @@ from streamrbf.numerics.vector import clip
 ) = range(12)
 
 _FAST_RATE, _SLOW_RATE = 0.2, 0.02
-_LINEAR_RATE, _LINEAR_GAIN = 0.03, 0.4  # of least mean squares; the most of an error that it takes
+_LINEAR_RATE, _LINEAR_GAIN = 0.04, 0.4  # of least mean squares; the most of an error that it takes
 _LONGEST_STEP_BACK = 3.0  # usual steps
 _RELATIVE_FLOOR = 0.3  # deviations of the target, so that a value near zero divides nothing
 _FURTHEST = 4.0  # deviations that the linear fit sees

@@ -19,6 +19,7 @@ from streamrbf.numerics.state import Array, State, array, scratch
 
 HUBER = 3.0  # deviations, beyond which an error counts in proportion and not by its square
 NOISE_MEMORY = 200.0
+MEAN_MEMORY = 50.0  # rows
 LEAST_NOISE = 1e-8  # of the inputs' square, or rows without noise would outweigh all later ones
 
 
@@ -37,6 +38,9 @@ class Lasso(State):
     noise: Array = array("targets")
     gram: Array = array("targets", "inputs", "inputs", padded=True)
     gradient: Array = array("targets", "inputs", padded=True)  # Σ λᵃᵍᵉ·s·z·(r − w·z)
+    mean_input: Array = array("targets", "inputs")  # of the last rows
+    mean_response: Array = array("targets")
+    centred: Array = scratch("inputs")
     scaled: Array = scratch("inputs", padded=True)
 
     @property
@@ -70,9 +74,20 @@ def combine(lasso: Lasso, target: int, inputs: Array) -> float:
 
 @compiled
 def learn(
-    lasso: Lasso, penalty: Penalty, target: int, inputs: Array, response: float, weight: float
+    lasso: Lasso,
+    penalty: Penalty,
+    target: int,
+    inputs: Array,
+    response: float,
+    weight: float,
+    centres: bool,
 ) -> None:
-    """Add a row, and take one sweep of coordinate descent. O(inputs²)."""
+    """Add a row, and take one sweep of coordinate descent. O(inputs²).
+
+    If it `centres`, there is an intercept that follows the last few dozen rows.
+    """
+    if centres:
+        response, inputs = _centre(lasso, target, inputs, response, weight), lasso.centred
     size, error = len(lasso.prior), response - combine(lasso, target, inputs)
     lasso.rows[target] += 1.0
     # Early rows come from poor learners, so they fade faster than in a plain mean.
@@ -88,6 +103,18 @@ def learn(
 
     add_row(lasso, target, 1.0 - max(0.25 * youth, 1.0 / penalty.memory), root * error)
     sweep(lasso, penalty, target, 0)
+
+
+@compiled
+def _centre(lasso: Lasso, target: int, inputs: Array, response: float, weight: float) -> float:
+    """Fill `centred` with the inputs less their recent means, and return the response likewise."""
+    means, rate = lasso.mean_input[target], max(4.0 / (lasso.rows[target] + 4.0), 1.0 / MEAN_MEMORY)
+    for index in range(len(means)):
+        lasso.centred[index] = inputs[index] - means[index]
+        means[index] += weight * rate * lasso.centred[index]
+    response -= lasso.mean_response[target]
+    lasso.mean_response[target] += weight * rate * response
+    return response
 
 
 @inlined

@@ -271,13 +271,7 @@ class Pipeline:
                     scaler.extend(column)
                 else:
                     outdated.append((scaler, column))
-            rescaled = scaler.rescaled()
-            if (
-                self.keys and scaler is parts.features
-            ):  # dates and categories have no unit to change
-                rescaled = [c for c in rescaled if self.keys.role[c] == calendar.NUMBER]
-            if rescaled and parts.detector.errors_have_doubled():  # else a sensor is merely stuck
-                outdated += [(scaler, column) for column in rescaled]
+        outdated += self._in_new_units()
         for scaler, column in outdated:
             scaler.renew(column)
         if outdated:
@@ -285,6 +279,19 @@ class Pipeline:
         if outdated or is_spoiled:
             self.start_again()
         self.parts.estimated = 0
+
+    def _in_new_units(self) -> list[tuple[Scaler, int]]:
+        """The columns whose steps have changed in size, unless a sensor is merely stuck."""
+        parts, keys = self.parts, self.keys
+        # Dates and categories have no unit to change.
+        features = [
+            c for c in parts.features.rescaled() if not keys or keys.role[c] == calendar.NUMBER
+        ]
+        targets = parts.targets.rescaled()
+        # Errors shrink with the target's unit, so they cannot tell when both have changed.
+        if not (parts.detector.errors_have_doubled() or (features and targets)):
+            return []
+        return [(parts.features, c) for c in features] + [(parts.targets, c) for c in targets]
 
     def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""

@@ -127,17 +127,21 @@ def add_level(stacker: Stacker, scale: Scale) -> None:
 @compiled
 def learn(stacker: Stacker, said: Array, labels: Array, weight: float, stage: int) -> None:
     """Learn the stages up to `stage` from what was `said` of a row. NaN is a missing label."""
+    # Following a drifting mean is the level's job. A learner that was credited with it would
+    # bring its noise along.
+    centres = stage == PREDICTION and len(stacker.blend.prior) > 1
     for target in range(len(labels)):
         label, own = labels[target], said[target]
         if math.isnan(label):
             continue
         if stacker.restrains:
-            lasso.learn(
-                stacker.blend, BLEND_PENALTY, target, own[N_ANSWERS:], label - own[START], weight
-            )
+            inputs, residual = own[N_ANSWERS:], label - own[START]
+            lasso.learn(stacker.blend, BLEND_PENALTY, target, inputs, residual, weight, centres)
         if stage >= VALUE and len(stacker.detail.prior):
-            inputs = own[_first_correction(stacker) :]
-            lasso.learn(stacker.detail, DETAIL_PENALTY, target, inputs, label - own[BASE], weight)
+            inputs, residual = own[_first_correction(stacker) :], label - own[BASE]
+            lasso.learn(stacker.detail, DETAIL_PENALTY, target, inputs, residual, weight, centres)
         if stage >= PREDICTION:
             inputs, owner = own[first_level_input(stacker) :], 0 if stacker.ties_targets else target
-            lasso.learn(stacker.level, LEVEL_PENALTY, owner, inputs, label - own[VALUE], weight)
+            lasso.learn(
+                stacker.level, LEVEL_PENALTY, owner, inputs, label - own[VALUE], weight, False
+            )

@@ -89,4 +89,4 @@ def hand_over_rows(pipeline: Pipeline, old: Arrays) -> None:
         pipeline.make_ready(n_new_rows=0)
         base = learner.predict_rows(x)[0]
         rows = Rows(x, base + old["recall.residuals"].T[order], old["recall.filled"][order])
-        neighbours.fit(Dataset(rows), base=base)
+        neighbours.fit(Dataset(rows), base=lambda kept: base[-len(kept) :])

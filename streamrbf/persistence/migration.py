@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.learners.basis.online import NEW_SHARE
 from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.runs import Runs
 from streamrbf.learners.ngnet.screening import Screening
@@ -71,9 +72,11 @@ def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:
     names |= {"strangers": "misfit", "hurry": "early_rebuilds"}
     arrays = {".".join(names.get(word, word) for word in key.split(".")): old[key] for key in old}
     arrays |= {f"backlog.{key}": old[f"backlog.{key}"][:0] for key in "xyw"}
+    # Its next rebuild was due when the stream had doubled since the last, and still is.
+    since = old["since"] + (2 * NEW_SHARE - 1) * (old["age"] - old["since"]) * (old["hurry"] == 0)
     return arrays | {
         "has_forgotten": np.array(len(changes) > 0, np.int64),
-        "since": np.array(old["since"] + old["rebuilding"] * old["age"]),
+        "since": np.array(since + old["rebuilding"] * old["age"]),
         "rebuilding": np.array(0, np.int64),
         "backlog.count": np.array(0, np.int64),
     }

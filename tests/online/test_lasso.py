@@ -12,7 +12,7 @@ from streamrbf.online.lasso import Lasso, Penalty
 @entry_point
 def teach(state, penalty, Z, r):
     for row in range(len(r)):
-        lasso.learn(state, penalty, 0, Z[row], r[row], 1.0)
+        lasso.learn(state, penalty, 0, Z[row], r[row], 1.0, False)
 
 
 def problem():

@@ -197,6 +197,8 @@ class BasisLearner(Learner[Expansion]):
         model.noise_rows *= factor
         solving.loosen(model.basis, model.posterior, factor)
         if fresh_rows:
+            if model.basis.tail:  # the likeliest change is a shift, which needs no bumps
+                model.posterior.diagonal[:, 0] += 1.0 / (factor * self.example.mean_weight)
             model.pilot = Pilot(pilot_coordinates=0, pilot_centers=0, **self.sizes)
             model.early_rebuilds, model.since = (
                 3 * model.adaptive,

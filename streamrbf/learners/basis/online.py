@@ -19,10 +19,11 @@ _MOMENTUM_RATE = 0.005
 _NOISE_RATE = 0.003
 _FAMILIAR_LEVERAGE = 0.3
 _FEWEST_FAMILIAR = 200  # rows: until then the basis is too rough for its errors to show a change
+_UNCOVERED_RATE, _MOST_UNCOVERED = 0.008, 0.2  # so that new ground, once covered, gets as many
 # Squared errors, in units of the noise. One spike should neither linger in the variance nor
 # bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
 _LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
-_NEW_SHARE = 0.68  # of the stream's rows bring on a rebuild: one each time that it triples
+NEW_SHARE = 0.68  # of the stream's rows bring on a rebuild: one each time that it triples
 _LEAST_MISFIT, _MISFIT_PER_ROW = 40.0, 0.25  # that pay for a rebuild, by the reservoir's rows
 NUGGET = 1e-7  # of k(x, x)
 LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
@@ -229,8 +230,10 @@ def _monitor(model: Expansion, example: Example) -> None:
     reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
     is_covered = basis.nearest <= reach
     # Rows that the basis cannot express spoil the fit at those that it can.
-    model.uncovered += 0.02 * ((0.0 if is_covered else 1.0) - model.uncovered)
-    model.is_familiar = is_known and is_covered and model.uncovered < 0.2 and not is_repeat
+    model.uncovered += _UNCOVERED_RATE * ((0.0 if is_covered else 1.0) - model.uncovered)
+    model.is_familiar = (
+        is_known and is_covered and model.uncovered < _MOST_UNCOVERED and not is_repeat
+    )
     model.farthest = max(model.farthest, basis.nearest)
     model.mass += example.weight
 
@@ -261,7 +264,7 @@ def _rebuild_is_due(model: Expansion) -> bool:
         return False
     if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
         return True
-    return since >= max(_NEW_SHARE * model.age, kept // 2)
+    return since >= max(NEW_SHARE * model.age, kept // 2)
 
 
 @entry_point

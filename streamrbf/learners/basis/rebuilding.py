@@ -24,6 +24,7 @@ _OUTDATED = 1.5  # an old function with so many times the new one's error has no
 _STANDARD_ERRORS = 1.0  # of a measured gain are put down to luck
 _RESERVOIR_NOISE = 0.03  # the error that fitting a reservoir adds, as a share of the whole
 _STALE_WEIGHT = 0.04
+_SMALL_BASIS = 48  # centres
 
 
 class Rebuilt(NamedTuple):
@@ -61,13 +62,13 @@ def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
     return Rows(rows.x, y, rows.w * (share + stale)[:, 0]), mass
 
 
-def _gain(old: Basis, new: Score, tuning: TuningSet, selector: Selector) -> Steps[float]:
+def _gain(old: Basis, ridge: float, new: Score, tuning: TuningSet) -> Steps[float]:
     """The share of the old basis's error that the new one surely saves; 1 if they are unalike."""
     is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
     if not is_alike or not tuning.held_out.any():
         return 1.0
     validation = tuning.validation(may_use_all=False)
-    before = yield from scoring.score(old, tuning, validation, selector.ridge)
+    before = yield from scoring.score(old, tuning, validation, ridge)
     after = yield from scoring.score(new.basis, tuning, validation, new.ridge)
     savings = before.losses - after.losses
     luck = _STANDARD_ERRORS * savings.std() * len(savings) ** 0.5
@@ -120,18 +121,16 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
     # Late in a stream the reservoir's noise can outweigh what a new basis gains.
     is_late = mass > 1.01 * spoken_for and old.n_weights > 0
     has_moved_on = bool(is_late and _error(model, tuning) > _OUTDATED * score.error)
-    if (
-        mass > 2.0 * spoken_for
-        and model.forgetting == 1.0
-        and not is_scarce.any()
-        and not has_moved_on
-    ):
+    # A small basis varies most with the luck of the draw, and is cheap to check.
+    is_small = old.count == basis.count <= _SMALL_BASIS < rows.size // 4
+    may_keep = model.forgetting == 1.0 and not is_scarce.any() and not has_moved_on
+    if may_keep and (mass > 2.0 * spoken_for or is_small):
         kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
-        gain = yield from _gain(kept, score, tuning, selector)
+        gain = yield from _gain(kept, model.posterior.ridge * spoken_for / mass, score, tuning)
         if gain < _LEAST_GAIN:
             return Rebuilt(kept, model.posterior.copy(), pilot, noise)
         # The smaller the gain, the closer the new function is held to the old.
-        copies = min(_RESERVOIR_NOISE / gain, 0.5 * (mass / spoken_for - 1.0))
+        copies = min(_RESERVOIR_NOISE / gain, 0.5 * max(mass / spoken_for - 1.0, 0.0))
         distilled = normal._replace(cross=(yield from _distil(model, basis, rows, offset)))
         normal, spoken_for = normal.plus(distilled, copies), (1.0 + copies) * spoken_for
 

@@ -68,6 +68,7 @@ def take_over(model: Expansion, rebuilt: Rebuilt, handle: Handle, example: Examp
     model.is_replaying = 1
     online.replay(handle, example.borrow(), model.backlog)
     model.is_replaying = model.rebuilding = model.backlog.count = 0
+    model.backlog = model.backlog.resized(slots=0)
     model.rebuilds += 1
     model.farthest, model.misfit, model.least_noise = model.basis.reach, 0.0, model.noise
     known = model.least_noise[: len(rebuilt.noise)]

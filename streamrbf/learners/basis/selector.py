@@ -35,6 +35,7 @@ _STAGE_VISITS = 12_000, 60_000  # the fewest and the most
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
 _NOISY = 0.55
+_FEW_DIMENSIONS = 3  # in which a reservoir can show fine detail, so the width matters most
 _WORTHWHILE = 0.998
 
 
@@ -118,7 +119,7 @@ class Selector(abc.ABC):
         best, rate = (yield from score(make(start), tuning, validation, self.ridge)), start
         # Fine detail looks like noise at every width but the right one, so there is no slope to
         # walk down. In more than a few dimensions no reservoir could show it anyway.
-        if tries and len(best.basis.metric) <= 3:
+        if tries and len(best.basis.metric) <= _FEW_DIMENSIONS:
             for leap in start * _RATE_STEP ** np.array([2.0, 4.0, 6.0, 8.0]):
                 if best.error > _UNEXPLAINED and leap < _NARROWEST:
                     trial = yield from score(make(leap), tuning, validation, self.ridge)
@@ -159,7 +160,7 @@ class Selector(abc.ABC):
         own_widths: bool,
         bases: Bases,
     ) -> Steps[Selection]:
-        """Train the pilot, and make a basis from it. A small fit also tries doing without it."""
+        """Train the pilot, and make a basis from it. A fit may also try doing without it."""
         n_held_out = np.count_nonzero(tuning.held_out)
         fewest = _FEWEST_PILOT_ROWS * (3 if tuning.thorough else 1)  # a fit's choice is final
         is_enough = tuning.rows.size >= fewest and 0 < n_held_out < tuning.rows.size
@@ -175,7 +176,8 @@ class Selector(abc.ABC):
             best, pilot.rate = yield from walk
             return Selection(best, pilot)
 
-        if tuning.thorough and tuning.rows.size < _PLAIN_ROWS:
+        # A pilot without widths of its own is too weak to be sure of its metric.
+        if tuning.thorough and (tuning.rows.size < _PLAIN_ROWS or not own_widths):
             make, start = finish(bases(None)), tuning.pilot.plain_rate
             walk = self._walk_rates(make, start, tuning, validation, _MOST_TRIES)
             (best, pilot), (plain, plain_rate) = threads.side_by_side(
@@ -195,11 +197,11 @@ class Selector(abc.ABC):
         """How many other rates a rebuild may score. Young streams afford few."""
         if tuning.thorough:
             return _MOST_TRIES
-        if tuning.new_rows > 2 * tuning.rows.size:
+        if tuning.new_rows > 2 * tuning.rows.size or len(scaling.columns) <= _FEW_DIMENSIONS:
             return 3
         if own_widths and self.form.shape is Gaussian:
             # Trained widths need no search, unless they have been chasing noise.
-            return 2 * (pilot.noise_share > _NOISY or len(scaling.columns) <= 3)
+            return 2 * (pilot.noise_share > _NOISY)
         return tuning.round % 2
 
     def _train(self, tuning: TuningSet, n_centers: int, own_widths: bool) -> Steps[Pilot]:

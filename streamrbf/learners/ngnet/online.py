@@ -10,12 +10,13 @@ from streamrbf.learners.ngnet.moments import accumulate
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled, entry_point
+from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 
 LEAST_SHARE = 0.05  # a unit with less of a row is not updated
 STALE_SHARE = 0.07  # a unit is solved again when this share of its weight is new
 _PRIOR_ROWS = 32
+_OUTDATED = 0.25  # a squared mean error, over the unit's noise
 _WILD_ERROR = 4.0  # times the mean's: an error beyond this is extrapolation, and not noise
 
 
@@ -52,6 +53,15 @@ def _unexplained(units: Units, example: Example, weight: float) -> float:
     units.mean_error += rate * (min(error, _WILD_ERROR * spread + 1.0) - units.mean_error)
     units.mean_spread += rate * (spread - units.mean_spread)
     return units.mean_error / units.mean_spread if units.mean_error < units.mean_spread else 1.0
+
+
+@inlined
+def _is_outdated(units: Units, example: Example, unit: int) -> bool:
+    """Whether the rows that it gates are missed to one side: it may be too wrong to win any."""
+    bias = 0.0
+    for target in range(len(example.y)):
+        bias += (units.usual_error[target, unit] * inverse_deviation(example.targets, target)) ** 2
+    return bias > _OUTDATED * len(example.y) * units.noise[unit]
 
 
 @compiled
@@ -105,6 +115,8 @@ def update(units: Units, example: Example) -> None:
         due = -1
         for unit in range(units.count):
             share = units.share[unit]
+            if max(share, LEAST_SHARE) < units.gate[unit] and _is_outdated(units, example, unit):
+                share = units.gate[unit]
             if share >= LEAST_SHARE:
                 _receive(units, example, unit, weight * share)
                 if units.age[unit] >= units.next_review[unit]:

@@ -32,7 +32,8 @@ from streamrbf.numerics.state import Array
 
 TAILS = ("none", "constant", "linear")
 _FEWEST_TO_HOLD_OUT = 20
-_NEARBY_RATES = (1.0, 0.7, 1.4)
+_NEARBY_RATES = 1.0, 0.7, 1.4, 0.85, 1.2, 0.6, 1.7, 0.5, 2.0
+_TRIED_ROWS = 6000  # over all the rates that a fit tries
 
 # The effort in a fit, and in a rebuild or a trial.
 _THOROUGH = {"candidates": 2000, "rows": 4096, "descent_steps": 200, "k_means_slices": 6}
@@ -174,10 +175,9 @@ class RBFSelector(Selector):
 
         A greedy choice changes by leaps with the width, so a small fit tries some nearby too.
         """
-        is_small = tuning.thorough and tuning.rows.size <= _THOROUGH["candidates"]
-        may_vary = is_small and self.tunes_width and not self.parameters["error_goal"]
+        may_vary = tuning.thorough and self.tunes_width and not self.parameters["error_goal"]
         scores = []
-        for factor in _NEARBY_RATES if may_vary else (1.0,):
+        for factor in _NEARBY_RATES[: max(may_vary * _TRIED_ROWS // tuning.rows.size, 1)]:
             scores.append(
                 (yield from self._by_ols_at(tuning, tuned, factor * tuned.basis.new_rate))
             )
