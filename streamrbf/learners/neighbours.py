@@ -195,6 +195,7 @@ class Neighbours(WindowLearner[Memory]):
     """
 
     state_type, steps, share = Memory, (predict, window.find_variance, update), 0.1
+    share_setting = "neighbours_share"
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
     reads_base = True
 
@@ -204,11 +205,6 @@ class Neighbours(WindowLearner[Memory]):
     def count_bytes(self) -> tuple[int, int]:
         n_features, n_targets = self.sizes.values()
         return 0, 10 * n_features + 16 * n_targets + 10
-
-    @property
-    def budget(self) -> int:
-        share = self.parameters.get("neighbours_share", self.share)
-        return int(share * self.parameters["max_size"] * 2**20)
 
     @property
     def most_bytes(self) -> int:

@@ -107,11 +107,13 @@ class WindowLearner(Learner[Windowed]):
     """A learner whose window doubles as it fills, within its `share` of the `max_size` MiB."""
 
     share: ClassVar[float]
+    share_setting: ClassVar[str]  # the parameter that gives another
 
     @property
     def budget(self) -> int:
         """The most bytes that the state may take, unless `FIRST_ROWS` rows need more."""
-        return int(self.share * self.parameters["max_size"] * 2**20)
+        share = self.parameters.get(self.share_setting, self.share)
+        return int(share * self.parameters["max_size"] * 2**20)
 
     @abc.abstractmethod
     def count_bytes(self) -> tuple[int, int]:

@@ -49,7 +49,7 @@ def keep_least(_: Any, least: Any, codes: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target = arrays.locate_vector(context, builder, values[0], values[2].type(0), _CODES)
-        source = arrays.locate_vector(context, builder, *values[1:], _CODES)
+        source = arrays.locate_vector(context, builder, values[1], values[2], _CODES)
         a, b = builder.load(target, align=2), builder.load(source, align=2)
         builder.store(builder.select(builder.icmp_unsigned("<", a, b), a, b), target, align=2)
         return context.get_dummy_value()
@@ -62,7 +62,9 @@ def find_below(_: Any, codes: Any, start: Any, limit: Any) -> Any:
     """A whole number with bit n set if codes[start + n] < limit, for the line from `start`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        line = builder.load(arrays.locate_vector(context, builder, *values[:2], _CODES), align=2)
+        line = builder.load(
+            arrays.locate_vector(context, builder, values[0], values[1], _CODES), align=2
+        )
         is_below = builder.icmp_unsigned("<", line, _repeat(builder, values[2]))
         return builder.zext(builder.bitcast(is_below, ir.IntType(LINE)), ir.IntType(64))
 

@@ -28,6 +28,7 @@ class Tables(WindowLearner[Trees]):
     """
 
     state_type, steps, share = Trees, STEPS, 0.2
+    share_setting = "tables_share"
 
     def start(self) -> None:
         self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS))
@@ -36,11 +37,6 @@ class Tables(WindowLearner[Trees]):
         trees = Trees(rows=capacity, leaves=n_leaves, **self.sizes)
         trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
         return trees
-
-    @property
-    def budget(self) -> int:
-        share = self.parameters.get("tables_share", self.share)
-        return int(share * self.parameters["max_size"] * 2**20)
 
     def _leaves_for(self, n_rows: int) -> int:
         _, leaf_bytes = count_bytes(*self.sizes.values())
