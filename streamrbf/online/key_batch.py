@@ -83,7 +83,7 @@ def learn_means(keys: Keys, targets: Scale, rows: Rows) -> tuple[Keys, Array]:
     """
     # The other families would only take time. Pooling brings them back.
     is_other = keys.role[keys.factor[:, 0].tolist()] != calendar.CATEGORY
-    count, is_number = np.count_nonzero(~is_other), keys.role == calendar.NUMBER
+    count, is_number = int(np.sum(~is_other)), keys.role == calendar.NUMBER
     lean = keys.resized(factors=count, families=count, pairs=0, tracked=0)
     lean.factor, lean.whole_run[is_number] = keys.factor[~is_other], NOT_WHOLE
     lean, features = _learn_labels(lean, targets, rows)

@@ -52,7 +52,7 @@ def _variance(rows: Rows) -> Array:
 def _replace(trees: Trees, count: int, variance: Array) -> None:
     """Replace so many trees, given the labels' variance."""
     noise = trees.noise.copy()
-    share = np.sum(noise * inverse_roots(variance) ** 2) / max(np.count_nonzero(variance), 1)
+    share = np.sum(noise * inverse_roots(variance) ** 2) / max(int(np.count_nonzero(variance)), 1)
     rate, doubt = (float(np.interp(share, _NOISE_SHARES, ends)) for ends in (_RATES, _DOUBTS))
     trees.noise = doubt * noise
     for _ in range(count):
