@@ -164,12 +164,15 @@ def test_a_default_model_has_an_overview_of_raw_rows(shops, ax):
         plot.units(*shops[:2], ax=ax)
 
 
-def test_a_stream_shows_its_surprises_and_changes(shops, ax):
-    model, X, y = shops
-    y = y.where(y.index != 300, 20.0).where(y.index < 500, -y)
+def test_a_stream_shows_its_surprises_and_changes(ax):
+    rng, model = np.random.default_rng(0), streamrbf.Regressor()
+    X = pd.DataFrame(rng.uniform(-1, 1, (2300, 2)), columns=["a", "b"])
+    y = (X.a + X.b + 3).where(X.index < 2000, -X.a - X.b) + rng.normal(0, 0.1, 2300)
+    y[300] = 9.0
+    model.learn_many(X[:50], y[:50])
     plot.stream(model, X, y, ax=ax)
     copy, (predictions, surprises, *changes) = model.clone(), ax.lines
     copy.learn_many(X[:-1], y[:-1])
     assert predictions.get_ydata()[-1] == copy.predict_many(X[-1:]).item()
-    assert {300, 500} <= set(surprises.get_xdata())
+    assert {300, 2000} <= set(surprises.get_xdata())
     assert [line.get_xdata()[0] + 1 for line in changes] == copy.changes != []

@@ -7,7 +7,7 @@ from typing import Any
 from streamrbf.cli.models import is_classifier, takes_raw_rows
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.names import listed, matches
-from streamrbf.cli.tables.roles import Choice, positions, settled
+from streamrbf.cli.tables.roles import Choice, point_out_lookalikes, positions, settled
 from streamrbf.cli.tables.schema import ARROW_TYPES, Column, Schema
 from streamrbf.cli.tables.table import Table
 
@@ -38,10 +38,6 @@ def feature_kinds(model: Any) -> dict[Hashable, Kind]:
 
 def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> Schema:
     """Find a trained model's features, and the given targets, among the table's columns."""
-    return settled(_matched(table, model, targets), table)
-
-
-def _matched(table: Table, model: Any, targets: Sequence[Hashable]) -> Schema:
     if absent := [name for name in model.features if not matches(name, table.header)]:
         raise ValueError(
             f"{table.source} lacks {listed(absent)}. The model needs {listed(model.features)}; "
@@ -57,12 +53,14 @@ def _matched(table: Table, model: Any, targets: Sequence[Hashable]) -> Schema:
     n_uses = Counter(column.position for column in schema.columns)
     if shared := [name for name, i, _ in schema.columns if n_uses[i] > 1]:
         raise ValueError(f"{table.source} has only one column for {listed(shared)}.")
-    return schema
+    if takes_raw_rows(model):  # It keeps no list of its categories to check them against.
+        point_out_lookalikes(schema, table)
+    return settled(schema, table)
 
 
 def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice: Choice) -> Schema:
     """Match a model that goes on learning: columns that it has no values of yet join it."""
-    schema = _matched(table, model, targets)
+    schema = match_schema(table, model, targets)
     ignored, texts = spellings(table, model.ignore), spellings(table, model.categorical)
     unwanted = set(positions(table, choice.ignore))
     if chosen := positions(table, choice.columns):

@@ -38,14 +38,14 @@ def contributions(pipeline: Pipeline, row: Array, owners: Owners) -> Array:
     """
     blank, n_features = blank_row(pipeline), owners.max(initial=-1) + 1
     # The order is that of the columns, and so does not depend on the order of a dict's keys.
-    turns = np.argsort(np.argsort(np.unique(owners, return_index=True)[1]))
+    turns = np.argsort(list(dict.fromkeys(owners.tolist())))
 
     def read(piece: slice) -> Array:
         since_turn = np.arange(piece.start, piece.stop)[:, None] - turns[owners]
         return np.where((since_turn > 0) & (since_turn <= n_features), row, blank)
 
     path = pipeline.predict_rows(read, 2 * n_features, 0)[0]
-    steps = np.roll(path, -1, axis=0) - path
+    steps = np.concatenate((path[1:], path[:1])) - path
     return (0.5 * (steps[:n_features] - steps[n_features:]))[turns]
 
 

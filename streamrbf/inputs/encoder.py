@@ -43,6 +43,8 @@ class Encoder:
 
     def _take(self, layout: Layout) -> None:
         self.features, self.targets = layout
+        # The user's own names for the features, in the user's order.
+        self.names = tuple(dict.fromkeys(map(feature_of, self.features.as_given)))
         # A quick way to the cells of a dict that has just so many names, all known. It checks no
         # number, and may raise `KeyError` or `TypeError`: `row` can then say what is wrong.
         self.n_names = len(self.features) if self.is_plain else _NO_QUICK_WAY
@@ -63,11 +65,6 @@ class Encoder:
         wider = copy.copy(self)
         wider._take(layout)
         return wider
-
-    @property
-    def names(self) -> tuple[Name, ...]:
-        """The user's own names for the features, in the user's order."""
-        return tuple(dict.fromkeys(map(feature_of, self.features.as_given)))
 
     def is_indicator(self, name: Name, only_ever_one: bool) -> bool:
         """Whether a column is zero, and not missing, where it has no value."""

@@ -55,21 +55,21 @@ def choose_schema(table: Table, choice: Choice, *, live: bool = False) -> Schema
             schema.guessed_text += [] if i in texts else schema.features[-1:]
         elif kind is Kind.NUMBER and live and cells and as_category(cells[0]) is None:
             notice(f"{name!r} starts empty, so it is read as numbers. See --categorical.")
+    point_out_lookalikes(schema, table)
     return settled(schema, table)
 
 
-def _point_out_lookalikes(name: object, cells: list[object]) -> None:
-    first_spelling: dict[str, str] = {}
-    for value in filter(None, map(as_category, cells)):
-        if (first := first_spelling.setdefault(fold(value).rstrip("."), value)) != value:
-            notice(f"Column {name!r}: {first!r} and {value!r} count as different values.")
-            return
+def point_out_lookalikes(schema: Schema, table: Table) -> None:
+    for name, i, _ in (c for c in schema.features if c.kind is Kind.CATEGORY):
+        first_spelling: dict[str, str] = {}
+        for value in filter(None, map(as_category, table.sampled(i))):
+            if (first := first_spelling.setdefault(fold(value).rstrip("."), value)) != value:
+                notice(f"Column {name!r}: {first!r} and {value!r} count as different values.")
+                break
 
 
 def settled(schema: Schema, table: Table) -> Schema:
-    """Let the sample show the decimal mark, the order of day and month, and stray spellings."""
-    for name, i, _ in (c for c in schema.features if c.kind is Kind.CATEGORY):
-        _point_out_lookalikes(name, table.sampled(i))
+    """Let the sample show the decimal mark and the order of day and month."""
     numeric = [c.position for c in schema.columns if c.kind is Kind.NUMBER]
     schema.numbers.settle(row.cells[i] for row in table.sample for i in numeric)
     for i in (c.position for c in schema.features if c.kind is Kind.DATE):
