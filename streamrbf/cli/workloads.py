@@ -17,7 +17,7 @@ import streamrbf
 from streamrbf.cli.models import is_classifier, takes_raw_rows
 from streamrbf.numerics.cache import Cache
 from streamrbf.numerics.jit import prepare
-from streamrbf.online import step
+from streamrbf.online import learn_step, predict_step
 from streamrbf.online.parts import LEVEL
 
 N_ROWS = 300  # enough for every learner to leave its warm-up
@@ -34,10 +34,10 @@ def _rows(model: Any) -> tuple[pa.Table, Any]:
 
 def compile_step() -> None:
     pipeline = streamrbf.Regressor()._pipeline
-    prepare(step.predict_row, pipeline.parts, LEVEL)
-    prepare(step.learn_row, pipeline.parts)
-    prepare(step.look_up_keys, pipeline.parts, pipeline.keys)
-    prepare(step.learn_keys, pipeline.parts, pipeline.keys)
+    prepare(predict_step.predict_row, pipeline.parts, LEVEL)
+    prepare(learn_step.learn_row, pipeline.parts)
+    prepare(predict_step.look_up_keys, pipeline.parts, pipeline.keys)
+    prepare(learn_step.learn_keys, pipeline.parts, pipeline.keys)
 
 
 def _compile_family(name: str) -> None:
@@ -95,7 +95,7 @@ def entry_points() -> set[Any]:
 
 
 def cache_folder() -> str:
-    return step.learn_row._cache.cache_path  # type: ignore[attr-defined]
+    return learn_step.learn_row._cache.cache_path  # type: ignore[attr-defined]
 
 
 def is_all_cached() -> bool:

@@ -16,7 +16,7 @@ from streamrbf.learners.protocol import Example
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
-from streamrbf.online import calendar, factors, history, step
+from streamrbf.online import calendar, factors, history, learn_step, predict_step, scale_review
 from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.keys import Keys
 from streamrbf.online.parts import (
@@ -112,8 +112,8 @@ class Pipeline:
         parts.connect([learner.link() for learner in self.learners])
         if self.keys and parts.keys != int(self.keys):
             self.keys.scale = parts.features
-            parts.look_up_keys = address_of(step.look_up_keys, parts, self.keys)
-            parts.learn_keys = address_of(step.learn_keys, parts, self.keys)
+            parts.look_up_keys = address_of(predict_step.look_up_keys, parts, self.keys)
+            parts.learn_keys = address_of(learn_step.learn_keys, parts, self.keys)
             parts.keys = int(self.keys)
         return parts
 
@@ -121,14 +121,14 @@ class Pipeline:
 
     @functools.cached_property
     def predict_row(self) -> Callable[[int], float]:
-        """`step.predict_row` on this pipeline's parts."""
-        code, parts = prepare(step.predict_row, self._linked(), LEVEL), int(self.parts)
+        """`predict_step.predict_row` on this pipeline's parts."""
+        code, parts = prepare(predict_step.predict_row, self._linked(), LEVEL), int(self.parts)
         return lambda wanted: code(parts, wanted)
 
     @functools.cached_property
     def learn_row(self) -> Callable[[], int]:
-        """`step.learn_row` on this pipeline's parts."""
-        code, parts = prepare(step.learn_row, self._linked()), int(self.parts)
+        """`learn_step.learn_row` on this pipeline's parts."""
+        code, parts = prepare(learn_step.learn_row, self._linked()), int(self.parts)
         return lambda: code(parts)
 
     def reconfigure(self, name: str, value: Any) -> None:
@@ -154,7 +154,7 @@ class Pipeline:
             return
         if n_new_rows:
             self.check_room(*self.shape, n_new_rows)
-            prepare(step.predict_row, self.parts, LEVEL)  # now, and not in mid-stream
+            prepare(predict_step.predict_row, self.parts, LEVEL)  # now, and not in mid-stream
         are_ready = [learner.make_ready(n_new_rows) for learner in self.learners]
         self.is_ready, self.parts.estimated = all(are_ready) and self.shape[1] > 0, 0
 
@@ -199,7 +199,7 @@ class Pipeline:
     # Learning.
 
     def attend(self, events: int) -> None:
-        """Deal with what `step.learn_row` has reported."""
+        """Deal with what `learn_step.learn_row` has reported."""
         if events & LEARNER_CALLS:
             self._serve_learners()
         if events & CHANGED:
@@ -251,47 +251,19 @@ class Pipeline:
             self.parts.stacker.follow_change()
 
     @property
-    def scalers(self) -> list[tuple[Scaler, Callable[[int, float], None]]]:
+    def scalers(self) -> list[tuple[Scaler, scale_review.Place]]:
         """Of the features and of the targets, each with the way to place a late column."""
         return [(self.parts.features, self.place_feature), (self.parts.targets, self.place_target)]
 
     def _review_scales(self) -> None:
-        parts, is_spoiled, outdated = self.parts, False, []
-        for scaler, place in self.scalers:
-            for column in scaler.warmed_up(is_first=parts.rows == WARM_UP):
-                was_live = scaler.live[column]
-                has_outliers = scaler.describe(column, scaler.recent_values(column))
-                if was_live:  # the learners have taken them in, but so few rows are no loss
-                    is_spoiled |= has_outliers
-                else:
-                    place(column, scaler.mean[column])
-            for column in scaler.shifted():
-                # A feature has moved to new ground; a target has left all that was learned behind.
-                if scaler is parts.features or self.is_textbook:
-                    scaler.extend(column)
-                else:
-                    outdated.append((scaler, column))
-        outdated += self._in_new_units()
-        for scaler, column in outdated:
-            scaler.renew(column)
-        if outdated:
+        parts = self.parts
+        is_spoiled = scale_review.end_warm_ups(self.scalers, is_first=parts.rows == WARM_UP)
+        is_outdated = scale_review.follow_moves(parts, self.keys, self.is_textbook)
+        if is_outdated:
             self._note_change()
-        if outdated or is_spoiled:
+        if is_outdated or is_spoiled:
             self.start_again()
         self.parts.estimated = 0
-
-    def _in_new_units(self) -> list[tuple[Scaler, int]]:
-        """The columns whose steps have changed in size, unless a sensor is merely stuck."""
-        parts, keys = self.parts, self.keys
-        # Dates and categories have no unit to change.
-        features = [
-            c for c in parts.features.rescaled() if not keys or keys.role[c] == calendar.NUMBER
-        ]
-        targets = parts.targets.rescaled()
-        # Errors shrink with the target's unit, so they cannot tell when both have changed.
-        if not (parts.detector.errors_have_doubled() or (features and targets)):
-            return []
-        return [(parts.features, c) for c in features] + [(parts.targets, c) for c in targets]
 
     def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
@@ -308,7 +280,7 @@ class Pipeline:
         while done < rows.size:
             self.make_ready(rows.size - done)
             block = slice(done, done + _LEARNING_BLOCK)
-            count, events = step.learn_rows(self._linked(), *rows.take(block), ignored[block])
+            count, events = learn_step.learn_rows(self._linked(), *rows.take(block), ignored[block])
             self.attend(events)
             done += count
 
@@ -369,7 +341,7 @@ class Pipeline:
 
         def predict(parts: Parts, piece: slice, wanted: int) -> None:
             x, own = read(piece), hashes[piece].copy()
-            step.predict_rows(parts, x, own, wanted, means[piece], sides[piece])
+            predict_step.predict_rows(parts, x, own, wanted, means[piece], sides[piece])
 
         def predict_aside(piece: slice) -> None:
             parts, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]

@@ -1,14 +1,10 @@
-"""The compiled steps of every model: predict a row, learn a row, and the loops over both.
-
-Only these functions pass values from one part to another.
-"""
+"""The compiled step that learns a row: it predicts it, and gives each part what it learns from."""
 
 from __future__ import annotations
 
 import math
 
 from streamrbf.learners import protocol
-from streamrbf.learners.protocol import Handle
 from streamrbf.numerics import lowering
 from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
@@ -31,216 +27,31 @@ from streamrbf.online import (
 )
 from streamrbf.online.keys import Keys, keys_at
 from streamrbf.online.parts import (
-    AS_ASKED,
     CHANGED,
-    DEVIATION,
     HEAVIEST,
     KEYS_CALL,
     LEARNER_CALLS,
-    LEVEL,
     REFUSED,
-    REMEMBER,
     SCALES_DUE,
     Parts,
 )
+from streamrbf.online.predict_step import (
+    count_smooth,
+    find_deviations,
+    find_sides,
+    first_key_input,
+    has_own_sides,
+    learner_at,
+    spread_of,
+    stack,
+)
 from streamrbf.online.softmax import argmax
-from streamrbf.online.spread import ABOVE, BELOW, SHIFT, Spread
 from streamrbf.online.stacker import BASE, LAST_KNOWN, PREDICTION, VALUE
-
-_HUGE = 1e150
-
-
-@inlined
-def _learner(parts: Parts, index: int) -> Handle:
-    return protocol.handle_at(parts.learners[index])
-
-
-@inlined
-def _n_smooth(parts: Parts) -> int:
-    return len(parts.stacker.blend.prior)
 
 
 @inlined
 def _n_running(parts: Parts) -> int:
-    return len(parts.learners) if parts.last_stage > BASE else _n_smooth(parts)
-
-
-@inlined
-def _first_key_input(parts: Parts) -> int:
-    return stacker.first_level_input(parts.stacker) + history.N_INPUTS
-
-
-@inlined
-def _spread(parts: Parts, stage: int) -> Spread:
-    return parts.levelled_spread if stage == PREDICTION else parts.plain_spread
-
-
-# Predicting.
-
-
-@entry_point
-def look_up_keys(parts: Parts, own: Keys) -> None:
-    if keys.look_up(own, parts.row, parts.targets):
-        parts.estimated = 0
-
-
-@compiled
-def _estimate(parts: Parts, first: int, stop: int) -> None:
-    """Have these learners predict, and gather their estimates from row `first` on."""
-    example, place = parts.example, first
-    for index in range(first, stop):
-        learner = _learner(parts, index)
-        protocol.predict(learner, example)
-        for which in range(learner.n_estimates):
-            estimate = learner.state.second_estimate if which else learner.state.estimate
-            for target in range(len(example.y)):
-                is_learned = parts.targets.live[target]
-                parts.estimates[place, target] = (
-                    estimate[target] if is_learned else parts.targets.mean[target]
-                )
-            place += 1
-
-
-@compiled
-def _stack(parts: Parts, learning: bool) -> None:
-    """Fill the stacker's answers for the row, unless they hold already."""
-    example, said, n_smooth = parts.example, parts.stacker.said, _n_smooth(parts)
-    if parts.keys:
-        lowering.call(parts.look_up_keys, parts, keys_at(parts.keys))
-    features = keys_at(parts.keys).features if parts.keys else parts.row
-    if not scaler.read(parts.features, features, learning, example.x) and parts.estimated:
-        return
-    _estimate(parts, 0, n_smooth)
-    stacker.blend(parts.stacker, parts.estimates, parts.targets, example.base)
-    if parts.last_stage >= VALUE:
-        _estimate(parts, n_smooth, len(parts.learners))
-        if parts.keys:
-            last_rows = parts.estimates[len(parts.estimates) - keys.N_ESTIMATES :]
-            keys.fill_estimates(keys_at(parts.keys), parts.targets, example.base, last_rows)
-        stacker.correct(parts.stacker, parts.estimates[n_smooth:], parts.targets)
-    if parts.last_stage >= PREDICTION:
-        for target in range(len(said)):
-            parts.values[target] = said[target, VALUE]
-        first = stacker.first_level_input(parts.stacker)
-        history.fill_inputs(parts.history, example, parts.values, said, first)
-        for target in range(len(said) if parts.keys else 0):
-            inputs = said[target, _first_key_input(parts) :]
-            keys.fill_inputs(
-                keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
-            )
-    if softmax.is_used(parts.softmax):
-        softmax.read(parts.softmax, said)
-        softmax.predict(parts.softmax, parts.softmax.levelled)
-        copy(said[:, PREDICTION], parts.softmax.probabilities)
-    elif parts.last_stage >= PREDICTION:
-        stacker.add_level(parts.stacker, parts.targets)
-    for target in range(len(said)):
-        said[target, LAST_KNOWN] = parts.health.last_label[target]
-    parts.estimated = 1
-
-
-@compiled
-def _find_deviations(parts: Parts, n_learners: int) -> None:
-    """Fill `deviation` with the smooth learners' own, kept positive and finite."""
-    for index in range(n_learners):
-        protocol.find_variance(_learner(parts, index), parts.example)
-    scale, n_smooth = parts.targets, _n_smooth(parts)
-    for target in range(len(parts.deviation)):
-        deviation, size = 0.0, abs(scale.mean[target])
-        for index in range(n_smooth):
-            deviation += math.sqrt(_learner(parts, index).state.variance[target]) / n_smooth
-        if scale.count[target] < 2.0:
-            deviation = max(1.0, size)
-        elif not scale.live[target]:
-            deviation = math.sqrt(scale.variance[target])
-        if not math.isnan(deviation):
-            deviation = clip(deviation, max(1e-13 * size, 1.0 / _HUGE), _HUGE)
-        parts.deviation[target] = deviation
-
-
-@compiled
-def _predict_spread(parts: Parts, said: Array, target: int, stage: int) -> None:
-    first = stacker.first_level_input(parts.stacker)
-    spread.predict(_spread(parts, stage), parts.example, target, said[target], first, stage)
-
-
-@inlined
-def _has_own_sides(parts: Parts, target: int, stage: int, slot: int) -> bool:
-    return slot >= 0 and stage == parts.last_stage and parts.waiting.sides[slot, target, BELOW] > 0
-
-
-@compiled
-def _find_sides(parts: Parts, said: Array, target: int, stage: int, slot: int) -> None:
-    """Fill a target's `sides`: those that the row in `slot` was given, or else the present ones."""
-    own, sides, deviation = _spread(parts, stage), parts.sides[target], parts.deviation[target]
-    if not spread.is_ready(own, target):
-        sides[SHIFT], sides[BELOW], sides[ABOVE] = 0.0, deviation, deviation
-        return
-    _predict_spread(parts, said, target, stage)
-    copy(sides, own.sides)
-    if _has_own_sides(parts, target, stage, slot):
-        spread.recall(own, target, parts.waiting.sides[slot, target], sides)
-    spread.widen_if_novel(own, target, deviation, sides)
-
-
-@inlined
-def _remember(parts: Parts, features: Array) -> None:
-    said, own = parts.stacker.said, _spread(parts, parts.last_stage)
-    slot = waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
-    for target in range(len(said)):
-        if spread.is_ready(own, target):
-            _predict_spread(parts, said, target, parts.last_stage)
-            spread.keep(own, target, parts.waiting.sides[slot, target])
-
-
-@entry_point
-def predict_row(parts: Parts, wanted: int) -> float:
-    """Fill `prediction` for `row`, and return its first entry.
-
-    The result is NaN for an infinite feature, or if there is no room to remember the row.
-    """
-    features = parts.row[: len(parts.example.x)]
-    for value in features:
-        if math.isinf(value):
-            return math.nan
-    remembers = parts.late_labels and parts.rows and wanted & REMEMBER and wanted & LEVEL
-    if remembers and waiting.needs_room(parts.waiting):
-        return math.nan
-    _stack(parts, False)
-    said, stage = parts.stacker.said, parts.last_stage if wanted & LEVEL else parts.plain_stage
-    slot = waiting.find(parts.waiting, features, parts.ignored) if wanted & AS_ASKED else -1
-    if slot >= 0:
-        waiting.recall(parts.waiting, slot, said)
-        said = parts.waiting.recalled
-    for target in range(len(said)):
-        parts.prediction[target] = said[target, stage]
-    if softmax.is_used(parts.softmax) and stage != PREDICTION:
-        softmax.predict(parts.softmax, parts.softmax.plain)
-        copy(parts.prediction, parts.softmax.probabilities)
-    if wanted & DEVIATION:
-        _find_deviations(parts, _n_smooth(parts))
-        for target in range(len(said)):
-            _find_sides(parts, said, target, stage, slot)
-    if remembers:
-        _remember(parts, features)
-    return parts.prediction[0] if len(said) else 0.0
-
-
-@batch_entry_point
-def predict_rows(
-    parts: Parts, x: Array, ignored: Array, wanted: int, means: Array, sides: Array
-) -> None:
-    """Fill `means` for checked rows, and `sides` if they are wanted."""
-    for index in range(len(x)):
-        copy(parts.row, x[index])
-        parts.ignored = ignored[index]
-        predict_row(parts, wanted)
-        copy(means[index], parts.prediction)
-        for target in range(len(parts.sides) if wanted & DEVIATION else 0):
-            copy(sides[index, target], parts.sides[target])
-
-
-# Learning.
+    return len(parts.learners) if parts.last_stage > BASE else count_smooth(parts)
 
 
 @compiled
@@ -265,13 +76,13 @@ def _calibrate(
 ) -> bool:
     """Learn the error of one stage's answer. Return whether its 90% interval held the label."""
     error, deviation = parts.example.y[target] - said[target, stage], parts.deviation[target]
-    symmetric, own = parts.levelled if stage == PREDICTION else parts.plain, _spread(parts, stage)
+    symmetric, own = parts.levelled if stage == PREDICTION else parts.plain, spread_of(parts, stage)
     is_covered = calibrator.learn(symmetric, target, error / deviation, weight, 0)
     if not len(own.size) or spread.is_stuck(own, target, error):
         return is_covered
     if spread.is_ready(own, target):
-        _find_sides(parts, said, target, stage, slot)
-        is_late = _has_own_sides(parts, target, stage, slot)
+        find_sides(parts, said, target, stage, slot)
+        is_late = has_own_sides(parts, target, stage, slot)
         delay = parts.rows - parts.waiting.asked_at[slot] if is_late else 0
         is_covered = spread.calibrate(own, target, parts.sides[target], error, weight, delay)
         spread.regress(own, target, error, weight)
@@ -357,7 +168,7 @@ def _update_learners(parts: Parts) -> bool:
     example, needs_service = parts.example, False
     example.rows, example.mean_weight = parts.rows, parts.mean_weight
     for index in range(0 if parts.is_trial else _n_running(parts)):
-        learner = _learner(parts, index)
+        learner = learner_at(parts, index)
         protocol.update(learner, example)
         needs_service |= learner.state.needs_service > 0
     return needs_service
@@ -374,7 +185,7 @@ def learn_keys(parts: Parts, own: Keys) -> None:
         last[target] = own.last_label[target] if parts.last_stage == PREDICTION else math.nan
         if parts.is_late and own.factor.size and parts.last_stage == PREDICTION:
             asked = parts.waiting.recalled[target]
-            last[target] = keys.last_label_in(asked[_first_key_input(parts) :], asked[VALUE])
+            last[target] = keys.last_label_in(asked[first_key_input(parts) :], asked[VALUE])
     weight = example.weight / parts.mean_weight
     own.needs_service = keys.learn(own, parts.row, parts.targets, example.y, estimate, last, weight)
     own.needs_service |= trail.append(own.trail, own.role, parts.row)
@@ -382,9 +193,9 @@ def learn_keys(parts: Parts, own: Keys) -> None:
 
 @compiled
 def _has_changed(parts: Parts, weight: float) -> bool:
-    n_smooth, said = _n_smooth(parts), parts.stacker.said
+    n_smooth, said = count_smooth(parts), parts.stacker.said
     for index in range(n_smooth):
-        if not _learner(parts, index).state.is_familiar:
+        if not learner_at(parts, index).state.is_familiar:
             return False  # error on new ground is no reason to forget the old
     parts.detector.fade, parts.detector.fresh_rows = 1.0, 0
     for target in range(len(said)):
@@ -392,7 +203,7 @@ def _has_changed(parts: Parts, weight: float) -> bool:
         if math.isnan(error):
             continue
         for index in range(n_smooth):
-            trend += _learner(parts, index).state.trend[target] / n_smooth
+            trend += learner_at(parts, index).state.trend[target] / n_smooth
         scale = weight / parts.deviation[target]
         unit = scale / parts.plain.factor[target]
         if parts.last_stage == PREDICTION:
@@ -416,8 +227,8 @@ def _classes_have_changed(parts: Parts) -> bool:
 def _learn(parts: Parts, weight: float, slot: int) -> int:
     """Learn a row whose labels have been read. It waits in `slot`, if it was asked about."""
     example, said = parts.example, parts.stacker.said
-    _stack(parts, True)
-    _find_deviations(parts, _n_running(parts))
+    stack(parts, True)
+    find_deviations(parts, _n_running(parts))
     example.weight = weight
     parts.mean_weight += (weight - parts.mean_weight) / (parts.rows + 1)
     weight = min(1.0, weight / parts.mean_weight)
