@@ -22,18 +22,21 @@ def test_gradients_match_finite_differences(family_class, route):
     X, y = surface(400)
     scale = {"b": 1e-3, "a": 50.0}
     model = learn(family_class(), X[["b", "a"]] * list(scale.values()), 7 * y, route=route)
+    # A wide kernel's weights are huge, and their rounding would swamp a fine step.
+    fineness = 5e-3 if "Kernel" in family_class.__name__ else 1e-5
     # Some of the points lie outside the rows, where the range guard acts.
     for x in records(2 * surface(12, seed=1)[0][["b", "a"]] * list(scale.values())):
         gradient = model.gradient_one(x)
         for name, unit in scale.items():
-            step = 1e-5 * unit
-            up, down = (
-                model.predict_one({**x, name: x[name] + s}, level=False) for s in (step, -step)
-            )
+            step = fineness * unit
+            near = [
+                model.predict_one({**x, name: x[name] + s * step}, level=False)
+                for s in (-2, -1, 1, 2)
+            ]
             for target in model.targets if is_multi(model) else [None]:
-                rise = up[target] - down[target] if target else up - down
+                rise = np.dot([1, -8, 8, -1], [each[target] if target else each for each in near])
                 slope = (gradient[target] if target else gradient)[name]
-                assert slope == pytest.approx(rise / (2 * step), rel=1e-4, abs=1e-4 / unit)
+                assert slope == pytest.approx(rise / (12 * step), rel=1e-4, abs=1e-4 / unit)
 
 
 def test_the_default_gradient_is_that_of_the_smooth_part_in_numbers_alone():

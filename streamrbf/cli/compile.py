@@ -27,7 +27,7 @@ def compile_all() -> None:
     context = multiprocessing.get_context("spawn")
     with working("Compiling"):
         with ProcessPoolExecutor(n_workers, context, logging.disable, (logging.WARNING,)) as pool:
-            jobs = list(map(pool.submit, workloads.LEARNER_JOBS))
+            jobs = [pool.submit(job) for job in workloads.LEARNER_JOBS]
             workloads.compile_step()
             for job in jobs:
                 job.result()

@@ -6,6 +6,7 @@ the work, and `use_every_model` finds whatever they leave.
 
 import pickle
 import sys
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -51,7 +52,7 @@ def _compile_local_learners() -> None:
         learner.link()
 
 
-LEARNER_JOBS = [
+LEARNER_JOBS: tuple[Callable[[], None], ...] = [
     partial(_compile_family, "RBFRegressor"),
     partial(_compile_family, "NGnetRegressor"),
     _compile_local_learners,

@@ -169,7 +169,7 @@ def update(memory: Memory, example: Example) -> None:
     for target in range(len(example.y)):
         residual = example.y[target] - example.base[target]
         # The first base was no more than a zero.
-        memory.residual[slot, target] = residual * (memory.labels[target] > 1.0)
+        memory.residual[slot, target] = residual if memory.labels[target] > 1.0 else math.nan
     for feature in range(n_features):
         memory.codes[feature, slot] = _code(memory, feature, example.x[feature])
     memory.wait = max(memory.wait - 1, 0)

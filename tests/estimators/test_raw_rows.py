@@ -54,7 +54,8 @@ def test_it_learns_categories_and_the_calendar_without_the_level():
     model.learn_many(X[:2700], y[:2700])
     assert model.features == tuple(X.columns)
     assert rmse(model.predict_many(X[2700:], level=False), y[2700:]) < 1.5 * NOISE
-    assert model.gradient_one(records(X)[2700]) == {"price": pytest.approx(-1, abs=0.3)}
+    slopes = {"price": -1, "wait": 1 / 600}
+    assert model.gradient_one(records(X)[2700]) == pytest.approx(slopes, rel=0.3)
     unseen = model.predict_many(X[2700:].assign(shop="new"), level=False)
     assert abs(np.mean(unseen - y[2700:])) < 0.3
 

@@ -229,8 +229,10 @@ def _monitor(model: Expansion, example: Example) -> None:
     # A basis that has a centre at every row of its reservoir has no reach to go by.
     reach = basis.reach if model.adaptive and basis.reach > 1e-9 else model.farthest
     is_covered = basis.nearest <= reach
-    # Rows that the basis cannot express spoil the fit at those that it can.
-    model.uncovered += _UNCOVERED_RATE * ((0.0 if is_covered else 1.0) - model.uncovered)
+    # Rows that the basis cannot express spoil the fit at those that it can, until it fits them.
+    model.is_lost = model.uncovered >= _MOST_UNCOVERED and model.misfit > _LEAST_MISFIT
+    if not (is_covered and model.is_lost):
+        model.uncovered += _UNCOVERED_RATE * ((0.0 if is_covered else 1.0) - model.uncovered)
     model.is_familiar = (
         is_known and is_covered and model.uncovered < _MOST_UNCOVERED and not is_repeat
     )

@@ -124,6 +124,7 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
     # A small basis varies most with the luck of the draw, and is cheap to check.
     is_small = old.count == basis.count <= _SMALL_BASIS < rows.size // 4
     may_keep = model.forgetting == 1.0 and not is_scarce.any() and not has_moved_on
+    may_keep &= not model.is_lost  # the validation rows may hold none from the new ground
     if may_keep and (mass > 2.0 * spoken_for or is_small):
         kept = old.copy()  # scoring and learning write to a basis, and the snapshot must not change
         gain = yield from _gain(kept, model.posterior.ridge * spoken_for / mass, score, tuning)

@@ -34,6 +34,7 @@ _STAGES = 0.25, 0.5, 1.0, 1.0  # a fit grows its pilot through these shares of t
 _STAGE_VISITS = 12_000, 60_000  # the fewest and the most
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
+_SETBACK = 1.5  # times the last error: the rows now show detail that they did not
 _NOISY = 0.55
 _FEW_DIMENSIONS = 3  # in which a reservoir can show fine detail, so the width matters most
 _WORTHWHILE = 0.998
@@ -120,10 +121,11 @@ class Selector(abc.ABC):
         # Fine detail looks like noise at every width but the right one, so there is no slope to
         # walk down. In more than a few dimensions no reservoir could show it anyway.
         if tries and len(best.basis.metric) <= _FEW_DIMENSIONS:
+            bar = min(_UNEXPLAINED, _SETBACK * tuning.pilot.noise_share or 1.0)
             for leap in start * _RATE_STEP ** np.array([2.0, 4.0, 6.0, 8.0]):
-                if best.error > _UNEXPLAINED and leap < _NARROWEST:
+                if best.error > bar and leap < _NARROWEST:
                     trial = yield from score(make(leap), tuning, validation, self.ridge)
-                    if trial.error < _UNEXPLAINED:
+                    if trial.error < min(best.error, _UNEXPLAINED):
                         best, rate = trial, leap
         step, may_turn = _RATE_STEP ** (1 if tuning.round % 4 > 1 else -1), True
         for _ in range(tries):

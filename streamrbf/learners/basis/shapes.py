@@ -7,13 +7,13 @@ distance over the squared width.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numba
 import numpy as np
 
 from streamrbf.numerics import lanes, vector
+from streamrbf.numerics.jit import inlined
 from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load
 from streamrbf.numerics.state import Array
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from streamrbf.learners.basis.state import Basis
 
 # Written into its caller before that is compiled, so that the shapes cost one compilation in all.
-_spliced: Callable[[Any], Any] = numba.njit(inline="always")
-
 
 def _inverse_root(square: Array) -> Array:
     """1/s; 0 at a centre, where a function with a cusp counts as flat."""
@@ -223,11 +221,11 @@ IS_STATIONARY = tuple(shape.is_stationary for shape in SHAPES)
 
 def _switch(method: str, numbers: Sequence[int]) -> Any:
     """A function that calls `method` of the shape with a given number, or else of the first."""
-    own, number = _spliced(getattr(SHAPES[numbers[-1]], method)), numbers[-1]
+    own, number = inlined(getattr(SHAPES[numbers[-1]], method)), numbers[-1]
     if len(numbers) == 1:
-        return _spliced(lambda shape, first, second: own(first, second))
+        return inlined(lambda shape, first, second: own(first, second))
     others = _switch(method, numbers[:-1])
-    return _spliced(
+    return inlined(
         lambda shape, first, second: (
             own(first, second) if shape == number else others(shape, first, second)
         )

@@ -182,6 +182,7 @@ class Expansion(LearnerState):
     noise_rows: Array = array("targets")
     least_noise: Array = array("targets")  # since the last rebuild, and as that measured it
     uncovered: float = real()  # the recent share of rows beyond the basis's reach
+    is_lost: int = whole()  # the stream is on new ground, which the basis does not fit yet
     farthest: float = real()  # the largest `basis.nearest` of a learned row
     last_x: Array = array("features")
 

@@ -33,7 +33,7 @@ def test_sorted_rows_are_all_kept(family, n_rows, direction):
     assert model.changes == []
 
 
-@pytest.mark.parametrize("shift", [3, -8])
+@pytest.mark.parametrize("shift", [3, -8, 20])
 def test_a_new_region_is_learned_and_the_old_kept(family, shift):
     x = np.vstack([line(0, 3, 12_000), line(0, 3, 800, 1) + shift])
     model, test = stream(family(), x, noisy(wave(x), 0.05)), line(0.1, 2.9, 200, 2)

@@ -16,7 +16,7 @@ def test_answers_are_weighted_means_over_the_nearest_rows(n_features):
     base, relevance = random.normal(size=(301, 2)), random.exponential(size=n_features)
     learner = make(Neighbours, n_features, 2)
     learner.example.relevance = relevance
-    learner.fit(Dataset(rows), base=base)
+    learner.fit(Dataset(rows), base=lambda x: base)
     memory, weight = learner.state, rows.w / rows.w.mean()
     learner.example.base = 0.0
     for x in random.normal(size=(20, n_features)):

@@ -39,10 +39,14 @@ def test_every_transfer_learns_with_every_choice_of_centres(transfer, method):
 
 @pytest.mark.parametrize("width", ["auto", "max_distance", "neighbors"])
 def test_given_centres_stay_while_the_rest_is_tuned(width):
-    model = stream(RBFRegressor(centers=points(30, 2), width=width), X, Y)
-    assert_array_equal(model.basis.centers, points(30, 2))
-    batch = RBFRegressor(centers=points(30, 2), width=width).fit(X, Y)
-    assert error(model) < 1.5 * error(batch)
+    online = batch = 0.0
+    for seed in range(4):  # the width is searched in coarse steps, so one sample shows little
+        X = points(600, 10 * seed)
+        y, model = noisy(hills(X), 0.05, seed), RBFRegressor(centers=points(30, 2), width=width)
+        batch += error(model.clone().fit(X, y))
+        online += error(stream(model, X, y))
+        assert_array_equal(model.basis.centers, points(30, 2))
+    assert online < 1.4 * batch
 
 
 def test_the_first_predictions_are_sensible():
