@@ -18,7 +18,8 @@ from streamrbf.learners import window
 from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.learners.protocol import Example, inverse_deviation, inverse_roots
 from streamrbf.learners.window import FIRST_ROWS, WindowLearner, WindowState
-from streamrbf.numerics.codes import LINE, add_gaps, count_bits, find_below, keep_least, lowest_bit
+from streamrbf.numerics import codes
+from streamrbf.numerics.codes import LINE, add_gap, load
 from streamrbf.numerics.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, array, scratch, whole
 from streamrbf.numerics.vector import clip
@@ -89,26 +90,44 @@ def _choose_features(memory: Memory) -> int:
     return count
 
 
+@inlined
+def _operands(memory: Memory, x: Array, feature: int) -> tuple[NDArray[np.uint16], Any]:
+    return memory.codes[feature], codes.repeat(_code(memory, feature, x[feature]))
+
+
 @compiled
 def _measure(memory: Memory, x: Array) -> None:
-    distance, count = memory.distance, memory.window.count
-    distance[:] = 0
-    for feature in memory.searched[: _choose_features(memory)]:
-        codes, own = memory.codes[feature], _code(memory, feature, x[feature])
-        for start in range(0, count, LINE):
-            add_gaps(distance, codes, start, own)
+    """Fill `distance`. Four features to a pass keep the sums in registers for most of the work."""
+    distance, searched, n_searched = memory.distance, memory.searched, _choose_features(memory)
+    if not n_searched:
+        distance[:] = 0
+    for first in range(0, n_searched, 4):
+        a, own_a = _operands(memory, x, searched[first])
+        b, own_b = _operands(memory, x, searched[min(first + 1, n_searched - 1)])
+        c, own_c = _operands(memory, x, searched[min(first + 2, n_searched - 1)])
+        d, own_d = _operands(memory, x, searched[min(first + 3, n_searched - 1)])
+        for start in range(0, memory.window.count, LINE):
+            total = load(distance, start) if first else codes.repeat(0)
+            total = add_gap(total, load(a, start), own_a)
+            if first + 1 < n_searched:
+                total = add_gap(total, load(b, start), own_b)
+            if first + 2 < n_searched:
+                total = add_gap(total, load(c, start), own_c)
+            if first + 3 < n_searched:
+                total = add_gap(total, load(d, start), own_d)
+            codes.store(distance, start, total)
 
 
 @compiled
 def _find_limit(memory: Memory) -> int:
     """A distance that enough rows are below, and few more, from the least in each lane."""
-    least, limit = memory.least, 0
-    least[:] = _FAR
+    least, limit = codes.repeat(_FAR), 0
     for start in range(0, memory.window.count - LINE + 1, LINE):
-        keep_least(least, memory.distance, start)
-    for distance in least:
-        is_among_nearest = count_bits(find_below(least, 0, distance)) < NEIGHBOURS
-        limit = max(limit, (distance + 1) * is_among_nearest)
+        least = codes.minimum(least, load(memory.distance, start))
+    codes.store(memory.least, 0, least)
+    for distance in memory.least:
+        n_nearer = codes.count_bits(codes.below(least, codes.repeat(distance)))
+        limit = max(limit, (distance + 1) * (n_nearer < NEIGHBOURS))
     return min(limit, _FAR)
 
 
@@ -119,9 +138,9 @@ def _select(memory: Memory, limit: int) -> int:
     found = 0
     distances[:] = limit
     for start in range(0, count, LINE):
-        candidates = find_below(memory.distance, start, limit)
+        candidates = codes.below(load(memory.distance, start), codes.repeat(limit))
         while candidates:
-            row = start + lowest_bit(candidates)
+            row = start + codes.lowest_bit(candidates)
             candidates &= candidates - 1
             distance = memory.distance[row]
             if row < count and distance < limit and memory.window.weight[row] > 0.0:

@@ -1,4 +1,4 @@
-"""Vector instructions on rows of 16-bit codes, a cache line at a time.
+"""`Line`: a cache line of 16-bit codes that compiled code handles as one value, in registers.
 
 Numba widens integers to 64 bits, and its own loops over codes are several times slower.
 """
@@ -19,56 +19,78 @@ _CODES = ir.VectorType(ir.IntType(16), LINE)
 _ROW = types.Array(types.uint16, 1, "C")
 
 
-def _repeat(builder: Any, code: Any) -> Any:
-    first = builder.insert_element(_CODES(None), code, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LINE)(0))
+class _LineType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Line")
+
+
+_line = _LineType()
+
+
+@extending.register_model(_LineType)
+class _LineModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, line_type: _LineType) -> None:
+        super().__init__(manager, line_type, _CODES)
 
 
 @extending.intrinsic
-def add_gaps(_: Any, sums: Any, codes: Any, start: Any, own: Any) -> Any:
-    """sums += |codes − own| over the line from `start`, stopping at the largest code."""
-
+def repeat(_: Any, code: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target, source = (
-            arrays.locate_vector(context, builder, row, values[2], _CODES) for row in values[:2]
-        )
-        a, b = builder.load(source, align=2), _repeat(builder, values[3])
-        is_above = builder.icmp_unsigned(">", a, b)
-        gaps = builder.sub(builder.select(is_above, a, b), builder.select(is_above, b, a))
-        shape = ir.FunctionType(_CODES, [_CODES, _CODES])
-        add = cgutils.get_or_insert_function(builder.module, shape, f"llvm.uadd.sat.v{LINE}i16")
-        builder.store(builder.call(add, [builder.load(target, align=2), gaps]), target, align=2)
+        first = builder.insert_element(_CODES(None), values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LINE)(0))
+
+    return _line(types.uint16), generate
+
+
+@extending.intrinsic
+def load(_: Any, codes: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(arrays.locate_vector(context, builder, *values, _CODES), align=2)
+
+    return _line(_ROW, types.intp), generate
+
+
+@extending.intrinsic
+def store(_: Any, codes: Any, start: Any, line: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target = arrays.locate_vector(context, builder, *values[:2], _CODES)
+        builder.store(values[2], target, align=2)
         return context.get_dummy_value()
 
-    return types.none(_ROW, _ROW, types.intp, types.uint16), generate
+    return types.none(_ROW, types.intp, _line), generate
+
+
+def _call(builder: Any, name: str, *lines: Any) -> Any:
+    shape = ir.FunctionType(_CODES, [_CODES, _CODES])
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LINE}i16")
+    return builder.call(function, lines)
 
 
 @extending.intrinsic
-def keep_least(_: Any, least: Any, codes: Any, start: Any) -> Any:
-    """least = min(least, the line of `codes` from `start`), where `least` is one line."""
+def add_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """total + |a − b|, stopping at the largest code."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = arrays.locate_vector(context, builder, values[0], values[2].type(0), _CODES)
-        source = arrays.locate_vector(context, builder, values[1], values[2], _CODES)
-        a, b = builder.load(target, align=2), builder.load(source, align=2)
-        builder.store(builder.select(builder.icmp_unsigned("<", a, b), a, b), target, align=2)
-        return context.get_dummy_value()
+        gap = builder.sub(_call(builder, "umax", *values[1:]), _call(builder, "umin", *values[1:]))
+        return _call(builder, "uadd.sat", values[0], gap)
 
-    return types.none(_ROW, _ROW, types.intp), generate
+    return _line(_line, _line, _line), generate
 
 
 @extending.intrinsic
-def find_below(_: Any, codes: Any, start: Any, limit: Any) -> Any:
-    """A whole number with bit n set if codes[start + n] < limit, for the line from `start`."""
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _line(_line, _line), lambda _, builder, __, values: _call(builder, "umin", *values)
+
+
+@extending.intrinsic
+def below(_: Any, a: Any, b: Any) -> Any:
+    """A whole number whose bit n is set if a[n] < b[n]."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        line = builder.load(
-            arrays.locate_vector(context, builder, values[0], values[1], _CODES), align=2
-        )
-        is_below = builder.icmp_unsigned("<", line, _repeat(builder, values[2]))
+        is_below = builder.icmp_unsigned("<", *values)
         return builder.zext(builder.bitcast(is_below, ir.IntType(LINE)), ir.IntType(64))
 
-    return types.int64(_ROW, types.intp, types.uint16), generate
+    return types.int64(_line, _line), generate
 
 
 @extending.intrinsic

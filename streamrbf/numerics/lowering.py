@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any, ClassVar
 
 import numpy as np
@@ -33,7 +34,7 @@ class StateType(types.Type):
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # far quicker than NumPy's ways
 
 
 def number_type(example: float) -> Any:

@@ -14,8 +14,8 @@ from streamrbf.numerics.vector import copy
 
 LEARNING_RATE = 0.7
 SAMPLE_SIZE = 256  # rows on which a split is chosen
-NEW_SHARE = 0.016  # of the window's weight: when so much has arrived, a tree is replaced
-LONGEST_WAIT = 56  # rows
+NEW_SHARE = 0.024  # of the window's weight: when so much has arrived, a tree is replaced
+LONGEST_WAIT = 84  # rows
 _MOST_PASSED_PER_ROW = 1024  # rows of the window: bounds the cost when little weight is left
 NEW_ROW_BOOST = 10.0  # the trees have fitted their own rows many times over, and a new one never
 
