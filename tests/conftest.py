@@ -1,5 +1,6 @@
 """Fixtures over every model class, so that a new family is tested as soon as it is listed."""
 
+import gc
 import os
 
 import pytest
@@ -68,3 +69,4 @@ def compile_side_by_side():
     """Under pytest-xdist each worker compiles another family, then loads the rest from disk."""
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         exercise(SINGLE[int(worker.removeprefix("gw")) % len(SINGLE)])
+    gc.freeze()  # or every full collection would walk Numba's and pytest's million objects

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import NGnetRegressor
+from streamrbf import MultiRegressor, NGnetRegressor, Regressor
 from streamrbf.inputs import limits
 from tests.support import label, labels, learn, run_python, snapshot, trained
 
@@ -17,6 +17,31 @@ def test_too_many_features(model_class, route):
     with pytest.raises(ValueError, match=r"50\d features are past the limit of 500: select fewer"):
         learn(model, pd.DataFrame(np.zeros((2, 501))), np.zeros(2), route=route)
     assert snapshot(model) == before
+
+
+def test_too_many_columns_for_max_size(route):
+    model = trained(Regressor, 20, max_size=1)
+    before = snapshot(model)
+    with pytest.raises(ValueError, match=r"within max_size=1: .* at least 3"):
+        learn(model, pd.DataFrame(np.zeros((2, 200))), np.zeros(2), route=route)
+    assert snapshot(model) == before
+
+
+@pytest.mark.parametrize(("n_features", "n_targets"), [(60, 1), (5, 9)])
+def test_the_most_columns_stay_within_max_size_and_rows_can_still_wait(n_features, n_targets):
+    random, model = np.random.default_rng(0), MultiRegressor(max_size=1)
+    for _ in range(30):
+        X = pd.DataFrame(random.normal(size=(200, n_features - 1)))
+        X["shop"] = [f"s{number}" for number in random.integers(50_000, size=200)]
+        model.learn_many(X, np.sin(X[[0] * n_targets].to_numpy()))
+        model.predict_many(X)
+        assert model._nbytes <= 2**20
+    assert model.health["waiting"] >= 10
+
+
+def test_a_young_model_is_small():
+    X = np.random.default_rng(0).normal(size=(50, 5))
+    assert learn(Regressor(), pd.DataFrame(X), X[:, 0])._raw_memory_usage < 120_000
 
 
 def test_too_many_targets(multi_class):

@@ -14,8 +14,8 @@ from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.ngnet.learner import NGnet
 from streamrbf.learners.rbf.selector import RBFNetwork
 from streamrbf.learners.tables.learner import Tables
-from streamrbf.online.pipeline import DEFAULT_MAX_SIZE
 from streamrbf.online.recipe import Recipe
+from streamrbf.online.size import DEFAULT_MAX_SIZE
 
 _SMALLEST_SIZE = 1  # MiB
 RECIPE = Recipe(

@@ -14,9 +14,10 @@ however many fields it has, and the declaration is enough to grow, copy, store a
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -66,27 +67,30 @@ class _Array(_Field):
         state.__dict__[self.name][...] = value
 
 
-def _allocate_arrays(state: State, fields: Iterable[_Array]) -> None:
-    """Carve zeroed arrays out of one block of memory, each starting on a cache line."""
-    sizes, plans, end = state._sizes, [], 0
-    for field in fields:
-        shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
-        length = shape[-1]
-        if field.padded:
-            shape[-1] += -length % (_LINE // field.dtype.itemsize)
-        size = math.prod(shape) * field.dtype.itemsize
-        plans.append((field, shape, length, end))
-        end += size + -size % _LINE
-    memory = np.zeros(end + _LINE, np.uint8)
-    address = lowering.address_of(memory)
-    first = -address % _LINE
-    for field, shape, length, start in plans:
-        values = np.ndarray(shape, field.dtype, memory, first + start)[..., :length]
-        if field.fill:
-            values[...] = field.fill
-        state.__dict__[field.name] = values
-        slots = address + first + start, *shape
-        state._table[field.slot : field.slot + field.n_slots] = slots
+class _Plan(NamedTuple):
+    """Where a state's arrays lie in one block of memory, after its table. Like states share one."""
+
+    sizes: Mapping[str, int]
+    places: list[tuple[_Array, list[int], int, int]]  # each field's padded shape, length and start
+    n_bytes: int
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
+    sizes, places, end = dict(given), [], 8 * kind._n_slots
+    sizes |= kind.derived_sizes(sizes)
+    for field in kind._arrays:
+        if field.is_scratch or not scratch_only:
+            shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
+            length, start = shape[-1], end + -end % _LINE
+            if field.padded:
+                shape[-1] += -length % (_LINE // field.dtype.itemsize)
+            places.append((field, shape, length, start))
+            end = start + math.prod(shape) * field.dtype.itemsize
+    return _Plan(sizes, places, end + -end % _LINE)
+
+
+_empty = functools.lru_cache(maxsize=512)(np.empty)  # shared, for a young model has hundreds
 
 
 class _Part(_Field):
@@ -162,18 +166,27 @@ class State:
                 setattr(self, name, field.kind(**field.translate(self._sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
-        self._sizes = {**sizes, **self.derived_sizes(sizes)}
-        self._adopt_table(np.zeros(self._n_slots, np.int64))
-        _allocate_arrays(self, self._arrays)
+        self._carve(_plan(type(self), tuple(sizes.items()), False))
         for field in self._fields.values():
             if isinstance(field, _Number) and field.initial:
                 field.__set__(self, field.initial)
             elif isinstance(field, _Part) and not field.kept:
                 field.__set__(self, field.kind(**field.translate(self._sizes)))
 
-    def _adopt_table(self, table: NDArray[np.int64]) -> None:
-        self._table, self._reals = table, table.view(np.float64)
-        self._address = lowering.address_of(table)
+    def _carve(self, plan: _Plan, table: Any = 0) -> None:
+        """Take a new table and new arrays, each starting on a cache line."""
+        memory = np.zeros(plan.n_bytes + _LINE, np.uint8)
+        address = lowering.address_of(memory)
+        first = -address % _LINE
+        self._sizes, self._address = plan.sizes, address + first
+        self._table: NDArray[np.int64] = np.ndarray(self._n_slots, np.int64, memory, first)
+        self._table[:], self._reals = table, self._table.view(np.float64)
+        for field, shape, length, start in plan.places:
+            values = np.ndarray(shape, field.dtype, memory, first + start)[..., :length]
+            if field.fill:
+                values[...] = field.fill
+            self.__dict__[field.name] = values if values.size else _empty(values.shape, field.dtype)
+            self._table[field.slot : field.slot + field.n_slots] = self._address + start, *shape
 
     @classmethod
     def _layout(cls, name: str) -> tuple[int, Any] | None:
@@ -239,8 +252,7 @@ class State:
         """A twin for another thread to read: it shares every array but the working space."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        twin._adopt_table(self._table.copy())
-        _allocate_arrays(twin, (field for field in self._arrays if field.is_scratch))
+        twin._carve(_plan(type(self), tuple(self._sizes.items()), True), self._table)
         for name, field in self._fields.items():
             if isinstance(field, _Part):
                 setattr(twin, name, getattr(self, name).borrow())

@@ -16,7 +16,15 @@ from streamrbf.learners.protocol import Example
 from streamrbf.numerics import threads
 from streamrbf.numerics.jit import address_of, prepare
 from streamrbf.numerics.state import Array
-from streamrbf.online import calendar, factors, history, learn_step, predict_step, scale_review
+from streamrbf.online import (
+    calendar,
+    factors,
+    history,
+    learn_step,
+    predict_step,
+    scale_review,
+    size,
+)
 from streamrbf.online.calibrator import Calibrator
 from streamrbf.online.keys import Keys
 from streamrbf.online.parts import (
@@ -34,8 +42,6 @@ from streamrbf.online.scaler import WARM_UP, Scaler
 from streamrbf.online.spread import N_SIDES
 from streamrbf.online.stacker import BASE, PREDICTION, VALUE
 
-DEFAULT_MAX_SIZE = 32  # MiB
-_KEYS_SHARE = 0.25  # of `max_size`
 _CHANGES_KEPT = 1000
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
@@ -45,7 +51,7 @@ class Pipeline:
 
     def __init__(self, recipe: Recipe, parameters: Mapping[str, Any]) -> None:
         self.recipe = recipe
-        self.parameters = {"max_size": DEFAULT_MAX_SIZE, **recipe.settings, **parameters}
+        self.parameters = {"max_size": size.DEFAULT_MAX_SIZE, **recipe.settings, **parameters}
         self.changes: list[int] = []
         blank = Example(features=0, targets=0)
         self.learners = [kind(self.parameters, blank) for kind in recipe.learners.values()]
@@ -91,13 +97,9 @@ class Pipeline:
         self.__dict__.pop("learn_row", None)
 
     def _limit_waiting(self) -> None:
-        """The rows that wait for labels may have what all else can never need."""
-        parts, n_bytes = self.parts, self.parameters["max_size"] * 2**20
-        taken = parts.nbytes - parts.waiting.nbytes + sum(each.most_bytes for each in self.learners)
-        if self.keys:
-            growing = self.keys.table.nbytes + self.keys.trail.nbytes
-            taken += _KEYS_SHARE * n_bytes + self.keys.nbytes - growing
-        parts.waiting.limit = parts.waiting.rows_within(n_bytes - taken)
+        parts, max_size = self.parts, self.parameters["max_size"]
+        n_bytes = size.waiting_bytes(max_size, parts, self.learners, self.keys)
+        parts.waiting.limit = parts.waiting.rows_within(n_bytes)
         if len(parts.waiting.identity) > parts.waiting.limit:  # its rows have grown wider
             self._resize_waiting(parts.waiting.limit)
 
@@ -145,6 +147,9 @@ class Pipeline:
 
     def check_room(self, n_features: int, n_targets: int, n_new_rows: int) -> None:
         """Raise `ValueError` if the model could not take on so much."""
+        if self.keys:  # only the default models have a `max_size`
+            max_size = self.parameters["max_size"]
+            size.check_columns(max_size, n_features, n_targets, self.recipe.has_spread)
         for learner in self.learners:
             learner.check_room(n_features, n_targets, self.parts.rows + n_new_rows)
 
@@ -164,7 +169,7 @@ class Pipeline:
         """Add targets, and a feature for each entry of `indicators` and, for the keys, `cells`."""
         known, n_targets = self.shape
         if self.keys:
-            budget = int(_KEYS_SHARE * self.parameters["max_size"] * 2**20)
+            budget = size.key_bytes(self.parameters["max_size"])
             self.keys = factors.widened(self.keys, cells, n_targets + more_targets, budget)
         parts = self._resized_parts(known + len(indicators), n_targets + more_targets)
         parts.features.indicator[known:], features = indicators, parts.features
@@ -337,7 +342,7 @@ class Pipeline:
         sides = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SIDES))
         hashes = np.broadcast_to(0.0, n_rows) if ignored is None else ignored
         n_forgotten, shared = n_rows - self.expect_questions(n_rows, wanted), self._linked()
-        size = max(1024, min(-(-n_rows // 16), 16384))
+        block = max(1024, min(-(-n_rows // 16), 16384))
 
         def predict(parts: Parts, piece: slice, wanted: int) -> None:
             x, own = read(piece), hashes[piece].copy()
@@ -352,10 +357,10 @@ class Pipeline:
             predict(parts, piece, wanted & ~REMEMBER)
 
         # Rows to be remembered must take their turns, and a few are not worth a thread.
-        n_aside = n_forgotten if n_forgotten > size else 0
-        threads.for_each(predict_aside, threads.blocks(n_aside, size))
-        for start in range(n_aside, n_rows, size):
-            predict(shared, slice(start, min(start + size, n_rows)), wanted)
+        n_aside = n_forgotten if n_forgotten > block else 0
+        threads.for_each(predict_aside, threads.blocks(n_aside, block))
+        for start in range(n_aside, n_rows, block):
+            predict(shared, slice(start, min(start + block, n_rows)), wanted)
         return means, sides
 
     def gradient(self) -> Array:

@@ -97,6 +97,7 @@ def _distil(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Ar
 
 def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
     """Work from a frozen copy of the model. The result depends on nothing else."""
+    yield  # making the copy was a slice's work
     old, (rows, mass) = model.basis, remembered(model, model.forgetting)
     n_targets = rows.y.shape[1]
     is_scarce = scarce_targets(old, model.reservoir.rows().y[:, :n_targets])
@@ -113,6 +114,7 @@ def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
         round=model.rebuilds,
         thorough=False,
     )
+    yield
     score, pilot = yield from selector.select(tuning)
     basis, penalty = score.basis, selector.penalty(score.ridge, n_targets)
     normal, offset, spoken_for = score.normal, score.normal.offset, rows.w.sum()

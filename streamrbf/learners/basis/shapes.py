@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Written into its caller before that is compiled, so that the shapes cost one compilation in all.
 
+
 def _inverse_root(square: Array) -> Array:
     """1/s; 0 at a centre, where a function with a cusp counts as flat."""
     return (square > 1e-200) / np.sqrt(np.maximum(square, 1e-200))

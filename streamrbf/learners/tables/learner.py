@@ -15,7 +15,7 @@ from streamrbf.learners.tables.state import MOST_LEAVES, Trees, count_bytes
 from streamrbf.learners.window import FIRST_ROWS, WindowLearner
 from streamrbf.numerics.state import Array
 
-_ROWS_PER_LEAF = 4
+_ROWS_PER_LEAF = 8
 _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
 
