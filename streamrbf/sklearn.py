@@ -105,6 +105,11 @@ class _Estimator(BaseEstimator):
             X = check_array(_keep_objects(X), dtype=dtype, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=is_first, skip_check_array=True)
         if not hasattr(self, "feature_names_in_"):
+            if (self.categorical or self.ignore) and given and given != list(range(len(given))):
+                raise ValueError(
+                    f"scikit-learn takes the columns {given[:20]} by position, so categorical and "
+                    "ignore are ambiguous: name the columns with text"
+                )
             return np.asarray(X)
         if given == (names := self.feature_names_in_.tolist()):
             return X

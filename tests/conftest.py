@@ -22,6 +22,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no core idles while it ends."""
+    items.sort(key=lambda item: not item.get_closest_marker("bounds"))
+
+
 def name_of(model_class):
     return model_class.__name__
 

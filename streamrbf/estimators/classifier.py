@@ -35,7 +35,7 @@ _RECIPE = dataclasses.replace(
     smooth={"rbf": RBFNetwork},
     # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
     settings={**default.RECIPE.settings, "n_centers": 64, **_ROOM},
-    n_codes=12,
+    n_codes=64,
     classifies=True,
     has_spread=False,
 )
@@ -134,4 +134,6 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
 
     def _per_row(self, values: Array, batch: Batch, unlearned: float = 0.0) -> Any:
         chosen = values.argmax(axis=1) if self.classes else np.zeros(len(values), int)
+        if batch.frame is not None and not batch.frame.implementation.is_pandas_like():
+            labels.check_one_type(self.classes)
         return batch.series_like(labels.to_array(self.classes or [None])[chosen], self.targets[0])

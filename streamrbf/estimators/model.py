@@ -253,13 +253,12 @@ class Model(Configurable):
         features, targets, weights, target_name = self._read_batch(
             batch, y, w, not self._encoder.targets
         )
-        if not len(weights):
-            return
+        is_weightless = frames.weights(w, batch.n_rows) < 1 / HEAVIEST
         with self._lock:
+            if not len(weights):
+                return self._pass_over(batch, is_weightless)
             self._warn_if_narrow(batch)
-            known, ignored = self._encoder.layout, self._encoder.ignored_in(batch)
-            if len(ignored) > len(weights):
-                ignored = ignored[frames.weights(w, batch.n_rows) >= 1 / HEAVIEST]
+            known, ignored = self._encoder.layout, self._encoder.ignored_in(batch)[~is_weightless]
             one_hot = self._one_hot_indicators(batch)
             # Planned in full, so that a late column is refused before any row is learned.
             for rows, planned in list(self._plan_stages(features, targets, len(weights))):
@@ -270,6 +269,14 @@ class Model(Configurable):
             self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name
+            return self._pass_over(batch, is_weightless)
+
+    def _pass_over(self, batch: Batch, chosen: np.ndarray) -> None:
+        """These rows teach nothing, but they wait no more."""
+        if chosen.any() and self._pipeline.parts.waiting.count:
+            features, weights = self._encoder.table(batch), np.zeros(batch.n_rows)
+            rows = self._encoder.rows(features, {}, weights, slice(0, batch.n_rows))
+            self._pipeline.learn_rows(rows.take(chosen), self._encoder.ignored_in(batch)[chosen])
 
     def _one_hot_indicators(self, batch: Batch) -> list[Name]:
         """Columns whose zeros a dict would leave out, and so do not count against an indicator."""

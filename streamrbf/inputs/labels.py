@@ -56,6 +56,13 @@ def table(y: Any, n_rows: int) -> tuple[Table, Name | None]:
     return columns, name
 
 
+def check_one_type(classes: Collection[Name]) -> None:
+    if len({isinstance(label, str) for label in classes}) > 1:
+        raise TypeError(
+            "a polars or Arrow column cannot hold both text and other classes: use pandas"
+        )
+
+
 def to_array(classes: Collection[Name]) -> np.ndarray:
     """An array of objects, unless the classes are numbers of one type, which it then keeps."""
     is_uniform = set(map(type, classes)) in ({bool}, {int}, {float})

@@ -291,7 +291,7 @@ def learn_row(parts: Parts) -> int:
         events = SCALES_DUE * is_due | (_learn(parts, weight, slot) if any_left else 0)
         _monitor(parts, slot)
     if slot >= 0:
-        waiting.release(parts.waiting, slot)
+        waiting.settle(parts.waiting, slot)
     return events
 
 

@@ -159,9 +159,15 @@ def find_sides(parts: Parts, said: Array, target: int, stage: int, slot: int) ->
 
 
 @inlined
+def _remembers(parts: Parts, wanted: int) -> bool:
+    return parts.late_labels > 0 and parts.rows > 0 and wanted & REMEMBER > 0 and wanted & LEVEL > 0
+
+
+@inlined
 def _remember(parts: Parts, features: Array) -> None:
     said, own = parts.stacker.said, spread_of(parts, parts.last_stage)
     slot = waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
+    parts.waiting.latest = slot
     for target in range(len(said)):
         if spread.is_ready(own, target):
             _predict_spread(parts, said, target, parts.last_stage)
@@ -178,7 +184,7 @@ def predict_row(parts: Parts, wanted: int) -> float:
     for value in features:
         if math.isinf(value):
             return math.nan
-    remembers = parts.late_labels and parts.rows and wanted & REMEMBER and wanted & LEVEL
+    remembers = _remembers(parts, wanted)
     if remembers and waiting.needs_room(parts.waiting):
         return math.nan
     stack(parts, False)
@@ -210,6 +216,8 @@ def predict_rows(
         copy(parts.row, x[index])
         parts.ignored = ignored[index]
         predict_row(parts, wanted)
+        if _remembers(parts, wanted):
+            waiting.count_copy(parts.waiting)
         copy(means[index], parts.prediction)
         for target in range(len(parts.sides) if wanted & DEVIATION else 0):
             copy(sides[index, target], parts.sides[target])

@@ -30,8 +30,10 @@ class Waiting(State):
     first: int = whole(at_most="slots")
     span: int = whole(at_most="slots")  # slots from the oldest row to the newest, gaps included
     count: int = whole(kept=False)
+    latest: int = whole(kept=False)  # the slot of the row last remembered
     identity: Integers = array("slots", dtype=np.int64)  # 0 in an empty slot
     asked_at: Integers = array("slots", dtype=np.int64)  # the rows learned by then
+    copies: Integers = array("slots", dtype=np.int32)  # the most in one batch, less those labelled
     width: Integers = array("slots", dtype=np.uint16)  # the columns known by then
     answers: Array = array("slots", "targets", N_ANSWERS + 1, fill=math.nan)  # and the inputs' unit
     inputs: Array = array("slots", "targets", "all_inputs", dtype=np.float32)
@@ -39,6 +41,7 @@ class Waiting(State):
 
     oldest: Integers = derived("slots", dtype=np.int32)  # in each bucket
     neighbours: Integers = derived("slots", 2, dtype=np.int32)  # the one before, and the one after
+    in_batch: Integers = scratch("slots", dtype=np.int32)  # the copies in the batch in hand
     recalled: Array = scratch("targets", "entries")
 
     def __init__(self, **sizes: int) -> None:
@@ -132,12 +135,29 @@ def release(waiting: Waiting, slot: int) -> None:
     if waiting.oldest[bucket] == slot:
         waiting.oldest[bucket] = _NONE if after == slot else after
     waiting.identity[slot] = waiting.asked_at[slot] = waiting.width[slot] = 0
+    waiting.copies[slot] = waiting.in_batch[slot] = 0
     waiting.answers[slot], waiting.inputs[slot], waiting.sides[slot] = math.nan, 0.0, 0.0
     waiting.count -= 1
     while waiting.span and not waiting.identity[(waiting.first + waiting.span - 1) % size]:
         waiting.span -= 1
     while waiting.span and not waiting.identity[waiting.first]:
         waiting.first, waiting.span = (waiting.first + 1) % size, waiting.span - 1
+
+
+@inlined
+def count_copy(waiting: Waiting) -> None:
+    """After `remember`: equal rows of one batch are separate rows, and each will bring a label."""
+    slot = waiting.latest
+    waiting.in_batch[slot] += 1
+    waiting.copies[slot] = max(waiting.copies[slot], waiting.in_batch[slot])
+
+
+@inlined
+def settle(waiting: Waiting, slot: int) -> None:
+    """One of the slot's rows has had its label."""
+    waiting.copies[slot] -= 1
+    if waiting.copies[slot] <= 0:
+        release(waiting, slot)
 
 
 @inlined

@@ -78,5 +78,6 @@ def _expansion(old: Arrays, changes: NDArray[Any]) -> Arrays:
         "has_forgotten": np.array(len(changes) > 0, np.int64),
         "since": np.array(since + old["rebuilding"] * old["age"]),
         "rebuilding": np.array(0, np.int64),
+        "is_lost": np.array(0, np.int64),
         "backlog.count": np.array(0, np.int64),
     }

@@ -250,7 +250,7 @@ REFUSED = [
     (CLEAN.replace("-3", "(3)"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3-"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3²"), "line 4, column 'area': '3²' is not"),
-    (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*delete the row if it is not data"),
+    (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*delete a row that is not data"),
     (CLEAN + "Source: a survey\nOslo,1,2\n", "line 5: .*this row 1, starting with 'Source: a"),
     (CLEAN + "Osl", "line 5: .*this row 1, starting with 'Osl'"),
     (CLEAN + "New York,5", "line 5: .*this row 2, starting with 'New York'"),

@@ -153,6 +153,14 @@ def test_a_new_class_is_usable_at_once_and_harms_no_other():
     assert np.mean(model.predict_many(X[1500:], level=False) == y[1500:]) > before - 0.02 > 0.9
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_ten_rows_teach_a_new_class(seed):
+    X, y = sectors(1500, seed)
+    model, far = taught(X, y), X[-20:].assign(a=6 + X.a / 5, b=6 + X.b / 5)
+    model.learn_many(far[:10], ["new"] * 10)
+    assert model.predict_many(far[10:], level=False).tolist() == ["new"] * 10
+
+
 @pytest.mark.parametrize("level", [True, False])
 def test_one_row_of_a_new_class_makes_it_no_likely_one(level):
     X, y, _ = logistic(1000)
@@ -242,16 +250,19 @@ def test_no_value_makes_it_certain():
 
 
 def test_a_rare_class_is_ranked_and_calibrated():
-    X, y, truth = logistic(10_000, offset=6.1)
-    model = Classifier()
-    p, y, truth = stream(model, X, y)[True].to_numpy()[2000:], y[2000:], truth[2000:]
-    assert 0.005 < y.mean() < 0.015
-    assert calibration_error(p, y) < 0.005
-    for rows in p < 0.02, p >= 0.02:
-        assert p[rows].sum() == pytest.approx(truth[rows].sum(), rel=0.35)
-    X, y, truth = logistic(10_000, offset=6.1, seed=1)
-    p = model.predict_proba_many(X, level=False)[True]
-    assert roc_auc_score(y, p) > roc_auc_score(y, truth) - 0.03
+    """One stream has under a hundred positives, so the bins are summed over four."""
+    said, true = np.zeros(2), np.zeros(2)
+    for seed in range(4):
+        X, y, truth = logistic(10_000, offset=6.1, seed=seed)
+        model = Classifier()
+        p, y, truth = stream(model, X, y)[True].to_numpy()[2000:], y[2000:], truth[2000:]
+        assert 0.005 < y.mean() < 0.015
+        assert calibration_error(p, y) < 0.005
+        said, true = said + np.bincount(p >= 0.02, p), true + np.bincount(p >= 0.02, truth)
+        X, y, truth = logistic(10_000, offset=6.1, seed=seed + 1)
+        p = model.predict_proba_many(X, level=False)[True]
+        assert roc_auc_score(y, p) > roc_auc_score(y, truth) - 0.03
+    assert said == pytest.approx(true, rel=0.35)
 
 
 @pytest.mark.parametrize("level", [True, False])

@@ -8,11 +8,12 @@ def terms(value, base, inputs, shares):
     """(rows, classes, terms), from estimates of (rows, classes) and inputs with one more axis."""
     shares = shares + 0.005
 
-    def lift(estimate):
+    def bent_log(estimate):
         estimate = estimate.clip(-1, 1)
-        return np.log((estimate + np.hypot(estimate, 0.06 * np.sqrt(shares))) / 2) - np.log(shares)
+        return np.log((estimate + np.hypot(estimate, 0.06 * np.sqrt(shares))) / 2)
 
-    own = value.clip(0, 1), lift(value), lift(base), np.broadcast_to(np.log(shares) / 4, base.shape)
+    log_shares = np.broadcast_to(np.log(shares), base.shape)
+    own = value.clip(0, 1), bent_log(value), bent_log(base), log_shares
     return np.dstack([*own, inputs.clip(-1, 1)])
 
 

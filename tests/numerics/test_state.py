@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamrbf.numerics.jit import entry_point, prepare
-from streamrbf.numerics.lowering import WIDTH, address_of
+from streamrbf.numerics.lowering import WIDTH
 from streamrbf.numerics.state import State, array, derived, part, real, scratch, whole
 
 
@@ -51,7 +51,7 @@ def test_both_sides_share_the_fields(sample):
     assert append(sample, 5.0) == WIDTH
     assert_array_equal(sample.x, [[2, 3, 4], [10, 11, 12]])
     assert (sample.count, sample.passing, sample.totals.sums.tolist()) == (2, 5.0, [5, 5, 5])
-    assert address_of(sample.x) % 64 == 0
+    assert sample.x.ctypes.data % 64 == 0
 
 
 def test_bare_machine_code_takes_an_address(sample):

@@ -22,7 +22,7 @@ def problem(n_rows):
     random = np.random.default_rng(0)
     said = random.normal(0.2, 0.4, (n_rows, 3, N_ANSWERS + 4))
     terms = naive.terms(said[..., VALUE], said[..., BASE], said[..., N_ANSWERS:], SHARES)
-    truth = naive.probabilities(terms, np.array([2, 0.3, 0.2, 2, -1, 0, 1.5, 0]))
+    truth = naive.probabilities(terms, np.array([2, 0.3, 0.2, 0, -1, 0, 1.5, 0]))
     return said, terms, (truth.cumsum(axis=1) < random.random((n_rows, 1))).sum(axis=1)
 
 

@@ -90,6 +90,28 @@ def test_intervals_hold_a_day_ahead(single_class):
     assert 0.87 <= np.mean(hits[20:]) <= 0.93
 
 
+def test_equal_rows_of_one_batch_each_wait_for_a_label():
+    random, model, hits = np.random.default_rng(0), streamrbf.Regressor(), []
+    for day in range(200):
+        X = np.c_[random.integers(3, size=48), np.full(48, day % 7)]
+        y = 20 + 3 * X[:, 0] + 3 * random.normal() + 0.5 * random.normal(size=48)
+        lower, upper = model.predict_interval_many(X)
+        model.predict_many(X)  # asking again counts once
+        hits.append((lower <= y) & (y <= upper))
+        model.learn_many(X, y)
+    assert 0.85 <= np.mean(hits[50:]) <= 0.95
+    assert model.health["waiting"] == 0
+
+
+@pytest.mark.parametrize("w", [np.zeros(100), np.arange(100) % 2], ids=["all", "half"])
+def test_rows_without_weight_wait_no_more(w):
+    (X, y), model = wandering(200), streamrbf.Regressor()
+    model.learn_many(X[:100], y[:100])
+    model.predict_many(X[100:])
+    model.learn_many(X[100:], y[100:], w)
+    assert (model.health["waiting"], model.n_rows) == (0, 100 + w.sum())
+
+
 def test_late_labels_under_progressive_validation_in_a_pipeline():
     X, y = wandering(2000)
     start = datetime.datetime(2024, 1, 1)

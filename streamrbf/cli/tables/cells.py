@@ -81,7 +81,7 @@ def _remedy(text: str) -> str:
         return "write a negative one with a leading minus sign"
     if re.fullmatch(r"[-+]?[$€£¥].*\d|[-+]?\d[\d., ]*[%$€£¥]", text):
         return "remove its unit, or leave the column out with --ignore"
-    return "correct it, name it in --missing, or delete the row if it is not data"
+    return "correct it, name it in --missing, delete a row that is not data, or use --categorical"
 
 
 class Numbers:

@@ -85,7 +85,7 @@ def score(
         squares[own] = (residuals / unexplained[:, :, None]) ** 2
         yield
     errors = np.tensordot(shares, squares, 1) @ tuning.importance
-    best = np.flatnonzero(errors <= _NEAR_ENOUGH * errors.min())[-1]
+    best = np.flatnonzero(~(errors > _NEAR_ENOUGH * errors.min()))[-1]  # some, even of NaNs
     if rows.size < 4:  # too few to validate on
         best = len(ridges) * 3 // 4
     return Score(

@@ -15,7 +15,7 @@ from streamrbf.learners.tables.state import MOST_LEAVES, Trees, count_bytes
 from streamrbf.learners.window import FIRST_ROWS, WindowLearner
 from streamrbf.numerics.state import Array
 
-_ROWS_PER_LEAF = 8
+_ROWS_PER_LEAF = 4
 _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
 
@@ -31,7 +31,8 @@ class Tables(WindowLearner[Trees]):
     share_setting = "tables_share"
 
     def start(self) -> None:
-        self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS))
+        # The leaves are most of a young model's memory, and its window is half full on average.
+        self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS // 2))
 
     def _blank(self, capacity: int, n_leaves: int) -> Trees:
         trees = Trees(rows=capacity, leaves=n_leaves, **self.sizes)

@@ -42,7 +42,7 @@ def test_the_newest_tree_holds_shrunken_means_of_what_the_others_leave():
         residual = trees.residual[:40, target] + trees.fitted[tree, leaf, target]
         half_trusted = boosting.HALF_TRUSTED_GAIN * trees.noise[target]
         values = naive.shrunk_means(
-            leaf, residual, rows.w, range(16), 0.0, splitting.PRIOR_WEIGHT, half_trusted
+            leaf, residual, rows.w, range(trees.n_leaves), 0.0, splitting.PRIOR_WEIGHT, half_trusted
         )
         assert np.ptp(values) > 0
         expected = online.LEARNING_RATE * np.array(values)
