@@ -52,11 +52,11 @@ def _compile_local_learners() -> None:
         learner.link()
 
 
-LEARNER_JOBS: tuple[Callable[[], None], ...] = [
+LEARNER_JOBS: tuple[Callable[[], None], ...] = (
     partial(_compile_family, "RBFRegressor"),
     partial(_compile_family, "NGnetRegressor"),
     _compile_local_learners,
-]
+)
 
 
 def use_every_model() -> None:

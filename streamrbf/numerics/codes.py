@@ -45,7 +45,8 @@ def repeat(_: Any, code: Any) -> Any:
 @extending.intrinsic
 def load(_: Any, codes: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(arrays.locate_vector(context, builder, *values, _CODES), align=2)
+        source = arrays.locate_vector(context, builder, values[0], values[1], _CODES)
+        return builder.load(source, align=2)
 
     return _line(_ROW, types.intp), generate
 
@@ -53,7 +54,7 @@ def load(_: Any, codes: Any, start: Any) -> Any:
 @extending.intrinsic
 def store(_: Any, codes: Any, start: Any, line: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = arrays.locate_vector(context, builder, *values[:2], _CODES)
+        target = arrays.locate_vector(context, builder, values[0], values[1], _CODES)
         builder.store(values[2], target, align=2)
         return context.get_dummy_value()
 

@@ -34,7 +34,7 @@ class StateType(types.Type):
 
 
 def address_of(array: np.ndarray) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # far quicker than NumPy's ways
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # quicker than NumPy's ways
 
 
 def number_type(example: float) -> Any:

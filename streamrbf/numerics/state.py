@@ -76,7 +76,7 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
+def _plan(kind: Any, given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
     sizes, places, end = dict(given), [], 8 * kind._n_slots
     sizes |= kind.derived_sizes(sizes)
     for field in kind._arrays:

@@ -342,7 +342,7 @@ class Pipeline:
         sides = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SIDES))
         hashes = np.broadcast_to(0.0, n_rows) if ignored is None else ignored
         n_forgotten, shared = n_rows - self.expect_questions(n_rows, wanted), self._linked()
-        shared.waiting.in_batch = 0
+        shared.waiting.in_batch[:] = 0
         block = max(1024, min(-(-n_rows // 16), 16384))
 
         def predict(parts: Parts, piece: slice, wanted: int) -> None:
