@@ -76,7 +76,7 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def _plan(kind: Any, given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
+def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
     sizes, places, end = dict(given), [], 8 * kind._n_slots
     sizes |= kind.derived_sizes(sizes)
     for field in kind._arrays:
@@ -166,7 +166,7 @@ class State:
                 setattr(self, name, field.kind(**field.translate(self._sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
-        self._carve(_plan(type(self), tuple(sizes.items()), False))
+        self._carve(_plan(type(self), tuple(sizes.items()), False))  # type: ignore[arg-type]
         for field in self._fields.values():
             if isinstance(field, _Number) and field.initial:
                 field.__set__(self, field.initial)
@@ -252,7 +252,8 @@ class State:
         """A twin for another thread to read: it shares every array but the working space."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        twin._carve(_plan(type(self), tuple(self._sizes.items()), True), self._table)
+        plan = _plan(type(self), tuple(self._sizes.items()), True)  # type: ignore[arg-type]
+        twin._carve(plan, self._table)
         for name, field in self._fields.items():
             if isinstance(field, _Part):
                 setattr(twin, name, getattr(self, name).borrow())
