@@ -110,10 +110,13 @@ def test_a_model_that_takes_in_small_shards_one_by_one_stays_good(single_class):
 
 
 def test_a_small_shard_from_another_region_is_learned(single_class):
-    X, y = surface(6000)
-    merged = merge(shards(small(single_class), X, y, X.a > 0.6))
-    far = X_TEST.a > 0.6
-    assert rmse(merged, X_TEST[far], CLEAN_TEST[far]) < 0.04
+    """By the luck of its start, EM puts three or four units there: so this is a mean."""
+    far, errors = X_TEST.a > 0.6, []
+    for seed in range(4):
+        X, y = surface(6000, seed=seed)
+        merged = merge(shards(small(single_class), X, y, X.a > 0.6))
+        errors.append(rmse(merged, X_TEST[far], CLEAN_TEST[far]))
+    assert np.mean(errors) < 0.04
 
 
 def test_a_category_that_one_small_shard_saw_does_the_rest_no_harm(single_class):

@@ -16,8 +16,7 @@ from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch
 from streamrbf.learners import limits
 from streamrbf.learners.dataset import Dataset
-from streamrbf.learners.ngnet.fitting import DEFAULT_OPTIONS
-from streamrbf.learners.ngnet.learner import NGnet
+from streamrbf.learners.ngnet.learner import DEFAULT_OPTIONS, NGnet
 from streamrbf.numerics.state import Array
 from streamrbf.online.recipe import Recipe, of_one_family
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from streamrbf.learners.ngnet.online import STEPS, Network
 from streamrbf.learners.protocol import Example
 from streamrbf.numerics.state import Array
 
-DEFAULT_OPTIONS: dict[str, Any] = {"max_iter": 100, "tol": 1e-4, "n_init": 3}
 _FOLDS, _FOLD_ITERATIONS = 5, 8
 _ENOUGH_HELD_OUT = 1000  # rows; no more folds are tried
 _FEWEST_TO_VALIDATE, _MOST_TO_LEAVE_ONE_OUT = 6, 20  # distinct rows

@@ -18,6 +18,7 @@ from streamrbf.numerics.jit import prepare
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array
 
+DEFAULT_OPTIONS: dict[str, Any] = {"max_iter": 100, "tol": 1e-4, "n_init": 3}
 _YOUNG_ROWS = 512  # a stream that turns wide this early chooses all its inputs afresh
 _SCREENED_ROWS = 8192  # by `fit`
 
@@ -128,10 +129,7 @@ class NGnet(Learner[Network]):
         network.next_review = np.maximum(factor * network.next_review, first_review)
 
     def fit(self, data: Dataset, **options: Any) -> Array:
-        random, options = (
-            np.random.default_rng(self.parameters["seed"]),
-            fitting.DEFAULT_OPTIONS | options,
-        )
+        random, options = np.random.default_rng(self.parameters["seed"]), DEFAULT_OPTIONS | options
         if not self.state.is_wide:
             self.state, errors = fitting.fit(self.state, self.example, data, random, **options)
             return errors

@@ -15,6 +15,7 @@ from streamrbf.learners.protocol import Learner
 
 _DRAWS = 12_000
 _DRAWS_FOR_A_ROW = 2.0
+_ITERATIONS = 20  # run to convergence, EM predicts worse where there are categories
 _ENDLESS = 2**60  # the rows that the draws are a sample of
 _DOMINANT = 0.6  # of the weight
 _MOST_NOVEL = 0.1  # of the weight; more deserves units of its own, for which there may be no room
@@ -115,5 +116,4 @@ def _fit(merged: Learner[Network], rows: Rows, count: int, random: np.random.Gen
     template, example = merged.state, merged.example
     template.limit = count
     data = Dataset(rows._replace(w=rows.w * (example.mean_weight / rows.w.mean())), _ENDLESS)
-    options = fitting.DEFAULT_OPTIONS | {"n_init": 1}
-    merged.state = fitting.fit(template, example, data, random, **options)[0]
+    merged.state = fitting.fit(template, example, data, random, _ITERATIONS, 0.0, 1)[0]
