@@ -137,6 +137,13 @@ def test_a_refused_batch_changes_nothing():
     assert pickle.dumps(estimator) == before
 
 
+def test_numbers_as_column_names_must_be_positions_where_a_parameter_names_one():
+    X = pd.DataFrame({0: [1.0, 2.0, 3.0], 1: [7.0, 8.0, 9.0]})
+    assert Regressor(ignore=[0]).fit(X, X[1]).model_.features == (1,)
+    with pytest.raises(ValueError, match=r"columns \[1, 0\] by position"):
+        Regressor(ignore=[0]).fit(X[[1, 0]], X[1])
+
+
 def test_the_library_does_not_import_scikit_learn():
     code = "import sys, streamrbf; streamrbf.Classifier(); assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

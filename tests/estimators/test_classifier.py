@@ -131,6 +131,14 @@ def test_a_bad_label_is_refused_and_changes_nothing(label):
     assert snapshot(model) == before
 
 
+def test_text_and_numbers_as_classes_need_a_column_that_holds_both():
+    model, X = Classifier(), {"a": [0.0, 1.0] * 20}
+    model.learn_many(pd.DataFrame(X), ["1", 1] * 20)
+    assert model.predict_many(pd.DataFrame(X), level=False).tolist() == ["1", 1] * 20
+    with pytest.raises(TypeError, match="use pandas"):
+        model.predict_many(pl.DataFrame(X))
+
+
 def test_past_200_classes_it_refuses():
     with pytest.raises(ValueError, match=r"limit of 200.*Regressor"):
         Classifier().fit(np.zeros((100_000, 1)), np.linspace(0, 1, 100_000))
