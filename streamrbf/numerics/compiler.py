@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that our code does not need. It takes half as long.
+"""Numba's compiler, less the work that our code does not need. It takes under half as long.
 
 Compiled code here never allocates, never indexes from the end, and defines no closure. So it needs
 no reference counts, no wrap-around and few passes, and its hot loops are the shorter for it.
@@ -9,8 +9,9 @@ from __future__ import annotations
 import functools
 import gc
 import operator
-from typing import Any
+from typing import Any, ClassVar
 
+import llvmlite.binding as llvm
 from numba import types
 from numba.core import codegen, compiler, compiler_machinery, typed_passes, untyped_passes
 from numba.core.lowering import Lower
@@ -117,8 +118,25 @@ _PASSES = (
 )
 
 
+class _EntryLibrary(codegen.JITCodeLibrary):
+    """Optimises a function with all its callees, in one pass."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        # Hot loops are written in `Lanes`. The rest are short, and only grow longer by unrolling.
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.slp_vectorization = False
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
 class EntryCompiler(compiler.CompilerBase):
     """For a function that Python calls."""
+
+    library_class: ClassVar[Any] = _EntryLibrary
 
     def define_pipelines(self) -> list[Any]:
         self.state.typingctx = _types_of(self.state.typingctx)
@@ -129,6 +147,9 @@ class EntryCompiler(compiler.CompilerBase):
         return [passes]
 
     def compile_extra(self, function: Any) -> Any:
+        generator = self.state.targetctx.codegen()
+        self.state.library = self.library_class(generator, function.__qualname__)
+        self.state.library.enable_object_caching()
         was_collecting = gc.isenabled()
         gc.disable()  # it would spend a tenth of the time on objects that all stay alive
         try:
@@ -145,11 +166,8 @@ class _NoMachineCode:
         pass
 
 
-class _CalleeLibrary(codegen.JITCodeLibrary):
+class _CalleeLibrary(_EntryLibrary):
     codegen = _NoMachineCode()
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -169,6 +187,4 @@ class CalleeCompiler(EntryCompiler):
     Numba would optimise and emit it by itself, and again inside each caller up the chain.
     """
 
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+    library_class = _CalleeLibrary
