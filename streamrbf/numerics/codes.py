@@ -61,18 +61,18 @@ def store(_: Any, codes: Any, start: Any, line: Any) -> Any:
     return types.none(_ROW, types.intp, _line), generate
 
 
-def _call(builder: Any, name: str, *lines: Any) -> Any:
-    shape = ir.FunctionType(_CODES, [_CODES, _CODES])
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    shape = ir.FunctionType(_CODES, [operand.type for operand in operands])
     function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.v{LINE}i16")
-    return builder.call(function, lines)
+    return builder.call(function, operands)
 
 
 @extending.intrinsic
 def add_gap(_: Any, total: Any, a: Any, b: Any) -> Any:
-    """total + |a − b|, stopping at the largest code."""
+    """total + |a − b| for a and b below 2¹⁵, stopping at the largest code."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        gap = builder.sub(_call(builder, "umax", *values[1:]), _call(builder, "umin", *values[1:]))
+        gap = _call(builder, "abs", builder.sub(values[2], values[1]), cgutils.false_bit)
         return _call(builder, "uadd.sat", values[0], gap)
 
     return _line(_line, _line, _line), generate

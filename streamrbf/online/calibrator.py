@@ -30,7 +30,7 @@ _PRIOR_ROWS = 10.0  # Gaussian errors that the histogram starts from
 
 _N_BINS, _BINS_PER_DOUBLING = 72, 6
 _EDGES = np.r_[0.0, 2.0 ** ((np.arange(1, _N_BINS + 1) - _N_BINS // 2) / _BINS_PER_DOUBLING)]
-_GAUSSIAN_SHARES = np.diff([2 * NormalDist().cdf(edge) - 1 for edge in _EDGES])
+_PRIOR = _PRIOR_ROWS * np.diff([2 * NormalDist().cdf(edge) - 1 for edge in _EDGES])
 
 
 class Calibrator(State):
@@ -41,7 +41,8 @@ class Calibrator(State):
 
     def _distribution(self, target: int) -> tuple[Array, Array]:
         """Sizes of error, in the learner's own deviations, and the share of errors within each."""
-        within = np.r_[0.0, np.cumsum(self.histogram[target] + _PRIOR_ROWS * _GAUSSIAN_SHARES)]
+        within = np.zeros(len(_EDGES))
+        np.add.accumulate(self.histogram[target] + _PRIOR, out=within[1:])
         within /= within[-1]
         # The factor is the quicker to follow, so the histogram only gives the shape.
         scale = self.factor[target] * _QUANTILE / np.interp(_COVERAGE, within, _EDGES)

@@ -17,7 +17,8 @@ class Distribution:
         parts = pipeline.parts
         self.means, self._sides, self._medians = means, sides, means + sides[..., SHIFT]
         self._calibrators = dict(zip((BELOW, ABOVE), pipeline.calibrators(with_level), strict=True))
-        self._floors = np.where(parts.stacker.keeps_sign & (parts.targets.low >= 0), 0.0, -np.inf)
+        floor = 0.0 if parts.stacker.keeps_sign else -np.inf
+        self._floors = np.where(parts.targets.low >= 0, floor, -np.inf)
 
     def _from_median(self, share: float) -> Array:
         side, coverage = BELOW if share < 0.5 else ABOVE, 2 * share - 1
