@@ -59,11 +59,17 @@ def prepare(function: Any, *examples: Any) -> Callable[..., Any]:
     That skips Numba's dispatch, which costs more than most rows do. It checks no types, and takes
     a state's address, `int(state)`, in place of the state.
     """
-    return function.compile(tuple(map(numba.typeof, examples)))
+    return _compiled_for(function, examples).entry_point
 
 
 def address_of(function: Any, *examples: Any) -> int:
     """Compile an entry point that returns nothing, and find it for `lowering.call`."""
-    prepare(function, *examples)
-    result = function.overloads[tuple(map(numba.typeof, examples))]
+    result = _compiled_for(function, examples)
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+def _compiled_for(function: Any, examples: tuple[Any, ...]) -> Any:
+    signature = tuple(map(numba.typeof, examples))
+    if signature not in function.overloads:  # `compile` takes long even to find that it is
+        function.compile(signature)
+    return function.overloads[signature]

@@ -73,12 +73,16 @@ class _Plan(NamedTuple):
     sizes: Mapping[str, int]
     places: list[tuple[_Array, list[int], int, int]]  # each field's padded shape, length and start
     n_bytes: int
+    slots: NDArray[np.int64]  # those of the table that describe these arrays
+    entries: NDArray[np.int64]  # for them, if the block began at address 0
+    is_address: NDArray[np.int64]
 
 
 @functools.lru_cache(maxsize=512)
 def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
     sizes, places, end = dict(given), [], 8 * kind._n_slots
     sizes |= kind.derived_sizes(sizes)
+    described = []
     for field in kind._arrays:
         if field.is_scratch or not scratch_only:
             shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
@@ -86,8 +90,12 @@ def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: b
             if field.padded:
                 shape[-1] += -length % (_LINE // field.dtype.itemsize)
             places.append((field, shape, length, start))
+            described += [
+                (field.slot + n, entry, n == 0) for n, entry in enumerate([start, *shape])
+            ]
             end = start + math.prod(shape) * field.dtype.itemsize
-    return _Plan(sizes, places, end + -end % _LINE)
+    slots, entries, is_address = np.array(described, np.int64).reshape(-1, 3).T.copy()
+    return _Plan(sizes, places, end + -end % _LINE, slots, entries, is_address)
 
 
 _empty = functools.lru_cache(maxsize=512)(np.empty)  # shared, for a young model has hundreds
@@ -147,6 +155,9 @@ class State:
 
     _fields: ClassVar[dict[str, Any]] = {}
     _arrays: ClassVar[list[_Array]] = []
+    _parts: ClassVar[list[_Part]] = []
+    _numbers: ClassVar[list[_Number]] = []
+    _kept_slots: ClassVar[NDArray[np.int64]]  # of the numbers
     _n_slots: ClassVar[int] = 0
     _numba_type_: ClassVar[Any]
 
@@ -156,22 +167,27 @@ class State:
             if isinstance(field, _Field):
                 field.slot, cls._fields[name] = cls._n_slots, field
                 cls._n_slots += field.n_slots
-        cls._arrays = [field for field in cls._fields.values() if isinstance(field, _Array)]
+        fields = cls._fields.values()
+        cls._arrays = [field for field in fields if isinstance(field, _Array)]
+        cls._parts = [field for field in fields if isinstance(field, _Part)]
+        cls._numbers = [field for field in fields if isinstance(field, _Number)]
+        cls._kept_slots = np.array([field.slot for field in cls._numbers if field.kept], np.int64)
         cls._numba_type_ = lowering.StateType(cls)
 
     def __init__(self, **sizes: int) -> None:
         self._allocate(sizes)
-        for name, field in self._fields.items():
-            if isinstance(field, _Part) and field.kept:
-                setattr(self, name, field.kind(**field.translate(self._sizes)))
+        for nested in self._parts:
+            if nested.kept:
+                nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
         self._carve(_plan(type(self), tuple(sizes.items()), False))  # type: ignore[arg-type]
-        for field in self._fields.values():
-            if isinstance(field, _Number) and field.initial:
-                field.__set__(self, field.initial)
-            elif isinstance(field, _Part) and not field.kept:
-                field.__set__(self, field.kind(**field.translate(self._sizes)))
+        for number in self._numbers:
+            if number.initial:
+                number.__set__(self, number.initial)
+        for nested in self._parts:
+            if not nested.kept:
+                nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
 
     def _carve(self, plan: _Plan, table: Any = 0) -> None:
         """Take a new table and new arrays, each starting on a cache line."""
@@ -181,12 +197,14 @@ class State:
         self._sizes, self._address = plan.sizes, address + first
         self._table: NDArray[np.int64] = np.ndarray(self._n_slots, np.int64, memory, first)
         self._table[:], self._reals = table, self._table.view(np.float64)
+        self._table[plan.slots] = plan.entries + self._address * plan.is_address
         for field, shape, length, start in plan.places:
-            values = np.ndarray(shape, field.dtype, memory, first + start)[..., :length]
+            values = np.ndarray(shape, field.dtype, memory, first + start)
+            if length < shape[-1]:
+                values = values[..., :length]
             if field.fill:
                 values[...] = field.fill
             self.__dict__[field.name] = values if values.size else _empty(values.shape, field.dtype)
-            self._table[field.slot : field.slot + field.n_slots] = self._address + start, *shape
 
     @classmethod
     def _layout(cls, name: str) -> tuple[int, Any] | None:
@@ -214,17 +232,13 @@ class State:
         copy = object.__new__(type(self))
         copy._allocate({**self._sizes, **sizes})
         sizes |= self.derived_sizes(copy._sizes)
-        for name, field in self._fields.items():
-            value = getattr(self, name)
-            if isinstance(field, _Part) and field.kept:
-                setattr(copy, name, value.resized(**field.translate(sizes)))
-            elif field.kept and isinstance(field, _Array):
-                target, shared = getattr(copy, name), ()
-                if target.shape != value.shape:
-                    shared = tuple(map(slice, map(min, value.shape, target.shape)))  # type: ignore[assignment]
-                target[shared] = value[shared]
-            elif field.kept:
-                setattr(copy, name, value)
+        copy._table[self._kept_slots] = self._table[self._kept_slots]
+        for field in self._arrays:
+            if field.kept and (values := self.__dict__[field.name]).size:
+                _copy_overlap(copy.__dict__[field.name], values)
+        for nested in self._parts:
+            if nested.kept:
+                nested.__set__(copy, self.__dict__[nested.name].resized(**nested.translate(sizes)))
         copy.restore()
         return copy
 
@@ -264,8 +278,8 @@ class State:
     @property
     def nbytes(self) -> int:
         """The memory that the fields take."""
-        values = [getattr(self, name) for name in self._fields]
-        return self._table.nbytes + sum(getattr(value, "nbytes", 0) for value in values)
+        fields = *self._arrays, *self._parts
+        return self._table.nbytes + sum([self.__dict__[field.name].nbytes for field in fields])
 
     def __int__(self) -> int:
         return self._address
@@ -333,6 +347,14 @@ class State:
                 ]
                 if len(axes) != len(shape) or expected != list(shape):
                     raise ValueError(f"{prefix}{name} has the wrong shape, {shape}")
+
+
+def _copy_overlap(target: NDArray[Any], source: NDArray[Any]) -> None:
+    if target.shape == source.shape:
+        target[...] = source
+    else:
+        shared = tuple(map(slice, map(min, source.shape, target.shape)))
+        target[shared] = source[shared]
 
 
 def _check_values(name: str, field: Any, values: NDArray[Any], sizes: Mapping[str, int]) -> None:

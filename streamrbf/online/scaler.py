@@ -186,7 +186,7 @@ def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
             (start, stop), tail = map(int, wider), 1.0
             continue
         # As on a stream, what is left outside may be a heavy tail, if it varies.
-        distinct = len(np.unique(np.r_[values[:start], values[stop:]]))
+        distinct = len(np.unique(np.concatenate([values[:start], values[stop:]])))
         heavier = min(_TAIL_GROWTH ** min(distinct - 2, 20), _HEAVIEST_TAIL)
         if heavier <= tail:
             return low, high
