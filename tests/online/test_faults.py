@@ -92,6 +92,13 @@ def test_one_bad_label_hardly_moves_a_level_that_repeats_the_last(single_class, 
     assert errors(single_class(), X, y, told)[1201:].max() < 15
 
 
+def test_heavy_tailed_noise_costs_little_more_than_the_running_mean(single_class):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 4)), random.pareto(2.2, 3000)
+    of_mean = y[1:] - np.cumsum(y)[:-1] / np.arange(1, 3000)
+    assert np.linalg.norm(errors(single_class(), X, y)[100:]) < 1.03 * np.linalg.norm(of_mean[99:])
+
+
 def test_the_mean_of_a_skewed_target_is_kept(single_class):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(8000, 2)), random.lognormal(0, 1.5, 8000)
