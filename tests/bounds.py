@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamrbf
 from streamrbf.numerics import lanes
 from streamrbf.numerics.jit import entry_point
+from tests import raw
 from tests.support import (
     CLASSES,
     ROUTES,
@@ -47,6 +49,32 @@ def awkward_stream(model, n_features, route):
     model.debug_one({})
 
 
+def raw_stream(kind):
+    """Text, dates, whole numbers and ids, with late labels, new classes, a fit and a merge."""
+    X, y = raw.visits(700)
+    X = X.assign(floor=X.index % 4, id=[f"row {n}" for n in X.index]).sort_values("when")
+    X, y = X.mask(np.random.default_rng(0).random(X.shape) < 0.02), raw.labels(kind, np.sort(y))
+    streamed = kind(max_size=1)
+    for start in range(0, 700, 50):
+        streamed.predict_many(X[start + 50 : start + 100])
+        streamed.learn_many(X[start : start + 50], y[start : start + 50])
+    fitted = [kind(max_size=1).fit(rows, y) for rows in (X, X[::-1])]
+    merged = pickle.loads(pickle.dumps(streamrbf.merge([streamed, *fitted])))
+    assert len(merged.predict_many(pd.concat([X] * 3), level=False)) == 2100
+    assert sum(merged.importances.values()) == pytest.approx(1)
+    return streamed, X[:20], y[:20]
+
+
+def damaged_copies(model):
+    state = model.__getstate__()
+    for name, array in state["arrays"].items():
+        for changed in damage(array):
+            copy = object.__new__(type(model))
+            with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+                copy.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
+                yield copy
+
+
 def main():
     with pytest.raises(IndexError):  # the checks are on
         sum_of_lanes(np.zeros(lanes.WIDTH - 1))
@@ -55,10 +83,12 @@ def main():
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):
             awkward_stream(kind(), n_features, route)
     for kind in SINGLE:
-        state = trained(kind).__getstate__()
-        for name, array in state["arrays"].items():
-            for changed in damage(array):
-                model = object.__new__(kind)
-                with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
-                    model.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
-                    learn(model, *surface(20)).predict_interval_one({"a": 0.1})
+        for model in damaged_copies(trained(kind)):
+            with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+                learn(model, *surface(20)).predict_interval_one({"a": 0.1})
+    for kind in raw.DEFAULT_CLASSES:
+        whole, X, y = raw_stream(kind)
+        for model in damaged_copies(whole) if kind is streamrbf.Classifier else ():
+            with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+                model.predict_many(X)
+                model.learn_many(X, y)
