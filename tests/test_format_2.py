@@ -26,7 +26,7 @@ def test_it_opens_whole_and_learns_on_as_well(name, stored_as):
         assert found[key] == expected[key]
     for key in "function", "next", "health_error":
         assert found[key] == pytest.approx(expected[key], rel=1e-6)
-    assert found.get("width") == pytest.approx(expected.get("width"), rel=0.1)
+    assert found.get("width", 0) == pytest.approx(expected.get("width", 0), rel=0.1)
     assert found["error"] <= 1.05 * expected["error"]
 
 

@@ -19,13 +19,13 @@ from streamrbf.online.lasso import Lasso, Penalty
 from streamrbf.online.stacker import BASE, N_ANSWERS, VALUE
 
 # A class's first terms. The stacker's inputs follow, those of the level last.
+# Estimates are taken over the class's share, so a class that they say nothing of keeps that share.
 LINEAR, LOG_VALUE, LOG_BASE, LOG_SHARE, N_OWN_TERMS = range(5)
-_PRIORS = 2.0, 0.7, 0.0, 0.0
+_PRIORS = 2.0, 0.7, 0.0, 1.0
 
 # The threshold is for the level's inputs alone, which on shuffled rows are all idle.
 _PENALTY = Penalty(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
 _LEAST_SHARE = 0.005  # or a class that has just come would be far outside what the weights know
-_FEWEST_ROWS = 5.0  # before which the learners cannot know a class, so missing it says nothing
 _RESOLUTION = 0.06  # times the root of a class's share: learners cannot tell smaller values apart
 _NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvature
 _LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
@@ -91,16 +91,11 @@ def worth(softmax: Softmax, weight: float) -> float:
 
 
 @inlined
-def _is_known(softmax: Softmax, target: int) -> bool:
-    return softmax.class_weight[target] >= _FEWEST_ROWS
-
-
-@inlined
-def _log(estimate: float, usual: float) -> float:
-    """The logarithm, bent so that estimates below zero still rank. `usual` is the class's share."""
+def _log_lift(estimate: float, usual: float) -> float:
+    """Log of an estimate over the class's `usual` share, bent so that those below 0 still rank."""
     estimate = clip(estimate, -1.0, 1.0)
     positive = 0.5 * (estimate + math.sqrt(estimate * estimate + _RESOLUTION**2 * usual))
-    return math.log(positive)
+    return math.log(positive / usual)
 
 
 @compiled
@@ -110,7 +105,10 @@ def read(softmax: Softmax, said: Array) -> None:
         terms, own = softmax.terms[target], said[target]
         usual = share(softmax, target) + _LEAST_SHARE
         terms[LINEAR], terms[LOG_SHARE] = clip(own[VALUE], 0.0, 1.0), math.log(usual)
-        terms[LOG_VALUE], terms[LOG_BASE] = _log(own[VALUE], usual), _log(own[BASE], usual)
+        terms[LOG_VALUE], terms[LOG_BASE] = (
+            _log_lift(own[VALUE], usual),
+            _log_lift(own[BASE], usual),
+        )
         for index in range(len(own) - N_ANSWERS):
             terms[N_OWN_TERMS + index] = clip(own[N_ANSWERS + index], -1.0, 1.0)
 
@@ -134,24 +132,20 @@ def predict(softmax: Softmax, weights: Lasso) -> None:
 def learn(softmax: Softmax, weights: Lasso, labels: Array, weight: float) -> None:
     """After `read`: take a Newton step on a row with one-hot `labels`.
 
-    The loss is conditional on the class being one that the learners have had time to know. The
-    curvature is the mean of the loss's own and of its squared gradient. On average those are equal,
-    but only the second restrains the step after a class that was thought impossible.
+    The curvature is the mean of the loss's own and of its squared gradient. On average those are
+    equal, but only the second restrains the step after a class that was thought impossible.
     """
     predict(softmax, weights)
-    if not _is_known(softmax, argmax(labels)):
+    if not softmax.class_weight[argmax(labels)]:  # nothing could have foretold a class's first row
         return
-    size, centre, terms, total = len(weights.prior), softmax.centre, softmax.terms, 0.0
-    for target in range(len(labels)):
-        total += softmax.probabilities[target] * _is_known(softmax, target)
+    size, centre, terms = len(weights.prior), softmax.centre, softmax.terms
     centre[:] = 0.0
     for target in range(len(labels)):
-        if _is_known(softmax, target):
-            vector.add_scaled(centre, softmax.probabilities[target] / total, terms[target], size)
+        vector.add_scaled(centre, softmax.probabilities[target], terms[target], size)
     weights.rows[0] += 1.0
     kept = 1.0 - max(1.0 / (weights.rows[0] + 3.0), 1.0 / _PENALTY.memory)
     for target in range(len(labels)):
-        probability = softmax.probabilities[target] * _is_known(softmax, target) / total
+        probability = softmax.probabilities[target]
         if labels[target] or probability > _NEGLIGIBLE:
             root = math.sqrt(weight * 0.5 * (probability + labels[target]))
             for index in range(size):

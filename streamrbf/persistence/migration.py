@@ -13,7 +13,7 @@ from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.runs import Runs
 from streamrbf.learners.ngnet.screening import Screening
 from streamrbf.online.pipeline import Pipeline
-from streamrbf.persistence import format_1
+from streamrbf.persistence import format_1, format_2
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -31,7 +31,7 @@ def load_arrays(pipeline: Pipeline, state: Mapping[str, Any], sizes: Mapping[str
     """Fill a new pipeline from a model in any format."""
     old = state["arrays"]
     if state["format"] > 1:
-        pipeline.load_arrays(old, sizes)
+        pipeline.load_arrays(format_2.upgrade(old) if state["format"] == 2 else old, sizes)
         return
     around = _under("stream.", old)
     pipeline.load_arrays(

@@ -23,7 +23,7 @@ from streamrbf.inputs.columns import Category, Reading
 from streamrbf.inputs.frames import Points, column_names
 from streamrbf.learners import limits
 
-FORMAT = 2
+FORMAT = 3
 
 _HEADER = "streamrbf"
 

@@ -322,3 +322,17 @@ def test_health_and_importances():
     assert health["error"] == pytest.approx(wrong[-health["labels"] :].mean())
     assert health["error"] < 0.2 < 0.55 < health["naive_error"] < 0.7
     assert list(model.importances)[-1] == "time"
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.6, 3.0])
+def test_a_class_seen_once_keeps_to_its_share(slope):
+    random = np.random.default_rng(1)
+    X = random.normal(size=(1500, 3))
+    y = np.where(random.logistic(size=1500) < slope * X[:, 0], "yes", "no").tolist()
+    y[1000], model, probabilities = "Yes", Classifier(), []
+    model.learn_many(X[:1001], y[:1001])
+    for row, label in zip(X[1001:].tolist(), y[1001:], strict=True):
+        probabilities.append(model.predict_proba_one(dict(enumerate(row)))["Yes"])
+        model.learn_one(dict(enumerate(row)), label)
+    assert max(probabilities) < 0.2
+    assert np.mean(probabilities) < 0.01

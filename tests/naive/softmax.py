@@ -10,7 +10,7 @@ def terms(value, base, inputs, shares):
 
     def bent_log(estimate):
         estimate = estimate.clip(-1, 1)
-        return np.log((estimate + np.hypot(estimate, 0.06 * np.sqrt(shares))) / 2)
+        return np.log((estimate + np.hypot(estimate, 0.06 * np.sqrt(shares))) / 2 / shares)
 
     log_shares = np.broadcast_to(np.log(shares), base.shape)
     own = value.clip(0, 1), bent_log(value), bent_log(base), log_shares
