@@ -22,7 +22,7 @@ from distributed import Client, LocalCluster
 from distributed.comm.tcp import TCP
 
 import streamrbf
-from streamrbf.parallel.cluster import _RemoteDataset
+from streamrbf.distributed import _RemoteDataset
 
 FAMILIES = {
     "auto": "Regressor",

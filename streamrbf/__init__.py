@@ -5,18 +5,18 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from streamrbf.persistence import moved as _moved
+from streamrbf.storage import moved as _moved
 
 if TYPE_CHECKING:
     from streamrbf.estimators.classifier import Classifier
     from streamrbf.estimators.default import MultiRegressor, Regressor
     from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
     from streamrbf.estimators.loading import load
+    from streamrbf.estimators.merging import merge
     from streamrbf.estimators.ngnet import MultiNGnetRegressor, NGnetRegressor
     from streamrbf.estimators.rbf import MultiRBFRegressor, RBFRegressor
     from streamrbf.estimators.widths import area_share_width, half_height_width
     from streamrbf.numerics.threads import get_threads, set_threads
-    from streamrbf.parallel.merging import merge
 
     __version__: str
 
@@ -53,7 +53,7 @@ _CLASSES = {**_REGRESSORS, "Classifier": "estimators.classifier"}
 _HOMES = {
     **_CLASSES,
     "load": "estimators.loading",
-    "merge": "parallel.merging",
+    "merge": "estimators.merging",
     "area_share_width": "estimators.widths",
     "half_height_width": "estimators.widths",
     "get_threads": "numerics.threads",

@@ -1,5 +1,243 @@
-"""`fit` over a Dask DataFrame."""
+"""`fit` over a Dask DataFrame. The rows stay on the workers, which send back statistics."""
 
-from streamrbf.parallel.cluster import fit
+from __future__ import annotations
 
-__all__ = ["fit"]
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamrbf.core.dataset import Dataset, Rows, Summary
+from streamrbf.estimators.model import Model
+from streamrbf.inputs import frames, kinds
+from streamrbf.inputs.columns import Layout, Name, feature_of
+from streamrbf.inputs.encoder import Encoder
+from streamrbf.inputs.frames import Batch, Table
+from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
+
+try:
+    import cloudpickle  # type: ignore[import-untyped]
+    import dask
+    import dask.dataframe
+except ImportError as error:
+    raise ImportError(
+        "streamrbf.distributed needs the dask extra: pip install '.[dask]' in a clone",
+        name=error.name,
+    ) from error
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+Change = Callable[[Rows], Rows]
+
+_SAMPLE_ROWS = 32_768  # more than the largest exact solve, which needs every row at hand
+_BLOCK_ROWS = 4096
+_BRANCHES = 8  # of each node in the tree of sums
+
+
+def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -> AnyModel:
+    """`model.fit` on a Dask DataFrame: forget everything, learn its rows, and return `model`.
+
+    It runs on the active `distributed.Client`, or without one on Dask's default scheduler. The
+    result depends on the partitions, but not on the workers.
+
+    Parameters
+    ----------
+    model
+        Any streamrbf model. If the fit fails, it is left as it was.
+    frame
+        The targets' columns and the features, which are all the others.
+    target
+        The name of the target's column or, for a `Multi…` class, a list of names.
+    options
+        What the model's own `fit` takes by keyword: for an NGnet `max_iter`, `tol` and `n_init`.
+    """
+    names = target if isinstance(target, list) else [target]
+    _check_arguments(model, frame, names, options)
+    reader = _shipped(model.clone())
+    partitions = dask.persist(
+        *(_task(_read, reader, part, names, n) for n, part in enumerate(frame.to_delayed()))
+    )
+    surveys = dask.compute(*(_task(_survey, partition) for partition in partitions))
+    sizes = [survey.n_rows for survey in surveys if survey.n_rows]
+    if not sizes:
+        raise ValueError("fit needs at least one row, and the frame has none")
+    encoder = model._encoder.over(_plan_columns(model, list(frame.columns), surveys))
+    model._new_pipeline().check_room(len(encoder.features), len(encoder.targets), sum(sizes))
+    # Taking the same name lets go of the columns as soon as they have been stacked into rows.
+    columns = _shipped(encoder)
+    partitions = dask.persist(
+        *(
+            _task(_stack, partition, columns)
+            for partition, survey in zip(partitions, surveys, strict=True)
+            if survey.n_rows
+        )
+    )
+    chosen = _choose_sample(sizes, np.random.default_rng(model.seed))
+    pieces = (_task(Rows.take, *pair) for pair in zip(partitions, chosen, strict=True))
+    sample = Rows.join(list(dask.compute(*pieces)))
+    others = [
+        (partition, group)
+        for partition, group, size in zip(partitions, chosen, sizes, strict=True)
+        if len(group) < size
+    ]
+    data = _RemoteDataset(sample, sum(sizes), partitions, others)
+    return model._fit_dataset(data, encoder, surveys[0].target_name, **options)
+
+
+def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[str, Any]) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a streamrbf model, not {type(model).__name__}")
+    if not isinstance(frame, dask.dataframe.DataFrame):
+        raise TypeError(
+            f"frame must be a Dask DataFrame, not {type(frame).__module__}.{type(frame).__name__}: "
+            "rows that are in memory go to model.fit"
+        )
+    if not names or any(name not in list(frame.columns) for name in names):
+        raise ValueError(f"target must be among the columns {list(frame.columns)}, not {names}")
+    accepted = inspect.getfullargspec(model.fit).kwonlyargs
+    if unknown := [name for name in options if name not in accepted]:
+        raise TypeError(f"{type(model).__name__} has no option {unknown[0]!r} for a fit on Dask")
+    model._read_targets(frame._meta[names], 0)
+
+
+# Tasks.
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def _shipped(value: Any) -> Any:
+    """A task that yields `value`: it travels once for each worker, and the scheduler sees bytes."""
+    return _task(cloudpickle.loads, cloudpickle.dumps(value))
+
+
+# From the frame to rows.
+
+
+class _Partition(NamedTuple):
+    """A partition's checked columns. Which categories the others hold is not yet known."""
+
+    features: Table
+    targets: Table
+    n_rows: int
+    target_name: Name | None
+
+
+class _Survey(NamedTuple):
+    """A partition's size, and the names of the columns in which it has a value."""
+
+    features: list[Name]
+    targets: list[Name]
+    n_rows: int
+    target_name: Name | None
+
+
+def _read(model: Model, part: Any, targets: list[Name], number: int) -> _Partition:
+    try:
+        batch = Batch(part.drop(columns=targets))
+        x, y, weights, name = model._read_batch(batch, part[targets], None)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"in partition {number}, {error}") from error
+    return _Partition(x, y, len(weights), name)
+
+
+def _survey(partition: _Partition) -> _Survey:
+    features = list(frames.first_rows(partition.features))
+    targets = list(frames.first_rows(partition.targets))
+    return _Survey(features, targets, partition.n_rows, partition.target_name)
+
+
+def _plan_columns(model: Model, order: list[Name], surveys: Sequence[_Survey]) -> Layout:
+    """The columns that `fit` would find in all the partitions put together."""
+    features = dict.fromkeys(name for survey in surveys for name in survey.features)
+    targets = dict.fromkeys(name for survey in surveys for name in survey.targets)
+    if clash := kinds.clash(features):
+        raise TypeError(f"{clash}, in different partitions: give the column one type")
+    in_order = sorted(features, key=lambda name: order.index(feature_of(name)))
+    return model._plan_columns(in_order, list(targets), afresh=True)
+
+
+def _stack(partition: _Partition, encoder: Encoder) -> Rows:
+    weights, every_row = np.ones(partition.n_rows), slice(0, partition.n_rows)
+    return encoder.rows(partition.features, partition.targets, weights, every_row)
+
+
+def _choose_sample(sizes: list[int], random: np.random.Generator) -> list[Array]:
+    """For each partition, which of its rows are in a uniform sample of them all."""
+    chosen = np.sort(random.choice(sum(sizes), min(sum(sizes), _SAMPLE_ROWS), replace=False))
+    starts = np.cumsum([0, *sizes[:-1]])
+    groups = np.split(chosen, chosen.searchsorted(starts[1:]))
+    return [group - start for group, start in zip(groups, starts, strict=True)]
+
+
+# From rows to statistics.
+
+
+class _RemoteDataset(Dataset):
+    """Partitions of `Rows` that the workers hold, and a uniform sample of them at hand."""
+
+    def __init__(
+        self,
+        sample: Rows,
+        n_rows: int,
+        partitions: Sequence[Any],
+        others: Sequence[tuple[Any, Array]],
+        changes: Sequence[Change] = (),
+    ) -> None:
+        """`others` has each partition that is not all at hand, with the rows of it that are."""
+        super().__init__(sample, n_rows)
+        self.partitions, self.others, self.changes = partitions, others, changes
+
+    def map(self, change: Change) -> Dataset:
+        """Workers make the change to each block as they come to it, and keep no second copy."""
+        sample = change(self.at_hand)
+        n_rows = self.n_rows * sample.size // self.at_hand.size
+        return _RemoteDataset(sample, n_rows, self.partitions, self.others, [*self.changes, change])
+
+    def reduce(
+        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        steps = _shipped([*self.changes, summarise])
+        return _tree([_task(_summarise, each, steps, combine) for each in self.partitions], combine)
+
+    def reduce_remote(
+        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+    ) -> Summary | None:
+        steps = _shipped([*self.changes, summarise])
+        tasks = [_task(_summarise_others, *pair, steps) for pair in self.others]
+        return _tree(tasks, combine) if tasks else None
+
+
+def _tree(level: list[Any], combine: Callable[[Summary, Summary], Summary]) -> Summary:
+    while len(level) > 1:
+        groups = threads.blocks(len(level), _BRANCHES)
+        level = [_task(_combine, combine, *level[group]) for group in groups]
+    return level[0].compute()
+
+
+def _through(steps: Sequence[Callable[[Any], Any]], rows: Rows) -> Any:
+    return functools.reduce(lambda value, step: step(value), steps, rows)
+
+
+@threads.serial_blas
+def _summarise_others(rows: Rows, at_hand: Any, steps: Sequence[Callable[[Any], Any]]) -> Any:
+    """Shuffled, as the partition may be sorted."""
+    others = np.delete(np.arange(rows.size), at_hand)
+    return _through(steps, rows.take(np.random.default_rng(0).permutation(others)))
+
+
+@threads.serial_blas
+def _summarise(
+    rows: Rows, steps: Sequence[Callable[[Any], Any]], combine: Callable[[Any, Any], Any]
+) -> Any:
+    blocks = threads.blocks(rows.size, _BLOCK_ROWS)
+    return functools.reduce(combine, (_through(steps, rows.take(block)) for block in blocks))
+
+
+@threads.serial_blas
+def _combine(combine: Callable[[Summary, Summary], Summary], *summaries: Summary) -> Summary:
+    return functools.reduce(combine, summaries)

@@ -9,7 +9,7 @@ import pytest
 
 import streamrbf
 from streamrbf.numerics import lanes
-from streamrbf.numerics.jit import entry_point
+from streamrbf.numerics.compile.jit import entry_point
 from tests import raw
 from tests.support import (
     CLASSES,

@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import streamrbf
-from streamrbf.parallel import cluster as distributed
+from streamrbf import distributed as distributed
 from tests import raw
 
 # Small models, for speed.
@@ -249,7 +249,7 @@ def test_bad_arguments_are_refused():
 
 def test_a_missing_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask", None)
-    for name in "streamrbf.distributed", "streamrbf.parallel.cluster":
+    for name in "streamrbf.distributed", "streamrbf.distributed":
         monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(ImportError, match="dask extra"):
         importlib.import_module("streamrbf.distributed")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from river import base, preprocessing, proba
 
-from streamrbf.numerics import jit
+from streamrbf.numerics.compile import jit
 from streamrbf.numerics.state import State, real
 from tests.support import trained
 

@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamrbf
-from streamrbf.persistence import storage
+from streamrbf.storage import file
 from tests.support import (
     CLASSES,
     ROOT,
@@ -135,8 +135,8 @@ def test_a_save_removes_what_a_killed_one_left(tmp_path):
     for other in others:
         other.touch()
     dying = (
-        "import os, sys; from streamrbf.persistence import storage; "
-        "storage.write_whole(sys.argv[1], lambda file: os._exit(9))"
+        "import os, sys; from streamrbf.storage import file; "
+        "file.write_whole(sys.argv[1], lambda file: os._exit(9))"
     )
     for _ in range(2):
         assert subprocess.run([sys.executable, "-c", dying, path]).returncode == 9
@@ -150,10 +150,10 @@ def test_a_save_leaves_the_draft_of_a_running_one_alone(path):
 
     def fill_while_another_saves(file):
         drafts.append(file.name)
-        storage.write_whole(path, lambda other: other.write(b"quick"))
+        file.write_whole(path, lambda other: other.write(b"quick"))
         file.write(b"slow")
 
-    storage.write_whole(path, fill_while_another_saves)
+    file.write_whole(path, fill_while_another_saves)
     assert (len(drafts), path.read_bytes()) == (1, b"slow")
     assert list(path.parent.iterdir()) == [path]
 
@@ -161,10 +161,10 @@ def test_a_save_leaves_the_draft_of_a_running_one_alone(path):
 def test_a_save_whose_draft_is_taken_just_before_the_rename_writes_it_again(path, monkeypatch):
     def let_another_save(*_):
         monkeypatch.undo()
-        storage.write_whole(path, lambda other: other.write(b"quick"))
+        file.write_whole(path, lambda other: other.write(b"quick"))
 
     monkeypatch.setattr("shutil.copymode", let_another_save)
-    storage.write_whole(path, lambda file: file.write(b"slow"))
+    file.write_whole(path, lambda file: file.write(b"slow"))
     assert path.read_bytes() == b"slow"
     assert list(path.parent.iterdir()) == [path]
 
@@ -198,11 +198,11 @@ def test_foreign_files(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(single_class, path):
-    rewrite(path, members(single_class(), path), format=3, parameters={"from the future": []})
-    with pytest.raises(ValueError, match=r"format 3, newer .* upgrade streamrbf"):
+    rewrite(path, members(single_class(), path), format=4, parameters={"from the future": []})
+    with pytest.raises(ValueError, match=r"format 4, newer .* upgrade streamrbf"):
         streamrbf.load(path)
     with pytest.raises(ValueError, match="upgrade streamrbf"):
-        single_class().__setstate__({**single_class().__getstate__(), "format": 3})
+        single_class().__setstate__({**single_class().__getstate__(), "format": 4})
 
 
 class Tripwire:
@@ -324,7 +324,7 @@ def test_the_archive_is_as_documented(single_class, path):
         "target_name",
         "target_name_was_set",
     ]
-    assert (header["format"], header["features"]) == (2, names("ab", "ab"))
+    assert (header["format"], header["features"]) == (3, names("ab", "ab"))
     page = (ROOT / "docs/file-format.md").read_text("utf-8")
     members_listed = set(
         re.findall(r"`(\w+)(?:\.\*)?`", page.split("| member |")[1].split("\n\n")[0])

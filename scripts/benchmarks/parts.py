@@ -13,7 +13,7 @@ from benchmarks.timing import predict_then_learn, using_threads
 from benchmarks.workloads import Stream
 from streamrbf import Regressor
 from streamrbf.estimators.default import RECIPE
-from streamrbf.online.recipe import Recipe
+from streamrbf.stream.recipe import Recipe
 
 
 def _without(learner: str) -> type[Regressor]:

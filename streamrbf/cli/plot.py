@@ -59,7 +59,7 @@ def plot(
     plots = import_extra("streamrbf.plot", "plot", "Plotting")
     from matplotlib.figure import Figure
 
-    from streamrbf.persistence.storage import write_whole  # `--help` needs no Numba.
+    from streamrbf.storage.file import write_whole  # `--help` needs no Numba.
 
     paths = expand(data)
     check_destination(out, [model_path, *paths])

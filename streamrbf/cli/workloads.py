@@ -16,10 +16,10 @@ import pyarrow as pa
 
 import streamrbf
 from streamrbf.cli.models import is_classifier, takes_raw_rows
-from streamrbf.numerics.cache import Cache
-from streamrbf.numerics.jit import prepare
-from streamrbf.online import learn_step, predict_step
-from streamrbf.online.parts import LEVEL
+from streamrbf.numerics.compile.cache import Cache
+from streamrbf.numerics.compile.jit import prepare
+from streamrbf.stream import learn_step, predict_step
+from streamrbf.stream.parts import LEVEL
 
 N_ROWS = 300  # enough for every learner to leave its warm-up
 

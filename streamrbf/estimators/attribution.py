@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamrbf.inputs.columns import Category, feature_of
 from streamrbf.inputs.encoder import Encoder
 from streamrbf.numerics.state import Array
-from streamrbf.online.pipeline import Pipeline
+from streamrbf.stream.pipeline import Pipeline
 
 Owners = NDArray[np.intp]  # for each column, the place of its feature among the user's own
 

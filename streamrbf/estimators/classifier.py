@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from river import base
 
+from streamrbf.core.window import MOST_ROWS
 from streamrbf.estimators import default, explain
 from streamrbf.estimators.model import asking
 from streamrbf.estimators.protocols import NamedTarget
@@ -17,11 +18,10 @@ from streamrbf.inputs import labels
 from streamrbf.inputs.columns import Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.inputs.limits import MAX_TARGETS
-from streamrbf.learners.rbf.selector import RBFNetwork
-from streamrbf.learners.window import MOST_ROWS
+from streamrbf.learners.basis.rbf.selector import RBFNetwork
 from streamrbf.numerics.state import Array
-from streamrbf.online.parts import LEVEL, REFUSED
-from streamrbf.online.recipe import Recipe
+from streamrbf.stream.parts import LEVEL, REFUSED
+from streamrbf.stream.recipe import Recipe
 
 # Each row that is kept has a label for every class, so the windows need more of `max_size`.
 _ROOM = {

@@ -10,12 +10,12 @@ from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.estimators.regression import Regression
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name, Record
+from streamrbf.learners.basis.rbf.selector import RBFNetwork
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.ngnet.learner import NGnet
-from streamrbf.learners.rbf.selector import RBFNetwork
-from streamrbf.learners.tables.learner import Tables
-from streamrbf.online.recipe import Recipe
-from streamrbf.online.size import DEFAULT_MAX_SIZE
+from streamrbf.learners.trees.learner import Tables
+from streamrbf.stream.recipe import Recipe
+from streamrbf.stream.size import DEFAULT_MAX_SIZE
 
 _SMALLEST_SIZE = 1  # MiB
 RECIPE = Recipe(

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamrbf.heads.stacker import BASE, N_ANSWERS, START, VALUE
 from streamrbf.inputs.columns import Name
 from streamrbf.numerics.state import Array
-from streamrbf.online.pipeline import Pipeline
-from streamrbf.online.stacker import BASE, N_ANSWERS, START, VALUE
+from streamrbf.stream.pipeline import Pipeline
 
 _TERMS_SHOWN = 10
 

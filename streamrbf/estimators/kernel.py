@@ -13,10 +13,10 @@ from streamrbf.inputs import columns, frames, parameters
 from streamrbf.inputs.columns import Layout, Name
 from streamrbf.inputs.frames import Table
 from streamrbf.learners.basis.fields import FIELDS
+from streamrbf.learners.basis.kernel import couplings
+from streamrbf.learners.basis.kernel.selector import KernelMachine
 from streamrbf.learners.basis.selector import DEFAULT_BUDGET
-from streamrbf.learners.kernel import couplings
-from streamrbf.learners.kernel.selector import KernelMachine
-from streamrbf.online.recipe import Recipe, of_one_family
+from streamrbf.stream.recipe import Recipe, of_one_family
 
 
 def _aligned(given: Any) -> Any:

@@ -6,12 +6,12 @@ import os
 from typing import Any
 
 import streamrbf
-from streamrbf.persistence import storage
+from streamrbf.storage import file
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote. A damaged, foreign or newer file raises `ValueError`."""
-    return storage.read(path, _build)
+    return file.read(path, _build)
 
 
 def _build(state: dict[str, Any]) -> Any:

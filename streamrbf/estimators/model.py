@@ -7,7 +7,6 @@ import copy
 import functools
 import itertools
 import math
-import os
 import secrets
 import struct
 import warnings
@@ -16,29 +15,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamrbf.core.dataset import Dataset
+from streamrbf.core.row import HEAVIEST
 from streamrbf.estimators import attribution, explain
-from streamrbf.estimators.configurable import Configurable, public_class
+from streamrbf.estimators.base import Base
 from streamrbf.inputs import columns, frames, kinds, limits, parameters
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
 from streamrbf.inputs.encoder import Encoder, RawEncoder
 from streamrbf.inputs.frames import Batch, Table
-from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics.state import Array
-from streamrbf.online import fitting
-from streamrbf.online.parts import DEVIATION, HEAVIEST, LEVEL, REMEMBER
-from streamrbf.online.pipeline import Pipeline
-from streamrbf.online.recipe import Recipe
-from streamrbf.persistence import migration, storage
-
-_OWN_ATTRIBUTES = (
-    "_encoder",
-    "_has_warned_of_width",
-    "_lock",
-    "_parameter_names",
-    "_pipeline",
-    "_target_name",
-    "_target_name_was_set",
-)
+from streamrbf.storage import migration
+from streamrbf.stream import fitting
+from streamrbf.stream.parts import DEVIATION, LEVEL, REMEMBER
+from streamrbf.stream.pipeline import Pipeline
+from streamrbf.stream.recipe import Recipe
 
 
 def asking(level: bool) -> int:
@@ -46,8 +36,17 @@ def asking(level: bool) -> int:
     return LEVEL | REMEMBER if level else 0
 
 
-class Model(Configurable):
+class Model(Base):
     """Hands the encoder's checked rows to the pipeline, and names its answers."""
+
+    _mutable = "forgetting_factor", "track_level"
+    _own_attributes = (
+        "_encoder",
+        "_has_warned_of_width",
+        "_pipeline",
+        "_target_name",
+        "_target_name_was_set",
+    )
 
     forgetting_factor: float | str
     track_level: bool
@@ -372,34 +371,17 @@ class Model(Configurable):
 
     # Storing.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `streamrbf.load` opens. The write is atomic."""
-        storage.write(path, self._state())
+    def _contents(self) -> dict[str, Any]:
+        return {
+            "seed": self._pipeline.parameters["seed"],
+            "features": self._encoder.features.state,
+            "targets": self._encoder.targets.state,
+            "target_name": self._target_name,
+            "target_name_was_set": self._target_name_was_set,
+            "arrays": self._pipeline.to_arrays(),
+        }
 
-    def _state(self) -> dict[str, Any]:
-        with self._lock:
-            return {
-                "format": storage.FORMAT,
-                "class": public_class(type(self)).__name__,
-                "parameters": self._parameters,
-                "seed": self._pipeline.parameters["seed"],
-                "features": self._encoder.features.state,
-                "targets": self._encoder.targets.state,
-                "target_name": self._target_name,
-                "target_name_was_set": self._target_name_was_set,
-                "arrays": self._pipeline.to_arrays(),
-            }
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What a file holds, and the attributes that a user or a subclass has added."""
-        own = {*_OWN_ATTRIBUTES, *self._parameter_names}
-        added = {name: value for name, value in vars(self).items() if name not in own}
-        return {**self._state(), "attributes": added}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        storage.check_format(state["format"])
-        vars(self).update(state["attributes"])
-        self._configure(**migration.parameters(state))
+    def _restore(self, state: Mapping[str, Any]) -> None:
         parameters.check("seed", state["seed"], self._rules["seed"][1:])
         self._pipeline.parameters["seed"] = state["seed"]
         layout = Columns(*state["features"]), Columns(*state["targets"])

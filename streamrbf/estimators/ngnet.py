@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from streamrbf.core import limits
+from streamrbf.core.dataset import Dataset
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name
 from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch
-from streamrbf.learners import limits
-from streamrbf.learners.dataset import Dataset
 from streamrbf.learners.ngnet.learner import DEFAULT_OPTIONS, NGnet
 from streamrbf.numerics.state import Array
-from streamrbf.online.recipe import Recipe, of_one_family
+from streamrbf.stream.recipe import Recipe, of_one_family
 
 _NEIGHBOURS = 480
 _OPTION_RULES: dict[str, parameters.Rule] = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
-from streamrbf.online.parts import LEVEL, REFUSED, REMEMBER
+from streamrbf.stream.parts import LEVEL, REFUSED, REMEMBER
 
 _ONLY_TARGET = "y"
 
@@ -68,8 +68,8 @@ class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
         with self._lock:
             return self._predict(x, LEVEL | REMEMBER if level else 0)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
         if self._encoder.targets.names not in ((), (_ONLY_TARGET,)):
             raise ValueError(f"a model of one target cannot hold {self._encoder.targets.names}")
 

@@ -12,10 +12,10 @@ from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name
 from streamrbf.inputs.frames import Table
+from streamrbf.learners.basis.rbf.selector import TAILS, RBFNetwork
 from streamrbf.learners.basis.selector import DEFAULT_CENTERS
 from streamrbf.learners.basis.shapes import TRANSFERS
-from streamrbf.learners.rbf.selector import TAILS, RBFNetwork
-from streamrbf.online.recipe import Recipe, of_one_family
+from streamrbf.stream.recipe import Recipe, of_one_family
 
 _POINTS = parameters.numeric_array("an array or frame of points", 2, lambda points: True)
 _WIDTHS = parameters.numeric_array("one positive number per centre", 1, lambda w: np.all(w > 1e-75))

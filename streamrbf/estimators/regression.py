@@ -9,7 +9,7 @@ from typing import Any
 from streamrbf.estimators import attribution
 from streamrbf.estimators.model import Model
 from streamrbf.inputs.columns import Category, Reading, Record, feature_of
-from streamrbf.online.parts import LEVEL
+from streamrbf.stream.parts import LEVEL
 
 _LEVEL_ENTRY = "(level)"
 

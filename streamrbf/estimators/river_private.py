@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 from river import base
-
-MUTABLE = ("forgetting_factor", "track_level")
 
 
 class Estimator(base.Estimator):
     """Answers the hooks behind River's `clone`, `mutate`, `repr` and measure of memory."""
+
+    _mutable: ClassVar[tuple[str, ...]] = ()  # the parameters that may change after learning
 
     @property
     @abc.abstractmethod
@@ -29,7 +29,7 @@ class Estimator(base.Estimator):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return set(MUTABLE)
+        return set(self._mutable)
 
     def _check_mutable(self, name: str) -> None:
         if name not in self._mutable_attributes:

@@ -16,8 +16,8 @@ from streamrbf.estimators.river_private import gaussian
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Record
 from streamrbf.inputs.frames import Batch
-from streamrbf.online.distribution import Distribution
-from streamrbf.online.parts import AS_ASKED, DEVIATION, LEVEL
+from streamrbf.stream.distribution import Distribution
+from streamrbf.stream.parts import AS_ASKED, DEVIATION, LEVEL
 
 _SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 

@@ -8,35 +8,15 @@ import operator
 import struct
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from streamrbf.online.parts import HEAVIEST
+from streamrbf.core.row import HEAVIEST
+from streamrbf.storage.records import Category, Name, Reading
 
-Name = Hashable
 Record = Mapping[Any, Any]
-
-
-class Category(NamedTuple):
-    """The name of the indicator for one value of a categorical feature."""
-
-    feature: Name
-    value: str
-
-    def __str__(self) -> str:
-        return f"{self.feature}={self.value}"
-
-
-class Reading(NamedTuple):
-    """The name of one of the cells that text, a date, a time or a duration fills."""
-
-    feature: Name
-    cell: str
-
-    def __str__(self) -> str:
-        return f"{self.feature} ({self.cell})"
 
 
 def feature_of(name: Name) -> Name:

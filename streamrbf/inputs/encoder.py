@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.inputs import frames, kinds, limits
 from streamrbf.inputs.columns import (
     NO_COLUMNS,
@@ -24,7 +25,6 @@ from streamrbf.inputs.columns import (
     when_absent,
 )
 from streamrbf.inputs.frames import Batch, Table
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 _NO_QUICK_WAY = -1

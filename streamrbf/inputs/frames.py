@@ -19,25 +19,10 @@ from streamrbf.inputs.columns import (
 )
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
+from streamrbf.storage.records import Points
 
 Table = dict[Name, Array]
 _STACKED_ROWS = 16_384  # few enough to stay in the cache while their columns are written
-
-
-class Points:
-    """Points whose columns have names: what a frame given as a parameter is loaded as."""
-
-    def __init__(self, columns: list[Any], values: Any) -> None:
-        self.columns, self._values = list(columns), np.array(values, float)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._values, dtype)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} points over {self.columns}>"
 
 
 def column_names(points: Any) -> list[Any] | None:

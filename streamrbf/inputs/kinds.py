@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from streamrbf.core import calendar
+from streamrbf.core.row import Cell
 from streamrbf.inputs import frames
 from streamrbf.inputs.columns import Name, Reading, feature_of, is_null, label_of, to_float
 from streamrbf.numerics.state import Array
-from streamrbf.online import calendar
-from streamrbf.online.factors import Cell
 
 _CODE_BYTES = 6  # a float holds so many exactly
 _CODES_CACHED = 4096

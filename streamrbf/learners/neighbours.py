@@ -14,13 +14,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.learners import window
-from streamrbf.learners.dataset import Dataset, Rows
-from streamrbf.learners.protocol import Example, inverse_deviation, inverse_roots
-from streamrbf.learners.window import FIRST_ROWS, WindowLearner, WindowState
+from streamrbf.core import window
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Example, inverse_deviation, inverse_roots
+from streamrbf.core.window import FIRST_ROWS, WindowLearner, WindowState
 from streamrbf.numerics import codes
 from streamrbf.numerics.codes import LINE, add_gap, load
-from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, array, scratch, whole
 from streamrbf.numerics.vector import clip
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array
 
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from streamrbf.numerics import arrays
+from streamrbf.numerics.compile import arrays
 
 LINE = 32  # codes; a padded row has a whole number of lines
 

@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from streamrbf.numerics import arrays
-from streamrbf.numerics.lowering import WIDTH
+from streamrbf.numerics.compile import arrays
+from streamrbf.numerics.compile.lowering import WIDTH
 
 Lanes = Any
 

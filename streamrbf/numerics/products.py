@@ -6,7 +6,7 @@ Where fewer than four are left, the last is worked out more than once.
 from __future__ import annotations
 
 from streamrbf.numerics import lanes
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

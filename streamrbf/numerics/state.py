@@ -22,8 +22,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamrbf.numerics import lowering
-from streamrbf.numerics.lowering import WIDTH
+from streamrbf.numerics.compile import lowering
+from streamrbf.numerics.compile.lowering import WIDTH
 
 Array = NDArray[np.float64]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.numerics import lanes
-from streamrbf.numerics.jit import inlined
+from streamrbf.numerics.compile.jit import inlined
 from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load, store
 from streamrbf.numerics.state import Array
 

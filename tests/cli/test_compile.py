@@ -3,7 +3,7 @@
 import json
 
 from streamrbf.cli import workloads
-from streamrbf.numerics.cache import Cache
+from streamrbf.numerics.compile.cache import Cache
 from tests.support import run_python
 
 COMPILE_AND_USE = """

@@ -12,9 +12,9 @@ from rich.progress import Progress
 
 from streamrbf import Classifier, MultiRegressor, Regressor
 from streamrbf.cli import terminal
-from streamrbf.learners.rbf.selector import RBFNetwork
-from streamrbf.learners.tables.learner import Tables
-from streamrbf.online import learner_batch
+from streamrbf.learners.basis.rbf.selector import RBFNetwork
+from streamrbf.learners.trees.learner import Tables
+from streamrbf.stream import learner_batch
 from tests import raw
 from tests.support import assert_same_learning, records, surface
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from streamrbf.numerics import cache, jit
+from streamrbf.numerics.compile import cache, jit
 from tests.support import ROOT, run_python
 
 
@@ -79,13 +79,13 @@ def test_compiling_cannot_be_turned_off(new_process, monkeypatch):
 def test_an_upgraded_zip_never_runs_stale(tmp_path):
     package = tmp_path / "source" / "streamrbf"
     shutil.copytree(ROOT / "streamrbf", package, ignore=shutil.ignore_patterns("__pycache__"))
-    imports = "from streamrbf.numerics.jit import compiled, entry_point\n"
-    (package / "online/caller.py").write_text(
-        f"{imports}from streamrbf.online.callee import answer\nask = entry_point(lambda: answer())"
+    imports = "from streamrbf.numerics.compile.jit import compiled, entry_point\n"
+    (package / "stream/caller.py").write_text(
+        f"{imports}from streamrbf.stream.callee import answer\nask = entry_point(lambda: answer())"
     )
-    code = "from streamrbf.online.caller import ask; print(ask(), ask.stats.cache_hits.total())"
+    code = "from streamrbf.stream.caller import ask; print(ask(), ask.stats.cache_hits.total())"
     for answer, n_hits in (1, 0), (1, 1), (20, 0):
-        (package / "online/callee.py").write_text(f"{imports}answer = compiled(lambda: {answer})")
+        (package / "stream/callee.py").write_text(f"{imports}answer = compiled(lambda: {answer})")
         archive = shutil.make_archive(str(tmp_path / "release"), "zip", package.parent)
         places = {"PYTHONPATH": archive, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         assert run_python(code, folder=tmp_path, **places) == f"{answer} {n_hits}\n"

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from streamrbf.numerics import products
-from streamrbf.numerics.jit import entry_point
+from streamrbf.numerics.compile.jit import entry_point
 
 
 @entry_point

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from streamrbf.numerics.jit import entry_point, prepare
-from streamrbf.numerics.lowering import WIDTH
+from streamrbf.numerics.compile.jit import entry_point, prepare
+from streamrbf.numerics.compile.lowering import WIDTH
 from streamrbf.numerics.state import State, array, derived, part, real, scratch, whole
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import entry_point
+from streamrbf.numerics.compile.jit import entry_point
 from streamrbf.numerics.lanes import WIDTH, load, store
 
 EPSILON = np.finfo(float).eps

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.basis import blockwise, exact, solving, validation
 from streamrbf.learners.basis.building import (
     Form,
@@ -23,7 +24,6 @@ from streamrbf.learners.basis.selector import Plan, Selector, plain_metric
 from streamrbf.learners.basis.shapes import Gaussian
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.learners.basis.tuning_set import TuningSet
-from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics.state import Array
 
 _TUNING_ROWS = 12_000

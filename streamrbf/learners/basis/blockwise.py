@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
-from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics.fortran import triangle
 from streamrbf.numerics.state import Array
 

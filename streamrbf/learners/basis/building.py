@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import inverse_roots
 from streamrbf.learners.basis.fields import SCALAR
 from streamrbf.learners.basis.functions import fill_design
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.learners.basis.state import CONSTANT_TAIL, Basis
-from streamrbf.learners.dataset import Rows
-from streamrbf.learners.protocol import inverse_roots
 from streamrbf.numerics.state import Array
 
 Indices = NDArray[np.intp]

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from streamrbf.learners.basis import adam
 from streamrbf.learners.basis.adam import GRADIENT, VALUE
 from streamrbf.numerics import lanes, products, vector
-from streamrbf.numerics.jit import batch_entry_point, compiled
+from streamrbf.numerics.compile.jit import batch_entry_point, compiled
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 

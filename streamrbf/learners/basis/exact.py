@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.bordered import System
 from streamrbf.learners.basis.building import (
@@ -21,7 +22,6 @@ from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.learners.basis.state import Basis, Expansion, Posterior
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 UNBOUNDED = 2**60  # the budget of a kernel that keeps every row

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array
 
 if TYPE_CHECKING:

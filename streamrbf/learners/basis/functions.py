@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamrbf.learners.basis import fields, shapes
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import batch_entry_point, compiled, inlined
+from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array
 

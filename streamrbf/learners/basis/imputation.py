@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.building import design
 from streamrbf.learners.basis.state import Basis
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.core.dataset import Dataset
+from streamrbf.core.protocol import Example, Learner
 from streamrbf.learners.basis import batch, exact, merging, online, reading, scheduling, solving
 from streamrbf.learners.basis.building import Scaling, make_basis
 from streamrbf.learners.basis.norms import norm_of
@@ -18,8 +20,6 @@ from streamrbf.learners.basis.scheduling import SlicedRebuild
 from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.solving import Penalty
 from streamrbf.learners.basis.state import Expansion, Pilot, Posterior
-from streamrbf.learners.dataset import Dataset
-from streamrbf.learners.protocol import Example, Learner
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 

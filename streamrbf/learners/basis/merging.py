@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.building import design, finish
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
@@ -16,7 +17,6 @@ from streamrbf.learners.basis.rebuilding import remembered
 from streamrbf.learners.basis.solving import Normal
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.learners.basis.transfer import transfer
-from streamrbf.learners.dataset import Dataset, Rows
 from streamrbf.numerics.state import Array
 
 if TYPE_CHECKING:

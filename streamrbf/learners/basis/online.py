@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.learners import protocol
+from streamrbf.core import protocol
+from streamrbf.core.protocol import Example, Handle
 from streamrbf.learners.basis import rls
 from streamrbf.learners.basis.functions import activate, weight_count
 from streamrbf.learners.basis.reservoir import choose_slot, put, repeat
 from streamrbf.learners.basis.state import Backlog, Basis, Expansion, Posterior
-from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

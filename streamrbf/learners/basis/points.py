@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.building import Indices, Space, totals
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 

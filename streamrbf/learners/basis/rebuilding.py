@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import scoring, solving
 from streamrbf.learners.basis.building import Steps, equations
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
@@ -15,7 +16,6 @@ from streamrbf.learners.basis.solving import estimates
 from streamrbf.learners.basis.state import Basis, Expansion, Pilot, Posterior
 from streamrbf.learners.basis.transfer import transfer
 from streamrbf.learners.basis.tuning_set import TuningSet
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 _TRANSFER_ROWS = 1024

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from streamrbf.core.protocol import NO_VARIANCE
 from streamrbf.learners.basis.state import Reservoir
-from streamrbf.learners.protocol import NO_VARIANCE
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array
 
 RESERVOIR_ROWS = 4096

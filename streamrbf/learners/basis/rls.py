@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

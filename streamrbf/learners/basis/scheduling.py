@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
+from streamrbf.core.protocol import Example, Handle
 from streamrbf.learners.basis import adam, descent, functions, online
 from streamrbf.learners.basis.rebuilding import Rebuilt, rebuild
 from streamrbf.learners.basis.reservoir import BACKLOG_SHARE
 from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.state import Expansion
-from streamrbf.learners.protocol import Example, Handle
 from streamrbf.numerics import threads
-from streamrbf.numerics.jit import prepare
+from streamrbf.numerics.compile.jit import prepare
 
 _AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
 _SHORT_SLICES = 1024  # from fewer rows, slices are short enough to do two at a time

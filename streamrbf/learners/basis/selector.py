@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrbf.core.dataset import Dataset
 from streamrbf.learners.basis.allowance import Allowance
 from streamrbf.learners.basis.building import Form, Scaling, Steps, finish
 from streamrbf.learners.basis.pilot import train
@@ -16,7 +17,6 @@ from streamrbf.learners.basis.shapes import Gaussian
 from streamrbf.learners.basis.solving import FLAT_PRIOR, Penalty
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Pilot
 from streamrbf.learners.basis.tuning_set import TuningSet, Validation
-from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 

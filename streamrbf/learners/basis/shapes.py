@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import inlined
+from streamrbf.numerics.compile.jit import inlined
 from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load
 from streamrbf.numerics.state import Array
 

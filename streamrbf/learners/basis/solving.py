@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgWarning, lapack, solve_triangular
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.building import Steps, design, equations, evaluate
 from streamrbf.learners.basis.norms import WeightNorm
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics import threads
 from streamrbf.numerics.fortran import triangle
 from streamrbf.numerics.state import Array

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import LearnerState
 from streamrbf.learners.basis.fields import CURL_FREE
 from streamrbf.learners.basis.shapes import SHAPES, Shape
-from streamrbf.learners.dataset import Rows
-from streamrbf.learners.protocol import LearnerState
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.building import Indices, Scaling, equations
 from streamrbf.learners.basis.points import distinct_rows, draw
 from streamrbf.learners.basis.state import Basis, Pilot
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 _HELD_OUT = 0.25

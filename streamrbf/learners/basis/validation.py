@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.building import evaluate
 from streamrbf.learners.basis.exact import LeftOut
 from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.state import Basis, Posterior
-from streamrbf.learners.dataset import Rows
 from streamrbf.numerics.state import Array
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.learners import protocol
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core import protocol
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Example
 from streamrbf.learners.ngnet import sweep
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, gate_floor
 from streamrbf.learners.ngnet.online import STEPS, Network
-from streamrbf.learners.protocol import Example
 from streamrbf.numerics import clustering
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.learners.dataset import Rows
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import Learner, inverse_roots
 from streamrbf.learners.ngnet.online import Network
-from streamrbf.learners.protocol import Learner, inverse_roots
 from streamrbf.numerics.state import Array
 
 _LEAST_NOISE = 0.05  # the share of a unit's spread that is never put down to the bend

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from streamrbf.learners import protocol
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core import protocol
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Example
 from streamrbf.learners.ngnet import batch, growth
 from streamrbf.learners.ngnet.batch import Design, Priors
 from streamrbf.learners.ngnet.online import STEPS, Network
-from streamrbf.learners.protocol import Example
 from streamrbf.numerics.state import Array
 
 _FOLDS, _FOLD_ITERATIONS = 5, 8

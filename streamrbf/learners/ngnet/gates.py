@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.protocol import Example, inverse_deviation
 from streamrbf.learners.ngnet import linear
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.protocol import Example, inverse_deviation
 from streamrbf.learners.ngnet.gates import input_scale
 from streamrbf.learners.ngnet.moments import blend_row, pool
 from streamrbf.learners.ngnet.state import UNSOLVED, Units
-from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array
 
 # Ages are counted in rows for each parameter of a local model.

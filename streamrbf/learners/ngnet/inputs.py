@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.learners.dataset import Rows
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import Example
 from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.online import Network
 from streamrbf.learners.ngnet.state import UNSOLVED
-from streamrbf.learners.protocol import Example
 from streamrbf.numerics.state import Array
 
 MOST_INPUTS = 32  # a row costs their square; with no more features than this, all are inputs

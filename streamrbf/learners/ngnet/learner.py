@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Learner
 from streamrbf.learners.ngnet import batch, fitting, gates, growth, inputs, linear, merging
 from streamrbf.learners.ngnet.maximise import NO_RELEVANCE
 from streamrbf.learners.ngnet.online import STEPS, Network
 from streamrbf.learners.ngnet.screening import Screening
-from streamrbf.learners.protocol import Learner
-from streamrbf.numerics.jit import prepare
+from streamrbf.numerics.compile.jit import prepare
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.learners.dataset import Rows
-from streamrbf.learners.protocol import NO_VARIANCE, Example
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import NO_VARIANCE, Example
 from streamrbf.numerics import vector
-from streamrbf.numerics.jit import compiled
+from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array, State, array, real, scratch
 
 _WARM_UP = 16  # values; the variance of fewer may be far too small, and the step far too large

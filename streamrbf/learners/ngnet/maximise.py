@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.protocol import Example, Scale, inverse_deviation
 from streamrbf.learners.ngnet.gates import input_scale, publish
 from streamrbf.learners.ngnet.runs import observations
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import Example, Scale, inverse_deviation
 from streamrbf.numerics import cholesky
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Learner
 from streamrbf.learners.ngnet import fitting
 from streamrbf.learners.ngnet.draws import draw, unit_weights
 from streamrbf.learners.ngnet.online import Network
 from streamrbf.learners.ngnet.state import UNSOLVED
-from streamrbf.learners.protocol import Learner
 
 _DRAWS = 12_000
 _DRAWS_FOR_A_ROW = 2.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from streamrbf.learners.ngnet.state import Moments
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.protocol import Example, inverse_deviation
 from streamrbf.learners.ngnet import gates, growth, linear, runs, screening
 from streamrbf.learners.ngnet.maximise import choose_gated, maximise, update_priors
 from streamrbf.learners.ngnet.moments import accumulate
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import Example, inverse_deviation
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.jit import compiled, entry_point, inlined
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 
 LEAST_SHARE = 0.05  # a unit with less of a row is not updated

@@ -6,7 +6,7 @@ weekday has runs too, but its values come back, so what was learned at them is o
 
 from __future__ import annotations
 
-from streamrbf.numerics.jit import compiled, inlined
+from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, real
 from streamrbf.numerics.vector import clip
 

@@ -11,8 +11,8 @@ import math
 import numpy as np
 from scipy import special
 
-from streamrbf.learners.protocol import NO_VARIANCE, Example, inverse_deviation
-from streamrbf.numerics.jit import compiled
+from streamrbf.core.protocol import NO_VARIANCE, Example, inverse_deviation
+from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch
 from streamrbf.numerics.vector import add_scaled, clip

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.core.protocol import LearnerState
 from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.runs import Runs
 from streamrbf.learners.ngnet.screening import Screening
-from streamrbf.learners.protocol import LearnerState
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, derived, part, real, scratch, whole
 

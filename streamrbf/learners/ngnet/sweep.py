@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.protocol import Example
 from streamrbf.learners.ngnet import gates
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, solve_gate, solve_map, update_priors
 from streamrbf.learners.ngnet.state import Units
-from streamrbf.learners.protocol import Example
 from streamrbf.numerics import lanes
-from streamrbf.numerics.jit import batch_entry_point, compiled, entry_point
+from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 

@@ -8,12 +8,12 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from streamrbf import KernelRegressor, MultiKernelRegressor, MultiRBFRegressor, RBFRegressor
+from streamrbf.core.dataset import Dataset
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.bordered import System
 from streamrbf.learners.basis.building import Form, Scaling, design, make_basis
 from streamrbf.learners.basis.shapes import Cubic, Gaussian
 from streamrbf.learners.basis.state import CONSTANT_TAIL, LINEAR_TAIL
-from streamrbf.learners.dataset import Dataset
 from streamrbf.numerics import tiled
 from tests.learners.basis.problems import (
     PLAIN,

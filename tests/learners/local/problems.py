@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamrbf.learners.dataset import Rows
-from streamrbf.learners.protocol import Example
+from streamrbf.core.dataset import Rows
+from streamrbf.core.protocol import Example
 
 
 def describe(n_features, n_targets):

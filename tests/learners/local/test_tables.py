@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from streamrbf.learners.dataset import Dataset
-from streamrbf.learners.tables import boosting, online, splitting
-from streamrbf.learners.tables.learner import Tables
-from streamrbf.learners.tables.state import TREES
+from streamrbf.core.dataset import Dataset
+from streamrbf.learners.trees import boosting, online, splitting
+from streamrbf.learners.trees.learner import Tables
+from streamrbf.learners.trees.state import TREES
 from tests.learners.local.problems import describe, error_on, make, rows_of, taught
 from tests.naive import local as naive
 

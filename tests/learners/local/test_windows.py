@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.neighbours import Neighbours
-from streamrbf.learners.tables.learner import Tables
+from streamrbf.learners.trees.learner import Tables
 from tests.learners.local.problems import describe, error_on, make, rows_of, taught
 
 both = pytest.mark.parametrize("kind", [Tables, Neighbours])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from streamrbf import MultiNGnetRegressor, NGnetRegressor
-from streamrbf.learners.dataset import Dataset, Rows
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.ngnet import batch
 from tests.naive import ngnet as naive
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamrbf import MultiNGnetRegressor, NGnetRegressor
-from streamrbf.learners.dataset import Rows
+from streamrbf.core.dataset import Rows
 
 
 def line(n_rows, seed=0):

@@ -9,11 +9,11 @@ from scipy import special, stats
 
 import streamrbf
 from streamrbf import MultiNGnetRegressor, NGnetRegressor
-from streamrbf.learners.dataset import Rows
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.ngnet import inputs
 from streamrbf.learners.ngnet.learner import NGnet
-from streamrbf.online.pipeline import Pipeline
-from streamrbf.online.recipe import Recipe
+from streamrbf.stream.pipeline import Pipeline
+from streamrbf.stream.recipe import Recipe
 
 ACTIVE = [7, 21, 38]  # the first two have no effect of their own, on average
 

@@ -12,11 +12,11 @@ from streamrbf import (
     area_share_width,
     half_height_width,
 )
+from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.building import Form, Scaling, make_basis
+from streamrbf.learners.basis.rbf.optimization import Objective
 from streamrbf.learners.basis.shapes import BY_NAME
 from streamrbf.learners.basis.state import LINEAR_TAIL
-from streamrbf.learners.dataset import Rows
-from streamrbf.learners.rbf.optimization import Objective
 from tests.learners.basis.problems import (
     METHODS,
     PLAIN,

@@ -1,0 +1,317 @@
+"""The scaler: each column's location, scale and range, and which of its values are outliers.
+
+A value far outside the range is an outlier, and is learned as missing. Whatever one value cannot
+settle, the column's last few settle together: its first scale, whether a run of outliers is a real
+shift, and whether its unit has changed.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from streamrbf.core.protocol import Scale
+from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.state import Array, array, real
+
+RECENT = 32  # values that each column keeps
+WARM_UP = 16  # a column's first values are judged together, since any of them may be the outlier
+LARGEST = 1e75  # beyond this a value is always an outlier: its fourth power would overflow
+
+# An outlier lies this many spans outside the range.
+TOLERANCE = 10.0
+TEXTBOOK_TOLERANCE = 1e6  # when the user has fixed the formula, only the absurd is kept out
+_FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its size
+
+# Outliers that come apart and differ are a heavy tail, and each multiplies the tolerance.
+_TAIL_GROWTH, _HEAVIEST_TAIL, _TAIL_DECAY = 4.0, 1e4, 0.999
+_SHIFT_ROWS = 24  # so many outliers running are a shift, if they vary as the column does
+_STUCK_ROWS = 480  # and so many even if they do not, as a broken sensor's would not
+
+# A change of units shows in the typical step from one value to the next.
+STEP_ROWS = 256  # between measurements of it
+_NEW_UNIT = math.log(30.0)  # beyond the steps seen lately; the learners follow less by themselves
+_STEP_DECAY = 0.1  # at each measurement, so that a day's quiet and busy hours both stay usual
+_FEWEST_STEPS = 8
+
+
+class Scaler(Scale):
+    """Keeps the `Scale` of the features, or of the targets."""
+
+    tolerance: float = real(TOLERANCE)
+    indicator: Array = array("columns")  # 1 while it has only ever been seen as 1: missing is 0
+    is_bounded: Array = array("columns")  # 1 if we made its values ourselves: none is an outlier
+    is_warm: Array = array("columns")
+    recent: Array = array("columns", RECENT)  # a ring, outliers included
+    seen: Array = array("columns")  # values that have entered the ring
+    former_span: Array = array("columns")  # before a shift; it serves until the column varies
+
+    run: Array = array("columns")  # successive outliers
+    last_outlier: Array = array("columns", fill=math.nan)  # of the run before
+    tail: Array = array("columns", fill=1.0)  # the factor on the tolerance
+    repeats: Array = array("columns")  # the recent share of values that equal the one before
+    log_steps: Array = array("columns", 2, fill=math.nan)  # the least and most that are usual
+    unusual: Array = array("columns")  # successive measurements outside those
+
+    def check(self) -> None:
+        if np.any((self.seen < 0) | (self.seen > 2**53)):
+            raise ValueError("a column's number of values is out of range")
+
+    def recent_values(self, column: int, most: int = RECENT) -> Array:
+        """Oldest first."""
+        seen = int(self.seen[column])
+        return self.recent[column, np.arange(max(seen - min(most, RECENT), 0), seen) % RECENT]
+
+    def describe(self, column: int, values: Array, weights: Array | None = None) -> bool:
+        """Take a column's scale from `values`, NaN being missing. Return if any is an outlier."""
+        present = ~np.isnan(values)
+        low, high = inlying_range(values[present], self._tolerances()[column])
+        inside = (low <= values) & (values <= high)
+        values, weights = values[inside], None if weights is None else weights[inside]
+        self.count[column] = len(values)
+        if len(values):
+            self.is_warm[column] = self.live[column] = 1
+            self.low[column], self.high[column] = low, high
+            # Measured from `low`, so that a constant column has no variance from rounding.
+            mean = low + np.average(values - low, weights=weights)
+            self.mean[column] = mean
+            self.variance[column] = np.average((values - mean) ** 2, weights=weights)
+            self.repeats[column] = np.count_nonzero(values[1:] == values[:-1]) / len(values)
+        return len(values) < present.sum()
+
+    def rewind(self, column: int, values: Array) -> None:
+        """Make it as if a column that is warming up had seen only `values`."""
+        was_live, indicator = self.live[column], self.indicator[column]
+        self.reset("columns", column)
+        self.describe(column, values)
+        self.recent[column, : len(values)], self.seen[column] = values, len(values)
+        self.is_warm[column], self.live[column], self.indicator[column] = 0, was_live, indicator
+
+    def start_from_zeros(self, column: int, n_rows: int) -> None:
+        """Make it as if a new column had held zero in each of the earlier rows."""
+        self.count[column] = self.seen[column] = n_rows
+        self.is_warm[column] = n_rows >= WARM_UP
+        self.live[column] = self.repeats[column] = 1
+
+    def warmed_up(self, is_first: bool) -> list[int]:
+        """The columns to describe now. The stream's first ones do not wait for each other."""
+        enough = self.count >= np.where(is_first * self.live, 1, WARM_UP)
+        return np.flatnonzero(enough & (self.is_warm == 0)).tolist()
+
+    def shifted(self) -> list[int]:
+        """The columns whose run of outliers is to be believed."""
+        due = np.flatnonzero((self.run > 0) & (self.run % _SHIFT_ROWS == 0)).tolist()
+        return [column for column in due if self._is_shift(column)]
+
+    def _is_shift(self, column: int) -> bool:
+        values = self.recent_values(column, _SHIFT_ROWS)
+        changes = np.count_nonzero(np.diff(values[np.abs(values) <= LARGEST]))
+        # A quarter of the usual changes, so that one in hundreds of rows need not be among these.
+        is_lively = changes >= int(0.25 * (1.0 - self.repeats[column]) * len(values))
+        is_finite = np.all(np.abs(values) <= LARGEST) and len(values) > 0
+        return bool(is_finite and (is_lively or self.run[column] >= _STUCK_ROWS))
+
+    def extend(self, column: int) -> None:
+        """Believe a shift, and keep the range from before it."""
+        low, high = inlying_range(self.recent_values(column, _SHIFT_ROWS), self.tolerance)
+        self.low[column], self.high[column] = (
+            min(self.low[column], low),
+            max(self.high[column], high),
+        )
+        self.run[column] = 0
+
+    def rescaled(self) -> list[int]:
+        """The columns whose steps were unusual twice running. From now on those are usual."""
+        columns = np.flatnonzero(self.unusual >= 2).tolist()
+        for column in columns:
+            self._take_step_as_usual(column, self.recent_values(column))
+        return columns
+
+    def renew(self, column: int) -> None:
+        """Take a column's scale from its last values alone."""
+        values = self.recent_values(column, _SHIFT_ROWS)
+        self.former_span[column] = self.high[column] - self.low[column] or self.former_span[column]
+        self.describe(column, values)
+        self.log_steps[column] = math.nan
+        self._take_step_as_usual(column, values)
+        self.run[column], self.tail[column] = 0, 1.0
+
+    def _take_step_as_usual(self, column: int, values: Array) -> None:
+        step, (least, most) = typical_log_step.py_func(values), self.log_steps[column]  # type: ignore[attr-defined]
+        self.log_steps[column], self.unusual[column] = (
+            (np.fmin(least, step), np.fmax(most, step)),
+            0,
+        )
+
+    def inliers(self, values: Array) -> Array:
+        """Rows of values, with NaN for the outliers."""
+        reach = self._tolerances() * _span(self.low, self.high)
+        inside = (self.low - reach <= values) & (values <= self.high + reach)
+        return np.where(inside, values, np.nan)
+
+    def _tolerances(self) -> Array:
+        return np.where(self.is_bounded, math.inf, self.tolerance)
+
+    def stand_ins(self) -> Array:
+        """What learners are given for each missing value."""
+        return np.where(self.indicator > 0, 0.0, self.mean)
+
+
+def _span(low: Array, high: Array) -> Array:
+    return np.where(high > low, high - low, _FLAT_SPAN * np.maximum(1.0, np.abs(low)))
+
+
+def inlying_range(values: Array, tolerance: float) -> tuple[float, float]:
+    """Grow a range from the middle half of `values` until only outliers are left outside."""
+    values = np.sort(values[np.abs(values) <= LARGEST])
+    if not len(values):
+        return 0.0, 0.0
+    low, high = _grow_from_middle(values, tolerance)
+    if low == high and len(distinct := np.unique(values)) > 3:
+        # A column that is mostly one value takes its scale from the others.
+        others = _grow_from_middle(distinct, tolerance)
+        return min(low, others[0]), max(high, others[1])
+    return low, high
+
+
+def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
+    start = (len(values) - 1) // 4 + (len(values) in (3, 4))
+    stop, tail = len(values) - start, 1.0
+    while True:
+        low, high = values[start], values[stop - 1]
+        reach = tolerance * tail * _span(low, high)
+        wider = np.searchsorted(values, low - reach), np.searchsorted(values, high + reach, "right")
+        if wider != (start, stop):
+            (start, stop), tail = map(int, wider), 1.0
+            continue
+        # As on a stream, what is left outside may be a heavy tail, if it varies.
+        distinct = len(np.unique(np.concatenate([values[:start], values[stop:]])))
+        heavier = min(_TAIL_GROWTH ** min(distinct - 2, 20), _HEAVIEST_TAIL)
+        if heavier <= tail:
+            return low, high
+        tail = heavier
+
+
+@inlined
+def nearest_inlier(scaler: Scaler, column: int, value: float) -> float:
+    """`value`, unless it is an outlier."""
+    low, high = scaler.low[column], scaler.high[column]
+    if low <= value <= high:
+        return value
+    if scaler.is_warm[column] and not scaler.is_bounded[column]:
+        span = high - low or scaler.former_span[column] or _FLAT_SPAN * max(1.0, abs(low))
+        reach = scaler.tolerance * scaler.tail[column] * span
+        value = min(max(value, low - reach), high + reach)
+    return min(max(value, -LARGEST), LARGEST)
+
+
+@compiled
+def read(scaler: Scaler, values: Array, learning: bool, x: Array) -> bool:
+    """Fill `x` with the values as learners take them. Return whether that changed it."""
+    has_changed = False
+    for column in range(len(x)):
+        value = values[column]
+        if not scaler.live[column]:
+            value = 0.0  # not the mean, which may yet hold an outlier
+        elif math.isnan(value):
+            value = 0.0 if scaler.indicator[column] else scaler.mean[column]
+        else:
+            inlier = nearest_inlier(scaler, column, value)
+            # A prediction should show that the row is far away; learning does without the value.
+            value = scaler.mean[column] if learning and inlier != value else inlier
+        has_changed |= value != x[column]
+        x[column] = value
+    return has_changed
+
+
+@inlined
+def _record(scaler: Scaler, column: int, value: float) -> float:
+    """Put a value in the ring, and return the one before it."""
+    seen = int(scaler.seen[column])
+    scaler.recent[column, seen % RECENT], scaler.seen[column] = value, seen + 1
+    return scaler.recent[column, (seen - 1) % RECENT]
+
+
+@inlined
+def reject(scaler: Scaler, column: int, value: float) -> bool:
+    """Note an outlier. Return whether the column is due for `shifted`."""
+    _record(scaler, column, value)
+    scaler.run[column] += 1.0
+    return int(scaler.run[column]) % _SHIFT_ROWS == 0
+
+
+@inlined
+def admit(scaler: Scaler, column: int, value: float) -> bool:
+    """Count an inlier. Return whether the column is due for `warmed_up`."""
+    previous, count = _record(scaler, column, value), scaler.count[column] + 1.0
+    scaler.count[column] = count
+    step, share = value - scaler.mean[column], 1.0 / count
+    scaler.mean[column] += share * step
+    scaler.variance[column] = (1.0 - share) * (scaler.variance[column] + share * step * step)
+    first, streak = count == 1.0, scaler.streak[column]
+    side = 0.0 if first else math.copysign(1.0, step)
+    scaler.streak[column] = side + (streak if streak * step > 0.0 else 0.0)
+    scaler.low[column] = value if first else min(scaler.low[column], value)
+    scaler.high[column] = value if first else max(scaler.high[column], value)
+    scaler.repeats[column] += max(share, 1.0 / STEP_ROWS) * (
+        (value == previous) - scaler.repeats[column] + 1e-200  # never subnormal, which is slow
+    )
+    tail = scaler.tail[column] * _TAIL_DECAY
+    if scaler.run[column]:
+        if abs(previous - scaler.last_outlier[column]) > 0.0:  # a sentinel is always the same
+            tail = min(tail * _TAIL_GROWTH, _HEAVIEST_TAIL)
+        scaler.run[column], scaler.last_outlier[column] = 0.0, previous
+    scaler.tail[column] = max(tail, 1.0)
+    return count == WARM_UP and not scaler.is_warm[column]
+
+
+@compiled
+def learn(scaler: Scaler, values: Array) -> bool:
+    """Admit or reject each value, of which NaN are missing. Return whether a column is due."""
+    is_due = False
+    for column in range(len(scaler.mean)):
+        value = values[column]
+        if math.isnan(value):
+            if not scaler.indicator[column]:
+                continue
+            value = 0.0
+        elif nearest_inlier(scaler, column, value) != value:
+            is_due |= reject(scaler, column, value)
+            continue
+        elif value != 1.0:
+            scaler.indicator[column] = 0.0
+        is_due |= admit(scaler, column, value)
+    return is_due
+
+
+@compiled
+def typical_log_step(values: Array) -> float:
+    """The mean logarithm of the steps between values that differ; NaN if few do."""
+    total, count = 0.0, 0
+    for index in range(1, len(values)):
+        if values[index] != values[index - 1]:
+            total += math.log(min(abs(values[index] - values[index - 1]), LARGEST))
+            count += 1
+    return total / count if count >= _FEWEST_STEPS else math.nan
+
+
+@compiled
+def measure_steps(scaler: Scaler) -> bool:
+    """Call this every `STEP_ROWS` rows. Return whether a column is due for `rescaled`."""
+    is_due = False
+    for column in range(len(scaler.mean)):
+        if scaler.seen[column] < RECENT or scaler.run[column]:
+            continue
+        step, usual = typical_log_step(scaler.recent[column]), scaler.log_steps[column]
+        if step < usual[0] - _NEW_UNIT or step > usual[1] + _NEW_UNIT:
+            scaler.unusual[column] += 1.0
+            is_due |= scaler.unusual[column] >= 2.0
+        elif not math.isnan(step):
+            least, most = (
+                usual[0] + _STEP_DECAY * (step - usual[0]),
+                usual[1] + _STEP_DECAY * (step - usual[1]),
+            )
+            usual[0], usual[1] = least if least < step else step, most if most > step else step
+            scaler.unusual[column] = 0.0
+    return is_due

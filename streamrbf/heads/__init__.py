@@ -1,0 +1,1 @@
+"""What turns the learners' estimates into an answer."""

@@ -1,0 +1,155 @@
+"""The classifier's last stage: a softmax over what the stacker has said of each class.
+
+A class's score is w·z, where z holds its terms. All classes share w, so a new one is usable at once
+and a rare one is calibrated by the others. The weights take online Newton steps on the log loss: an
+elastic net whose Gram matrix is the loss's curvature.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from streamrbf.heads import lasso
+from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.stacker import BASE, N_ANSWERS, VALUE
+from streamrbf.numerics import vector
+from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.state import Array, State, array, part, real, scratch
+from streamrbf.numerics.vector import clip
+
+# A class's first terms. The stacker's inputs follow, those of the level last.
+# Estimates are taken over the class's share, so a class that they say nothing of keeps that share.
+LINEAR, LOG_VALUE, LOG_BASE, LOG_SHARE, N_OWN_TERMS = range(5)
+_PRIORS = 2.0, 0.7, 0.0, 1.0
+
+# The threshold is for the level's inputs alone, which on shuffled rows are all idle.
+_PENALTY = Penalty(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
+_LEAST_SHARE = 0.005  # or a class that has just come would be far outside what the weights know
+_RESOLUTION = 0.06  # times the root of a class's share: learners cannot tell smaller values apart
+_NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvature
+_LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
+
+
+class Softmax(State):
+    """The axis `softmaxes` has length 1 in a classifier, and 0 in a regressor."""
+
+    plain: Lasso = part(Lasso, targets="softmaxes", inputs="plain_terms")
+    levelled: Lasso = part(Lasso, targets="softmaxes", inputs="terms")
+    class_weight: Array = array("targets")  # the sum over its rows
+    total_weight: float = real()
+    squared_weight: float = real()
+    terms: Array = scratch("targets", "terms", padded=True)
+    centre: Array = scratch("terms", padded=True)
+    probabilities: Array = scratch("targets")
+
+    @staticmethod
+    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
+        plain = N_OWN_TERMS + sizes["smooth"] + sizes["corrections"]
+        return {"plain_terms": plain, "terms": plain + sizes["recents"]}
+
+    def start(self) -> None:
+        self.plain.prior[:N_OWN_TERMS] = self.levelled.prior[:N_OWN_TERMS] = _PRIORS
+
+    def start_level(self) -> None:
+        """Carry on from the plain weights, with none yet on the level's inputs."""
+        prior = self.levelled.prior
+        self.levelled = self.plain.resized(inputs=len(prior))
+        self.levelled.prior = prior
+
+
+@inlined
+def is_used(softmax: Softmax) -> bool:
+    return len(softmax.plain.rows) > 0
+
+
+@inlined
+def argmax(values: Array) -> int:
+    best = 0
+    for index in range(len(values)):
+        best = index if values[index] > values[best] else best
+    return best
+
+
+@inlined
+def share(softmax: Softmax, target: int) -> float:
+    """The class's share of the weight of all rows."""
+    return softmax.class_weight[target] / softmax.total_weight if softmax.total_weight else 0.0
+
+
+@inlined
+def count(softmax: Softmax, target: int, weight: float) -> None:
+    softmax.class_weight[target] += weight
+    softmax.total_weight += weight
+    softmax.squared_weight += weight * weight
+
+
+@inlined
+def worth(softmax: Softmax, weight: float) -> float:
+    """A row's part in the effective number of rows, (Σw)²/Σw², and at most 1."""
+    return min(weight * (softmax.total_weight + weight) / (softmax.squared_weight + weight**2), 1.0)
+
+
+@inlined
+def _log_lift(estimate: float, usual: float) -> float:
+    """Log of an estimate over the class's `usual` share, bent so that those below 0 still rank."""
+    estimate = clip(estimate, -1.0, 1.0)
+    positive = 0.5 * (estimate + math.sqrt(estimate * estimate + _RESOLUTION**2 * usual))
+    return math.log(positive / usual)
+
+
+@compiled
+def read(softmax: Softmax, said: Array) -> None:
+    """Fill `terms` from what was `said` of a row. All are bounded, whatever the row holds."""
+    for target in range(len(said)):
+        terms, own = softmax.terms[target], said[target]
+        usual = share(softmax, target) + _LEAST_SHARE
+        terms[LINEAR], terms[LOG_SHARE] = clip(own[VALUE], 0.0, 1.0), math.log(usual)
+        terms[LOG_VALUE], terms[LOG_BASE] = (
+            _log_lift(own[VALUE], usual),
+            _log_lift(own[BASE], usual),
+        )
+        for index in range(len(own) - N_ANSWERS):
+            terms[N_OWN_TERMS + index] = clip(own[N_ANSWERS + index], -1.0, 1.0)
+
+
+@compiled
+def predict(softmax: Softmax, weights: Lasso) -> None:
+    """After `read`: fill `probabilities` under these weights."""
+    scores, best = softmax.probabilities, -math.inf
+    for target in range(len(scores)):
+        scores[target] = lasso.combine(weights, 0, softmax.terms[target])
+        best = max(best, scores[target])
+    total = 0.0
+    for target in range(len(scores)):
+        scores[target] = math.exp(max(scores[target] - best, _LEAST_SCORE))
+        total += scores[target]
+    for target in range(len(scores)):
+        scores[target] /= total
+
+
+@compiled
+def learn(softmax: Softmax, weights: Lasso, labels: Array, weight: float) -> None:
+    """After `read`: take a Newton step on a row with one-hot `labels`.
+
+    The curvature is the mean of the loss's own and of its squared gradient. On average those are
+    equal, but only the second restrains the step after a class that was thought impossible.
+    """
+    predict(softmax, weights)
+    if not softmax.class_weight[argmax(labels)]:  # nothing could have foretold a class's first row
+        return
+    size, centre, terms = len(weights.prior), softmax.centre, softmax.terms
+    centre[:] = 0.0
+    for target in range(len(labels)):
+        vector.add_scaled(centre, softmax.probabilities[target], terms[target], size)
+    weights.rows[0] += 1.0
+    kept = 1.0 - max(1.0 / (weights.rows[0] + 3.0), 1.0 / _PENALTY.memory)
+    for target in range(len(labels)):
+        probability = softmax.probabilities[target]
+        if labels[target] or probability > _NEGLIGIBLE:
+            root = math.sqrt(weight * 0.5 * (probability + labels[target]))
+            for index in range(size):
+                weights.scaled[index] = root * (terms[target, index] - centre[index]) + 1e-100
+            lasso.add_row(weights, 0, kept, weight * labels[target] / root)
+            kept = 1.0
+    lasso.sweep(weights, _PENALTY, 0, len(softmax.plain.prior))

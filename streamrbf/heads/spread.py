@@ -1,0 +1,258 @@
+"""Where a row's error is likely to lie: its median, and its size below and above that.
+
+They are three online quantile regressions, for the errors' 5%, 50% and 95% points. All have the
+same terms, so one Kalman gain gives each its Newton step on the pinball loss. The two sizes are
+regressed in logarithms, so that the quantiles never cross. A calibrator on each side of the median
+then corrects the coverage, and gives every other quantile.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+from streamrbf.core.protocol import Example, inverse_deviation
+from streamrbf.heads import calibrator, history
+from streamrbf.heads.calibrator import Calibrator
+from streamrbf.heads.stacker import LAST_KNOWN, N_ANSWERS, PREDICTION, VALUE
+from streamrbf.numerics import vector
+from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.state import Array, State, array, part, scratch
+from streamrbf.numerics.vector import clip
+
+# A row's sides: the median's distance from the prediction, and the deviations about the median.
+SHIFT, BELOW, ABOVE, N_SIDES = range(4)
+
+# The terms. Hat functions of the height follow, for shapes such as that of counts near zero.
+(
+    _CONSTANT,
+    _FEATURES,  # an additive model of the log of the error's size
+    _HEIGHT,  # the log of the prediction's distance from the lowest label
+    _DISSENT,  # among the learners
+    _RESIDUALS,  # this and the next four are of the last rows, and so only go with the level
+    _RECENT_SIZE,
+    _RECENT_BIAS,
+    _LEVEL,
+    _LAST_LABEL,
+    _FIRST_HAT,
+) = range(10)
+_HEIGHT_KNOTS, _FEATURE_KNOTS = 7, 5
+_KNOT_REACH = 1.75  # deviations on each side of the mean, which span a uniform column
+_N_TERMS = _FIRST_HAT + _HEIGHT_KNOTS
+
+_TAIL = 0.05
+_BOUND = -NormalDist().inv_cdf(_TAIL)
+_SLOPE = _BOUND * NormalDist().pdf(_BOUND)  # of a tail's share, in the log of its deviation
+_COUPLING = 0.5  # a miss on one side counts so much on the other, as the two mostly grow together
+_FEATURES_PRIOR = 0.5  # that term's weight at first
+_PRIOR_VARIANCE, _STEP_VARIANCE = 0.04, 2.0  # of a weight; of one row's Newton step
+_MEMORY = 1500.0  # rows
+_KNOT_PRIOR_ROWS, _KNOT_MEMORY = 50.0, 1000.0
+_SLOW_RATE, _FAST_RATE = 0.002, 0.02
+_SMALL = 0.3  # of the usual error: distances that are well under it are all alike
+_LEAST_HEIGHT = 0.05  # deviations of the target
+_FURTHEST_SHIFT = 1.0  # deviations, so that a 90% interval holds the prediction
+_LOG_LIMIT = 5.0
+_WILD = 5.0  # times its expected size: an error counts as no larger
+_MOST_TIES = 16  # a longer run of exact hits is a stuck target, and says nothing of scale
+_FAMILIAR, _MOST_NOVELTY = 2.0, 10.0  # in the learners' usual deviations
+_MEAN_ERROR = math.sqrt(2 / math.pi)  # of a standard Gaussian
+
+
+class Spread(State):
+    """The axis `skewed` is the targets, or is empty in a model whose intervals are symmetric."""
+
+    rows: Array = array("skewed")
+    ties: Array = array("skewed")
+    size: Array = array("skewed")  # of the usual error, as a deviation
+    recent_size: Array = array("skewed")
+    usual_deviation: Array = array("skewed")  # of the learners' own
+    mean_height: Array = array("skewed")
+    height_range: Array = array("skewed", fill=1.0)
+    effects: Array = array("skewed", "features", _FEATURE_KNOTS)
+    knot_rows: Array = array("skewed", "features", _FEATURE_KNOTS)
+    weights: Array = array("skewed", N_SIDES, _N_TERMS, padded=True)
+    # The weights' prior covariance, less their present one.
+    settled: Array = array("skewed", _N_TERMS, _N_TERMS, padded=True)
+    below: Calibrator = part(Calibrator, targets="skewed")
+    above: Calibrator = part(Calibrator, targets="skewed")
+
+    places: Array = scratch("features")  # among the knots
+    terms: Array = scratch(_N_TERMS, padded=True)
+    gain: Array = scratch(_N_TERMS, padded=True)
+    excess: Array = scratch(N_SIDES)  # of each regression over its limits
+    sides: Array = scratch(N_SIDES)
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        return self, self.below, self.above
+
+
+@inlined
+def is_ready(spread: Spread, target: int) -> bool:
+    return target < len(spread.size) and spread.size[target] > 0.0
+
+
+@compiled
+def _place(standard: float, n_knots: int) -> float:
+    """Where a standardised value lies among the knots: always before the last, even if NaN."""
+    share = 0.5 + 0.5 * standard / _KNOT_REACH
+    return (n_knots - 1) * min(share, 0.999999) if share > 0.0 else 0.0
+
+
+@compiled
+def _log_mean_distance(distances: Array, size: float) -> float:
+    total = 0.0
+    for distance in distances:
+        total += abs(distance)
+    return _log_distance(total / len(distances), size)
+
+
+@compiled
+def _log_distance(distance: float, size: float) -> float:
+    return min(math.log(_SMALL + abs(distance) / size), _LOG_LIMIT)
+
+
+@compiled
+def predict(
+    spread: Spread, example: Example, target: int, said: Array, first_level_input: int, stage: int
+) -> None:
+    """Fill `sides` for the answer of this stage, from what was `said` of one target."""
+    terms, size, answer, scale = spread.terms, spread.size[target], said[stage], example.targets
+    terms[:] = 0.0
+    terms[_CONSTANT] = 1.0
+    for feature in range(len(example.x)):
+        offset = example.x[feature] - example.features.mean[feature]
+        place = _place(offset * inverse_deviation(example.features, feature), _FEATURE_KNOTS)
+        spread.places[feature], knot = place, int(place)
+        effects = spread.effects[target, feature]
+        terms[_FEATURES] += effects[knot] + (place - knot) * (effects[knot + 1] - effects[knot])
+
+    low, least = scale.low[target], _LEAST_HEIGHT * math.sqrt(scale.variance[target]) + size * 1e-3
+    height = (max(answer - low, 0.0) + least) / (max(scale.mean[target] - low, 0.0) + least)
+    terms[_HEIGHT] = height = math.log(height)
+    height = (height - spread.mean_height[target]) / (spread.height_range[target] + 1e-3)
+    place = _FIRST_HAT + _place(height, _HEIGHT_KNOTS)
+    terms[int(place)], terms[int(place) + 1] = 1.0 - place % 1.0, place % 1.0
+
+    terms[_DISSENT] = _log_mean_distance(said[N_ANSWERS:first_level_input], size)
+    if stage == PREDICTION:
+        residuals = said[first_level_input : first_level_input + history.SLOW_RESIDUAL]
+        terms[_RESIDUALS] = _log_mean_distance(residuals, size)
+        terms[_RECENT_SIZE] = math.log(spread.recent_size[target] / size)
+        terms[_RECENT_BIAS] = math.asinh(residuals[history.FAST_RESIDUAL] / size)
+        terms[_LEVEL] = _log_distance(answer - said[VALUE], size)
+        terms[_LAST_LABEL] = _log_distance(answer - said[LAST_KNOWN], size)
+
+    for side in range(N_SIDES):
+        value = vector.dot(spread.weights[target, side], terms, _N_TERMS)
+        value += 0.0 if side == SHIFT else _FEATURES_PRIOR * terms[_FEATURES]
+        limit = _FURTHEST_SHIFT if side == SHIFT else _LOG_LIMIT
+        within = clip(value, -limit, limit)
+        spread.excess[side] = value - within
+        spread.sides[side] = within if side == SHIFT else size * math.exp(within)
+    spread.sides[SHIFT] *= spread.sides[BELOW if spread.sides[SHIFT] > 0.0 else ABOVE]
+
+
+@inlined
+def keep(spread: Spread, target: int, kept: Array) -> None:
+    """After `predict`: copy the sides as they are given out, with the calibrators' factors."""
+    kept[SHIFT] = spread.sides[SHIFT]
+    kept[BELOW] = spread.sides[BELOW] * spread.below.factor[target]
+    kept[ABOVE] = spread.sides[ABOVE] * spread.above.factor[target]
+
+
+@inlined
+def recall(spread: Spread, target: int, kept: Array, sides: Array) -> None:
+    """Fill `sides` so that, with the present factors, they give the interval that was kept."""
+    sides[SHIFT] = kept[SHIFT]
+    sides[BELOW] = kept[BELOW] / spread.below.factor[target]
+    sides[ABOVE] = kept[ABOVE] / spread.above.factor[target]
+
+
+@inlined
+def widen_if_novel(spread: Spread, target: int, deviation: float, sides: Array) -> None:
+    """Where the learners are far less sure than usual, no earlier error is a guide."""
+    factor = clip(deviation / (_FAMILIAR * spread.usual_deviation[target]), 1.0, _MOST_NOVELTY)
+    sides[BELOW] *= factor
+    sides[ABOVE] *= factor
+
+
+@inlined
+def is_stuck(spread: Spread, target: int, error: float) -> bool:
+    is_tie = abs(error) <= 1e-9 * spread.size[target]
+    spread.ties[target] = spread.ties[target] + 1.0 if is_tie else 0.0
+    return spread.ties[target] > _MOST_TIES
+
+
+@inlined
+def calibrate(
+    spread: Spread, target: int, sides: Array, error: float, weight: float, delay: int
+) -> bool:
+    """Learn from the error of a row that was given these sides. Return whether it was covered."""
+    error -= sides[SHIFT]
+    own, size = (spread.below, sides[BELOW]) if error < 0.0 else (spread.above, sides[ABOVE])
+    return calibrator.learn(own, target, error / size, weight, delay)
+
+
+@compiled
+def regress(spread: Spread, target: int, error: float, weight: float) -> None:
+    """After `predict`: learn that answer's error."""
+    terms, gain, sides, settled = spread.terms, spread.gain, spread.sides, spread.settled[target]
+    weights = spread.weights[target]
+    _learn_effects(spread, target, error, weight)
+    for index in range(_N_TERMS):
+        gain[index] = _PRIOR_VARIANCE * terms[index] - vector.dot(settled[index], terms, _N_TERMS)
+    share = weight / (_STEP_VARIANCE + weight * vector.dot(gain, terms, _N_TERMS))
+    for index in range(_N_TERMS):
+        vector.add_scaled(settled[index], share * gain[index], gain, _N_TERMS)
+        settled[index, index] *= 1.0 - weight / (_PRIOR_VARIANCE * _MEMORY**2)
+
+    error -= sides[SHIFT]
+    lower = ((error < -_BOUND * sides[BELOW]) - _TAIL) / _SLOPE
+    upper = ((error > _BOUND * sides[ABOVE]) - _TAIL) / _SLOPE
+    steps = math.copysign(1.0, error), lower + _COUPLING * upper, upper + _COUPLING * lower
+    for side in range(N_SIDES):
+        step = share * (steps[side] - spread.excess[side])
+        vector.add_scaled(weights[side], step, gain, _N_TERMS)
+
+    rate = weight * max(1.0 / (spread.rows[target] + 1.0), _SLOW_RATE)
+    offset = terms[_HEIGHT] - spread.mean_height[target]
+    spread.mean_height[target] += rate * offset
+    spread.height_range[target] += rate * (abs(offset) / _MEAN_ERROR - spread.height_range[target])
+
+
+@inlined
+def _learn_effects(spread: Spread, target: int, error: float, weight: float) -> None:
+    """The features explain what the height leaves of the error's size, each knot by its rows."""
+    terms, weights = spread.terms, spread.weights[target]
+    effects, rows = spread.effects[target], spread.knot_rows[target]
+    power = 0.5 * (weights[BELOW, _HEIGHT] + weights[ABOVE, _HEIGHT])
+    expected = terms[_FEATURES] + power * terms[_HEIGHT]
+    ratio = abs(error) / (_MEAN_ERROR * spread.size[target] * math.exp(expected))
+    total = 1.0
+    for feature, place in enumerate(spread.places):
+        total += 1.0 / (rows[feature, int(place)] + _KNOT_PRIOR_ROWS)
+    step = weight * (min(ratio, _WILD) - 1.0) / total
+    for feature, place in enumerate(spread.places):
+        for knot in range(int(place), int(place) + 2):
+            hat = 1.0 - abs(place - knot)
+            rows[feature, knot] = min(rows[feature, knot] + weight * hat * hat, _KNOT_MEMORY)
+            effects[feature, knot] += step * hat / (rows[feature, knot] + _KNOT_PRIOR_ROWS)
+
+
+@compiled
+def follow_size(spread: Spread, target: int, error: float, deviation: float, weight: float) -> None:
+    """The usual size is steady, but never more than twice or under half the recent one."""
+    size, recent = spread.size[target], spread.recent_size[target]
+    usual = spread.usual_deviation[target]
+    seen = abs(error) / _MEAN_ERROR
+    if not size:
+        size, recent, usual = seen, seen, deviation
+    spread.rows[target] += weight
+    youth = 2.0 / (spread.rows[target] + 2.0)
+    fast, slow = weight * max(youth, _FAST_RATE), weight * max(youth, _SLOW_RATE)
+    spread.recent_size[target] = recent = recent + fast * (min(seen, 2 * _WILD * recent) - recent)
+    size += slow * (min(seen, _WILD * size) - size)
+    spread.size[target] = clip(size, recent / 2, 2 * recent)
+    spread.usual_deviation[target] = usual + fast * (min(deviation, _WILD * usual) - usual)

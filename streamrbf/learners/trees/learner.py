@@ -1,0 +1,112 @@
+"""Boosted tables as a learner."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import inverse_roots
+from streamrbf.core.window import FIRST_ROWS, WindowLearner
+from streamrbf.learners.trees import batch
+from streamrbf.learners.trees.online import STEPS
+from streamrbf.learners.trees.state import MOST_LEAVES, Trees, count_bytes
+from streamrbf.numerics.state import Array
+
+_ROWS_PER_LEAF = 4
+_MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
+_LEAVES_SHARE = 0.6  # of the budget, at most
+
+
+class Tables(WindowLearner[Trees]):
+    """Gradient boosting that never ends: every few rows, a new tree replaces the oldest.
+
+    Each tree is fitted to the residuals that the others leave on a window of recent rows, and its
+    leaves then follow the rows that arrive. It learns the target itself, and never reads `base`.
+    """
+
+    state_type, steps, share = Trees, STEPS, 0.2
+    share_setting = "tables_share"
+
+    def start(self) -> None:
+        # The leaves are most of a young model's memory, and its window is half full on average.
+        self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS // 2))
+
+    def _blank(self, capacity: int, n_leaves: int) -> Trees:
+        trees = Trees(rows=capacity, leaves=n_leaves, **self.sizes)
+        trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
+        return trees
+
+    def _leaves_for(self, n_rows: int) -> int:
+        _, leaf_bytes = count_bytes(*self.sizes.values())
+        most = min(n_rows // _ROWS_PER_LEAF, int(_LEAVES_SHARE * self.budget / leaf_bytes))
+        return min(1 << max(most.bit_length() - 1, 1), MOST_LEAVES)
+
+    def count_bytes(self) -> tuple[int, int]:
+        row_bytes, leaf_bytes = count_bytes(*self.sizes.values())
+        return self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES) * leaf_bytes, row_bytes
+
+    def resize(self, capacity: int) -> None:
+        super().resize(capacity)
+        self._set_leaves(self._leaves_for(capacity))
+
+    def _set_leaves(self, n_leaves: int) -> None:
+        """Deeper trees say what they said. Shallower ones average the leaves that they join."""
+        old = self.state
+        if n_leaves == old.n_leaves:
+            return
+        new = self.state = old.resized(leaves=n_leaves)
+        if n_leaves > old.n_leaves:
+            copies = n_leaves // old.n_leaves
+            for name in ("fitted", "value", "support"):
+                setattr(new, name, np.repeat(getattr(old, name), copies, axis=1))
+            new.leaf *= np.uint8(copies)
+            return
+        groups = np.arange(0, old.n_leaves, old.n_leaves // n_leaves)
+        new.support = np.add.reduceat(old.support, groups, axis=1)
+        sums = np.add.reduceat(old.support[..., None] * old.value, groups, axis=1)
+        new.fitted = new.value = sums / np.where(new.support, new.support, 1.0)[..., None]
+        batch.enrol_window(new)
+
+    def place_target(self, target: int, value: float) -> None:
+        super().place_target(target, value)
+        trees = self.state
+        trees.offset[target], trees.fitted[..., target], trees.value[..., target] = value, 0.0, 0.0
+
+    def forget(self, factor: float, fresh_rows: int) -> None:
+        super().forget(factor, fresh_rows)
+        self.state.support *= factor
+        self.state.wait = 0
+
+    def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
+        super().reorder(features, targets)
+        if len(features):
+            self.state.feature[:] = np.argsort(features)[self.state.feature]
+
+    def fit(self, data: Dataset, **options: Any) -> Array:
+        """Boost on the last rows at hand. The very last stay in the window."""
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
+        rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
+        self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
+        errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
+        self._end_fit(capacity)
+        return errors * inverse_roots(self.state.noise)
+
+    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
+        capacity = self.capacity_for(len(w))
+        self._set_leaves(self._leaves_for(capacity))
+        self.state = self.state.resized(rows=max(len(w), capacity))
+        batch.refit(self.state, Rows(x, y, w / w.mean()))
+        self._end_fit(capacity)
+
+    def _end_fit(self, capacity: int) -> None:
+        self.resize(capacity)
+        self.example.relevance = self.state.relevance
+
+    def merge(self, shards: Sequence[Self]) -> Array:
+        """Fit the rows in the shards' windows."""
+        rows = self.pooled_rows(shards)
+        return self.fit(Dataset(rows.take(np.random.default_rng(0).permutation(rows.size))))

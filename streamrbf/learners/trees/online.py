@@ -1,0 +1,112 @@
+"""The trees' compiled steps."""
+
+from __future__ import annotations
+
+import math
+
+from streamrbf.core import window
+from streamrbf.core.protocol import Example
+from streamrbf.learners.trees.boosting import replace_oldest
+from streamrbf.learners.trees.state import TREES, Trees
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
+from streamrbf.numerics.state import Array
+from streamrbf.numerics.vector import copy
+
+LEARNING_RATE = 0.7
+SAMPLE_SIZE = 256  # rows on which a split is chosen
+NEW_SHARE = 0.024  # of the window's weight: when so much has arrived, a tree is replaced
+LONGEST_WAIT = 84  # rows
+_MOST_PASSED_PER_ROW = 1024  # rows of the window: bounds the cost when little weight is left
+NEW_ROW_BOOST = 10.0  # the trees have fitted their own rows many times over, and a new one never
+
+
+@compiled
+def descend(trees: Trees, x: Array) -> None:
+    """Fill `reached`. All trees take each level together, so that their loads overlap."""
+    reached, n_leaves = trees.reached, trees.threshold.shape[1]
+    if not len(x):
+        reached[:] = 0
+        return
+    reached[:] = 1
+    width = 1
+    while width < n_leaves:
+        for tree in range(TREES):
+            node = reached[tree]
+            reached[tree] = 2 * node + (x[trees.feature[tree, node]] > trees.threshold[tree, node])
+        width *= 2
+    for tree in range(TREES):
+        reached[tree] -= n_leaves
+
+
+@compiled
+def _add_up(trees: Trees, table: Array, sums: Array) -> None:
+    """The offset, plus this table's entry for each leaf reached."""
+    if len(sums) == 1:  # in a register
+        total = trees.offset[0]
+        for tree in range(TREES):
+            total += table[tree, trees.reached[tree], 0]
+        sums[0] = total
+        return
+    copy(sums, trees.offset)
+    for tree in range(TREES):
+        entry = table[tree, trees.reached[tree]]
+        for target in range(len(sums)):
+            sums[target] += entry[target]
+
+
+@compiled
+def enrol(trees: Trees, slot: int) -> None:
+    """After `descend`: note the leaves and the residual of a row of the window."""
+    for tree in range(TREES):
+        trees.leaf[tree, slot] = trees.reached[tree]
+    residual = trees.residual[slot]
+    _add_up(trees, trees.fitted, residual)
+    for target in range(len(residual)):
+        residual[target] = trees.window.y[slot, target] - residual[target]
+
+
+@entry_point
+def predict(trees: Trees, example: Example) -> None:
+    descend(trees, example.x)
+    _add_up(trees, trees.value, trees.estimate)
+
+
+@inlined
+def _move_leaves(trees: Trees, weight: float) -> None:
+    """Share `error` among the leaves reached, each by a step of a running mean."""
+    boosted = NEW_ROW_BOOST * weight
+    for tree in range(TREES):
+        leaf = trees.reached[tree]
+        trees.support[tree, leaf] += weight
+        gain = boosted / (TREES * (trees.support[tree, leaf] + boosted + NEW_ROW_BOOST))
+        value = trees.value[tree, leaf]
+        for target in range(len(value)):
+            value[target] += gain * trees.error[target]
+
+
+@inlined
+def _rows_to_wait(trees: Trees) -> int:
+    weight = 0.0
+    for target in range(len(trees.noise)):
+        weight = max(weight, trees.node_weight[1, target])
+    return max(int(min(NEW_SHARE * weight, LONGEST_WAIT)), trees.last[1] // _MOST_PASSED_PER_ROW)
+
+
+@entry_point
+def update(trees: Trees, example: Example) -> None:
+    for target in range(len(example.y)):
+        y = example.y[target]
+        if not (trees.labels[target] or math.isnan(y)):
+            trees.offset[target] = trees.estimate[target] = y
+        trees.error[target] = 0.0 if math.isnan(y) else y - trees.estimate[target]
+    slot = window.admit(trees, example)
+    enrol(trees, slot)
+    _move_leaves(trees, trees.window.weight[slot])
+    trees.wait = max(trees.wait - 1, 0)
+    if not trees.wait and len(example.y):
+        replace_oldest(trees, SAMPLE_SIZE, LEARNING_RATE)
+        trees.wait = _rows_to_wait(trees)
+    copy(example.relevance, trees.relevance)
+
+
+STEPS = predict, window.find_variance, update

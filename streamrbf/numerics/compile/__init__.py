@@ -1,0 +1,1 @@
+"""How functions are compiled and cached. No other folder touches Numba's private names."""

@@ -1,1 +1,0 @@
-"""The pipeline: the compiled step, and the parts that it runs around the learners."""

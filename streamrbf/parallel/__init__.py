@@ -1,1 +1,0 @@
-"""Learning in shards: merging, and Dask."""

@@ -1,1 +1,0 @@
-"""The model file, and what keeps the models of earlier releases opening."""

@@ -1,0 +1,47 @@
+"""`Distribution`: quantiles and surprise, from predictions and the sides of their errors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamrbf.heads.calibrator import gaussian_quantile
+from streamrbf.heads.spread import ABOVE, BELOW, SHIFT
+from streamrbf.numerics.state import Array
+from streamrbf.stream.pipeline import Pipeline
+
+
+class Distribution:
+    """Of the next labels. `means` is (targets) for one row or (rows, targets), as results are."""
+
+    def __init__(self, pipeline: Pipeline, means: Array, sides: Array, with_level: bool) -> None:
+        parts = pipeline.parts
+        self.means, self._sides, self._medians = means, sides, means + sides[..., SHIFT]
+        self._calibrators = dict(zip((BELOW, ABOVE), pipeline.calibrators(with_level), strict=True))
+        floor = 0.0 if parts.stacker.keeps_sign else -np.inf
+        self._floors = np.where(parts.targets.low >= 0, floor, -np.inf)
+
+    def _from_median(self, share: float) -> Array:
+        side, coverage = BELOW if share < 0.5 else ABOVE, 2 * share - 1
+        targets, calibrator = range(len(self._floors)), self._calibrators[side]
+        sizes = [calibrator.size_within(target, abs(coverage)) for target in targets]
+        return self._sides[..., side] * np.copysign(sizes, coverage)
+
+    def quantile(self, share: float) -> Array:
+        """The values that have this share of labels below them."""
+        return np.maximum(self._medians + self._from_median(share), self._floors)
+
+    def gaussian_deviations(self) -> Array:
+        """Those of Gaussians whose central 90% are as wide as the errors'."""
+        return (self._from_median(0.95) - self._from_median(0.05)) / (2 * gaussian_quantile(0.9))
+
+    def surprises(self, labels: Array) -> Array:
+        """For one row: the coverage of the narrowest central interval that holds each label."""
+        scores = np.empty(len(labels))
+        for target, label in enumerate(labels.tolist()):
+            # The median may lie under the floor, and a label on the floor is then no surprise.
+            median = self._medians.item(target)
+            error = 0.0 if median < label == self._floors[target] else label - median
+            side = BELOW if error < 0 else ABOVE
+            size = abs(error) / self._sides.item(target, side)
+            scores[target] = self._calibrators[side].coverage_of(target, size)
+        return scores

@@ -1,0 +1,38 @@
+"""`fit`: a new pipeline from a whole set of rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamrbf.core.dataset import Dataset
+from streamrbf.core.row import Cell
+from streamrbf.core.scaler import LARGEST
+from streamrbf.numerics import threads
+from streamrbf.stream import learner_batch, sample, stack_fitting
+from streamrbf.stream.pipeline import Pipeline
+
+
+@threads.serial_blas
+def fit(
+    pipeline: Pipeline,
+    data: Dataset,
+    indicators: Sequence[bool],
+    cells: Sequence[Cell],
+    **options: Any,
+) -> None:
+    """Fit a pipeline that has no columns yet."""
+    pipeline.widen(indicators, data.at_hand.y.shape[1], cells)
+    if not np.any(np.abs(data.at_hand.y) <= LARGEST):
+        raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
+    if pipeline.keys:
+        stack_fitting.fit(pipeline, data)
+        return
+    parts = pipeline.parts
+    learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)
+    parts.sample.start_from(parts.features.inliers(sample.thinned(data.at_hand.x)), data.n_rows)
+    clean = data.map(functools.partial(learner_batch.clean, parts.features, parts.targets))
+    pipeline.calibrate(pipeline.learners[0].fit(clean, **options))

@@ -1,0 +1,53 @@
+"""What follows when a scaler reports a column: its warm-up is over, or its values have moved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from streamrbf.core import calendar
+from streamrbf.core.scaler import Scaler
+from streamrbf.learners.effects.keys import Keys
+from streamrbf.stream.parts import Parts
+
+Place = Callable[[int, float], None]  # tells the learners a late column's value in earlier rows
+
+
+def end_warm_ups(scalers: Sequence[tuple[Scaler, Place]], is_first: bool) -> bool:
+    """Give columns their first scales. Return whether the learners have taken in an outlier."""
+    is_spoiled = False
+    for scaler, place in scalers:
+        for column in scaler.warmed_up(is_first=is_first):
+            was_live = scaler.live[column]
+            has_outliers = scaler.describe(column, scaler.recent_values(column))
+            if was_live:
+                is_spoiled |= has_outliers
+            else:
+                place(column, scaler.mean[column])
+    return is_spoiled
+
+
+def follow_moves(parts: Parts, keys: Keys | None, is_textbook: bool) -> bool:
+    """Follow shifts and changes of units. Return whether they outdate all that was learned."""
+    outdated = []
+    for scaler in parts.features, parts.targets:
+        for column in scaler.shifted():
+            # A feature has moved to new ground; a target has left all that was learned behind.
+            if scaler is parts.features or is_textbook:
+                scaler.extend(column)
+            else:
+                outdated.append((scaler, column))
+    outdated += _in_new_units(parts, keys)
+    for scaler, column in outdated:
+        scaler.renew(column)
+    return bool(outdated)
+
+
+def _in_new_units(parts: Parts, keys: Keys | None) -> list[tuple[Scaler, int]]:
+    """The columns whose steps have changed in size, unless a sensor is merely stuck."""
+    # Dates and categories have no unit to change.
+    features = [c for c in parts.features.rescaled() if not keys or keys.role[c] == calendar.NUMBER]
+    targets = parts.targets.rescaled()
+    # Errors shrink with the target's unit, so they cannot tell when both have changed.
+    if not (parts.detector.errors_have_doubled() or (features and targets)):
+        return []
+    return [(parts.features, c) for c in features] + [(parts.targets, c) for c in targets]
