@@ -10,8 +10,8 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
 
+from streamrbf.numerics.compile.lowering import cython_address
 from streamrbf.numerics.state import Array
 
 Argument = np.ndarray | bytes | int | float
@@ -29,7 +29,7 @@ def _pointer(value: Argument) -> Any:
 
 @functools.cache
 def _routine(library: str, name: str, n_arguments: int) -> Any:
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    address = cython_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
 
 

@@ -41,7 +41,9 @@ def test_a_full_disk_is_survived(new_process, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr(cache, "failed_writes", [])
     assert [is_loaded(new_process()), is_loaded(new_process())] == [False, False]
+    assert [error.errno for error in cache.failed_writes] == [28, 28]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,13 @@ def test_a_damaged_file_is_replaced(new_process, tmp_path, damaged):
     [path] = tmp_path.rglob("*.nbc")
     path.write_bytes(damaged(path.read_bytes()))
     assert [is_loaded(new_process()), is_loaded(new_process())] == [False, True]
+
+
+def test_another_functions_file_is_not_run(new_process, tmp_path):
+    assert (new_process()(1), new_process(5)(1)) == (2, 6)
+    first, second = tmp_path.rglob("*.nbc")
+    first.write_bytes(second.read_bytes())
+    assert (new_process()(1), new_process(5)(1)) == (2, 6)
 
 
 def test_a_read_only_cache_is_read(new_process, monkeypatch):

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.protocol import inverse_roots
-from streamrbf.learners.basis.fields import SCALAR
 from streamrbf.learners.basis.functions import fill_design
 from streamrbf.learners.basis.shapes import SHAPES, Shape
-from streamrbf.learners.basis.state import CONSTANT_TAIL, Basis
+from streamrbf.learners.basis.state import CONSTANT_TAIL, SCALAR, Basis
 from streamrbf.numerics.state import Array
 
 Indices = NDArray[np.intp]

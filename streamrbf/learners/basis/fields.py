@@ -5,17 +5,12 @@ At an offset δ, both are r·k·(outer·δδᵀ + diagonal·I).
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from streamrbf.learners.basis.state import CURL_FREE, DIVERGENCE_FREE, Basis
 from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array
 
-if TYPE_CHECKING:
-    from streamrbf.learners.basis.state import Basis
-
-SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)
 FIELDS = {"divergence_free": DIVERGENCE_FREE, "curl_free": CURL_FREE}
 
 

@@ -221,7 +221,7 @@ class BasisLearner(Learner[Expansion]):
         merging.follow_order(self.state, list(features), list(targets))
 
     def merge(self, shards: Sequence[Self]) -> Array | None:
-        return merging.merge(self, shards)
+        return merging.merge(self, self.selector, shards)
 
     # Reading.
 

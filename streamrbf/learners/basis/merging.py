@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core.protocol import Learner
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.building import design, finish
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
 from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.rebuilding import remembered
+from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.solving import Normal
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.learners.basis.transfer import transfer
 from streamrbf.numerics.state import Array
-
-if TYPE_CHECKING:
-    from streamrbf.learners.basis.learner import BasisLearner
 
 _POOLED_ROWS = 12_000
 _EVEN_SHARE = 0.2  # of the pooled rows is split evenly, so that a small shard's region is seen
@@ -28,12 +27,12 @@ _PROBE_ROWS = 64
 
 
 class _Shard(NamedTuple):
-    learner: BasisLearner
+    learner: Learner[Expansion]
     reservoir: Rows
     mass: float  # the weight of all the rows that it remembers
 
     @staticmethod
-    def of(learner: BasisLearner) -> _Shard:
+    def of(learner: Learner[Expansion]) -> _Shard:
         rows, mass = remembered(learner.state, learner.example.forgetting)
         # The pooled rows will give better stand-ins for missing targets than one shard's can.
         rows = rows._replace(y=np.where(np.isnan(learner.state.reservoir.rows().y), np.nan, rows.y))
@@ -55,7 +54,9 @@ def follow_order(model: Expansion, features: list[int], targets: list[int]) -> N
         posterior.weights = posterior.weights[targets]
 
 
-def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None:
+def merge(
+    learner: Learner[Expansion], selector: Selector, others: Sequence[Learner[Expansion]]
+) -> Array | None:
     """Teach a new learner, whose stream is already pooled, what the others know."""
     shards = [_Shard.of(other) for other in others if other.state.reservoir.count]
     if not shards:  # each has only just started over
@@ -79,11 +80,11 @@ def merge(learner: BasisLearner, others: Sequence[BasisLearner]) -> Array | None
     statistics: Normal | Array
     if all(_is_exact_on(basis, shard) for shard in shards):
         offset = solving.target_offset(basis, pooled)
-        statistics = np.vstack([_own_rows(shard.learner, basis, offset) for shard in shards])
+        statistics = np.vstack([_own_rows(s.learner, selector, basis, offset) for s in shards])
     else:
         statistics = _transferred(shards, basis, model.posterior)
         offset = statistics.offset
-    penalty = learner.selector.penalty(model.posterior.ridge, len(learner.example.y))
+    penalty = selector.penalty(model.posterior.ridge, len(learner.example.y))
     posterior = solving.solve(norm_of(basis), penalty, statistics, offset)
     posterior.freedom = model.posterior.freedom
     model.posterior, model.mass = posterior, mass
@@ -118,7 +119,9 @@ def _is_exact_on(basis: Basis, shard: _Shard) -> bool:
     return np.allclose(design(old, x, old.n_tail), design(basis, x, basis.n_tail), 1e-9, 1e-12)
 
 
-def _own_rows(learner: BasisLearner, basis: Basis, offset: Array) -> Array:
+def _own_rows(
+    learner: Learner[Expansion], selector: Selector, basis: Basis, offset: Array
+) -> Array:
     """Rows of [design, targets] on `basis` that have the normal equations of the rows learned.
 
     The prior is taken out where the posterior is white, so the condition number is never squared.
@@ -126,9 +129,7 @@ def _own_rows(learner: BasisLearner, basis: Basis, offset: Array) -> Array:
     old, posterior = learner.state.basis, learner.state.posterior
     covariance_root = solving.covariance_root(posterior, old.n_weights)
     root = solve_triangular(covariance_root, np.eye(old.n_weights))
-    prior = (
-        learner.selector.penalty(posterior.ridge, len(offset)).root(norm_of(old)) @ covariance_root
-    )
+    prior = selector.penalty(posterior.ridge, len(offset)).root(norm_of(old)) @ covariance_root
     prior_shares, directions = np.linalg.eigh(prior.T @ prior)
     strengths = np.sqrt(np.maximum(1.0 - prior_shares, 1e-14))[:, None]
     observed = directions.T @ root

@@ -8,12 +8,12 @@ import numpy as np
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.protocol import LearnerState
-from streamrbf.learners.basis.fields import CURL_FREE
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 
 NO_TAIL, CONSTANT_TAIL, LINEAR_TAIL = range(3)
+SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)  # the kinds of field
 
 
 class Basis(State):

@@ -33,8 +33,25 @@ class StateType(types.Type):
         return self._kinds[self.name]
 
 
+class Typed:
+    """Gives each subclass a `StateType`, under the name that Numba's dispatcher looks for."""
+
+    _numba_type_: ClassVar[StateType]
+
+    def __init_subclass__(cls) -> None:
+        cls._numba_type_ = StateType(cls)
+
+
+def type_of(kind: type[Typed]) -> StateType:
+    return kind._numba_type_
+
+
 def address_of(array: np.ndarray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # quicker than NumPy's ways
+
+
+def cython_address(module: str, name: str) -> int:
+    return extending.get_cython_function_address(module, name)
 
 
 def number_type(example: float) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.learners.basis.fields import FIELDS, SCALAR
+from streamrbf.learners.basis.fields import FIELDS
+from streamrbf.learners.basis.state import SCALAR
 from streamrbf.numerics.state import Array
 
 
