@@ -31,6 +31,9 @@ class Base(Estimator):
 
     _rules: ClassVar[Mapping[str, parameters.Rule]]
     _own_attributes: ClassVar[tuple[str, ...]]  # those that `_contents` stands for in a pickle
+    # Plain values that the commands store with a model. Those under "spelling" say how its tables
+    # are written, so they pass, as parameters do, to a clone and thus to a merged model.
+    _notes: dict[str, Any]
 
     @abc.abstractmethod
     def _contents(self) -> dict[str, Any]:
@@ -54,6 +57,7 @@ class Base(Estimator):
         vars(self).update(values)
         self._check_together()
         self._lock, self._parameter_names = threading.RLock(), names
+        self._notes = {}
         # River looks for a subclass's `**keywords` in an attribute of that name.
         signature = inspect.getfullargspec(type(self).__init__)
         if signature.varkw:
@@ -89,7 +93,9 @@ class Base(Estimator):
     ) -> Self:
         """A model that has learned nothing or, with `include_attributes`, a mutated copy."""
         if not include_attributes:
-            return super().clone(new_params)
+            twin = super().clone(new_params)
+            twin._notes = {key: value for key, value in self._notes.items() if key == "spelling"}
+            return twin
         twin = copy.deepcopy(self)
         twin.mutate(new_params or {})
         return twin
@@ -104,12 +110,13 @@ class Base(Estimator):
                 "format": file.FORMAT,
                 "class": public_class(type(self)).__name__,
                 "parameters": self._parameters,
+                **({"notes": self._notes} if self._notes else {}),
                 **self._contents(),
             }
 
     def __getstate__(self) -> dict[str, Any]:
         """What a file holds, and the attributes that a user or a subclass has added."""
-        own = {"_lock", "_parameter_names", *self._own_attributes, *self._parameter_names}
+        own = {"_lock", "_notes", "_parameter_names", *self._own_attributes, *self._parameter_names}
         added = {name: value for name, value in vars(self).items() if name not in own}
         return {**self._state(), "attributes": added}
 
@@ -117,4 +124,5 @@ class Base(Estimator):
         file.check_format(state["format"])
         vars(self).update(state["attributes"])
         self._configure(**migration.parameters(state))
+        self._notes = dict(state.get("notes", {}))
         self._restore(state)
