@@ -140,9 +140,10 @@ def _batch(rows: int, centers: int, repeats: int) -> None:
 @main.command("startup")
 @_repeats(5)
 @click.option("--cold", is_flag=True, help="Also time each model's first compilation.")
-def _startup(repeats: int, cold: bool) -> None:
+@click.option("--wheel", is_flag=True, help="Also build a wheel, and time what it installs.")
+def _startup(repeats: int, cold: bool, wheel: bool) -> None:
     """A new process's time to its first prediction."""
-    startup.run(repeats, cold)
+    startup.run(repeats, cold, wheel)
 
 
 @main.command("threads")

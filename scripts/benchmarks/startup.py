@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -16,38 +17,81 @@ IMPORTS = "import numba, river.linear_model"
 FIRST_PREDICTION = """
 import streamrbf
 model = streamrbf.{}()
-model.learn_one(dict(x=1.0), 2.0)
+model.learn_one(dict(x=1.0), 2)
 model.predict_one(dict(x=1.5))
 """
+ROWS = """
+import hashlib, time, numpy as np, streamrbf
+x = np.random.default_rng(0).uniform(-1, 1, (20_000, 8))
+y = np.sin(3 * x[:, 0]) * x[:, 1] + np.random.default_rng(1).normal(0, 0.1, len(x))
+for _ in range(2):  # the first loads the code
+    model, start = streamrbf.{}(), time.process_time()
+    model.learn_many(x, y)
+    answers = np.asarray(model.predict_many(x))
+print(time.process_time() - start, hashlib.sha256(answers.tobytes()).hexdigest())
+"""
+CLASSES = [*(kind.__name__ for kind in REGRESSORS.values()), "Classifier"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def run(repeats: int, cold: bool) -> None:
-    programs = {f"`{IMPORTS}`": IMPORTS}
-    programs |= {name: FIRST_PREDICTION.format(kind.__name__) for name, kind in REGRESSORS.items()}
+def run(repeats: int, cold: bool, wheel: bool) -> None:
+    programs = {f"`{IMPORTS}`": IMPORTS} | {name: FIRST_PREDICTION.format(name) for name in CLASSES}
     # Taking turns spreads any disturbance evenly. The first round fills the caches.
     rounds = [[_seconds(program) for program in programs.values()] for _ in range(1 + repeats)]
-    times = np.min(rounds[1:], axis=0)
+    times = dict(zip(programs, np.min(rounds[1:], axis=0), strict=True))
     report.table(
         f"A new process that learns one row and predicts one, cache warm, best of {repeats}.",
         ["process", "seconds", "over the imports"],
-        zip(programs, times, times / times[0], strict=True),
+        ([name, time, time / times[f"`{IMPORTS}`"]] for name, time in times.items()),
     )
     if cold:
         report.table(
-            "The same with an empty cache, and for a `Classifier` with what the other left there.",
-            ["model", "seconds", "then `Classifier`"],
-            ([name, *_cold_seconds(programs[name], name == "Regressor")] for name in REGRESSORS),
+            "The same with no machine code.",
+            ["model", "seconds"],
+            ([name, _first_seconds(programs[name])] for name in CLASSES),
         )
+    if wheel:
+        with tempfile.TemporaryDirectory() as site:
+            _run_wheel(site, times, repeats)
+
+
+def _run_wheel(site: str, later: dict[str, float], repeats: int) -> None:
+    install = sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site
+    build = partial(subprocess.run, [*install, Path(__file__).parents[2]], check=True)
+    seconds = fastest(build, 1)[0]
+    first = {
+        name: _first_seconds(FIRST_PREDICTION.format(name), PYTHONPATH=site) for name in CLASSES
+    }
+    report.table(
+        f"The first process after an install from source, which took {seconds:.0f} s.",
+        ["model", "seconds", "over a later process"],
+        ([name, time, time / later[name]] for name, time in first.items()),
+    )
+    report.table(
+        f"The wheel's code against this processor's own, on 20,000 rows, best of {repeats}.",
+        ["model", "CPU time over the processor's own", "same bits"],
+        ([name, *_compare_rows(name, site, repeats)] for name in CLASSES if name != "Classifier"),
+    )
+
+
+def _compare_rows(name: str, site: str, repeats: int) -> tuple[float, bool]:
+    program = ROWS.format(name)
+    with tempfile.TemporaryDirectory() as empty:
+        places = {"PYTHONPATH": site, "NUMBA_CACHE_DIR": empty}, {}
+        runs = np.array([[_python(program, **p).split() for p in places] for _ in range(repeats)])
+    shipped, own = runs[..., 0].astype(float).min(axis=0)
+    return shipped / own, len(np.unique(runs[..., 1])) == 1
+
+
+def _python(program: str, **variables: str) -> str:
+    command = [sys.executable, "-P", "-c", program]  # -P: the working folder is not searched
+    return subprocess.check_output(command, env=os.environ | ONE_THREAD | variables, text=True)
 
 
 def _seconds(program: str, **variables: str) -> float:
-    command = [sys.executable, "-P", "-c", program]  # -P: the working folder is not searched
-    environment = os.environ | ONE_THREAD | variables
-    return fastest(partial(subprocess.run, command, env=environment, check=True), 1)[0]
+    return fastest(partial(_python, program, **variables), 1)[0]
 
 
-def _cold_seconds(program: str, then_classify: bool) -> list[object]:
+def _first_seconds(program: str, **variables: str) -> float:
     with tempfile.TemporaryDirectory() as empty:
-        run = partial(_seconds, NUMBA_CACHE_DIR=empty)
-        return [run(program), run(FIRST_PREDICTION.format("Classifier")) if then_classify else ""]
+        return _seconds(program, NUMBA_CACHE_DIR=empty, **variables)
