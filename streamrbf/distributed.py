@@ -34,6 +34,16 @@ Change = Callable[[Rows], Rows]
 _SAMPLE_ROWS = 32_768  # more than the largest exact solve, which needs every row at hand
 _BLOCK_ROWS = 4096
 _BRANCHES = 8  # of each node in the tree of sums
+# Dask's steps that hand on the values of their frame without looking at them.
+_BLIND_STEPS = {
+    "Assign",
+    "Drop",
+    "Filter",
+    "Projection",
+    "RenameFrame",
+    "Repartition",
+    "ResetIndex",
+}
 
 
 def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -> AnyModel:
@@ -55,7 +65,7 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
     """
     names = target if isinstance(target, list) else [target]
     _check_arguments(model, frame, names, options)
-    reader = _shipped(model.clone())
+    reader, frame = _shipped(model.clone()), type(frame)(_as_given(frame.expr))
     partitions = dask.persist(
         *(_task(_read, reader, part, names, n) for n, part in enumerate(frame.to_delayed()))
     )
@@ -133,6 +143,18 @@ class _Survey(NamedTuple):
     targets: list[Name]
     n_rows: int
     target_name: Name | None
+
+
+def _as_given(step: Any) -> Any:
+    """Dask makes text of every column of objects, as of booleans with gaps: skip that step."""
+    name = type(step).__name__
+    if name == "FromPandas":
+        return step.substitute_parameters({"pyarrow_strings_enabled": False})
+    if name == "ArrowStringConversion":
+        return _as_given(step.frame)
+    if name in _BLIND_STEPS:
+        return step.substitute_parameters({"frame": _as_given(step.frame)})
+    return step
 
 
 def _read(model: Model, part: Any, targets: list[Name], number: int) -> _Partition:

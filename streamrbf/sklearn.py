@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-import pyarrow
 
 from streamrbf.estimators import classifier, default, kernel, ngnet, rbf
 from streamrbf.estimators.model import Model
@@ -67,6 +66,8 @@ class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.string = True, self._takes_raw_rows
+        tags.input_tags.categorical = self._takes_raw_rows or bool(self.categorical)
+        tags.non_deterministic = self.seed is None
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -98,11 +99,11 @@ class _Estimator(BaseEstimator):
 
     def _read_features(self, X: Any, is_first: bool) -> Any:
         """Columns go by name if the first batch had names of text, and else by position."""
-        given = frames.column_names(X)
+        given = frames.column_names(X := frames.with_named_columns(X))
         if given is None:
             holds_labels = self._takes_raw_rows or self.categorical or self.ignore
             dtype = None if holds_labels else float
-            X = check_array(_keep_objects(X), dtype=dtype, ensure_all_finite=False, estimator=self)
+            X = check_array(_as_read(X), dtype=dtype, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=is_first, skip_check_array=True)
         if not hasattr(self, "feature_names_in_"):
             if (self.categorical or self.ignore) and given and given != list(range(len(given))):
@@ -113,26 +114,25 @@ class _Estimator(BaseEstimator):
             return np.asarray(X)
         if given == (names := self.feature_names_in_.tolist()):
             return X
-        columns = [pyarrow.array(column, from_pandas=True) for column in np.asarray(X).T]
-        return pyarrow.table(columns, names=names)
+        return frames.NamedArray(names, np.asarray(X))
 
     def _answer(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return np.array(getattr(self.model_, method)(self._read_features(X, False), level=False))
 
 
-def _keep_objects(X: Any) -> Any:
-    """One text cell in a list would turn every number into text."""
-    return np.array(X, object) if isinstance(X, list) and np.array(X).dtype.kind == "U" else X
+def _as_read(data: Any) -> Any:
+    """scikit-learn would drop a mask, and turn the numbers in rows that hold text into text."""
+    return frames.to_array(data) if isinstance(data, list | tuple | np.ma.MaskedArray) else data
 
 
-def _read_weights(sample_weight: Any, is_first: bool) -> np.ndarray:
-    weights = np.asarray(sample_weight, float)
+def _read_weights(sample_weight: Any, is_first: bool) -> np.ndarray | float:
+    weights = np.asarray(_as_read(sample_weight), float)
     if weights.ndim > 1:
         raise ValueError(f"sample_weight must have one axis, not the shape {weights.shape}")
     if is_first and not weights.any():
         raise ValueError("every sample weight is zero, so there is nothing to learn")
-    return weights
+    return weights if weights.ndim else float(weights)
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
@@ -142,7 +142,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
         return self._model_classes[y.ndim - 1]
 
     def _read_targets(self, y: Any, is_first: bool) -> np.ndarray:
-        y = check_array(y, dtype=float, ensure_2d=False, input_name="y", estimator=self)
+        y = check_array(_as_read(y), dtype=float, ensure_2d=False, input_name="y", estimator=self)
         if is_first:
             self._target_shape = y.shape[1:]
         if y.shape[1:] != self._target_shape:

@@ -253,3 +253,33 @@ def test_a_missing_dask_names_the_extra(monkeypatch):
         monkeypatch.delitem(sys.modules, name, raising=False)
     with pytest.raises(ImportError, match="dask extra"):
         importlib.import_module("streamrbf.distributed")
+
+
+@pytest.mark.parametrize(
+    "make_frame",
+    [
+        lambda rows: dd.from_pandas(rows, 2),
+        lambda rows: split(rows, [20]),
+        lambda rows: dd.from_pandas(rows, 3).assign(c=lambda f: f.a + 1).drop(columns="b"),
+        lambda rows: (f := dd.from_pandas(rows, 3))[f.a > -0.9][["flag", "y"]].repartition(
+            npartitions=2
+        ),
+    ],
+)
+def test_columns_of_objects_are_not_turned_to_text(make_frame):
+    rows = table(40).assign(flag=[True, False, None, True] * 10)
+    frame = make_frame(rows.assign(y=(rows.a > 0).astype(object)))
+    with distributed.dask.config.set(scheduler="synchronous"):
+        assert distributed.fit(streamrbf.Classifier(), frame, "y").classes == (False, True)
+        model = distributed.fit(make("NGnet"), frame, "y")
+        assert "flag" in model.features
+        assert model.n_rows == len(frame)
+
+
+def test_partitions_may_spell_different_things_and_zones_are_kept():
+    hours = pd.date_range("2024", periods=40, freq="h", tz="Asia/Tokyo")
+    rows = pd.DataFrame({"at": hours, "code": ["7"] * 20 + ["x"] * 20, "y": hours.hour})
+    with distributed.dask.config.set(scheduler="synchronous"):
+        model = distributed.fit(streamrbf.Regressor(), split(rows, [20]), "y")
+    in_utc = rows.assign(at=hours.tz_convert("UTC"))
+    assert np.array_equal(*(model.predict_many(x, level=False) for x in (rows, in_utc)))

@@ -8,11 +8,13 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score, learning_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import streamrbf
@@ -147,3 +149,40 @@ def test_numbers_as_column_names_must_be_positions_where_a_parameter_names_one()
 def test_the_library_does_not_import_scikit_learn():
     code = "import sys, streamrbf; streamrbf.Classifier(); assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+A, B = np.random.default_rng(0).normal(size=(2, 40))
+
+
+def test_a_record_batch_and_an_index_of_dates_keep_their_names():
+    assert Regressor(ignore=["id"]).fit(pa.record_batch({"a": A, "id": B}), A).model_.features == (
+        "a",
+    )
+    days = pd.DataFrame(index=pd.date_range("2024", periods=40, name="day"))
+    assert Regressor().fit(days, A).model_.features == ("day",)
+
+
+def test_masked_values_are_missing():
+    estimator, masked = RBFRegressor().fit(np.c_[A, B], A), np.ma.masked_greater(np.c_[A, B], 0.5)
+    assert np.array_equal(estimator.predict(masked), estimator.predict(masked.filled(np.nan)))
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.fit(np.c_[A, B], masked[:, 0])
+
+
+def test_one_weight_may_stand_for_all():
+    fits = [Regressor().fit(A[:, None], B, sample_weight=w) for w in (2.0, np.full(40, 2.0))]
+    assert np.array_equal(*(each.predict(A[:, None]) for each in fits))
+
+
+def test_rows_that_mix_numbers_and_text_keep_both():
+    X = pd.DataFrame({"a": A, "label": [1, "x"] * 20})
+    estimator = Regressor(categorical=["label"]).fit(X, A)
+    with pytest.warns(UserWarning, match="feature names"):
+        answers = [estimator.predict(rows) for rows in (X.to_numpy(), tuple(X.to_numpy().tolist()))]
+    assert np.array_equal(answers, [estimator.predict(X)] * 2)
+
+
+def test_tags_follow_the_parameters():
+    estimators = Regressor(seed=None), RBFRegressor(), RBFRegressor(categorical=[0])
+    found = [(t.non_deterministic, t.input_tags.categorical) for t in map(get_tags, estimators)]
+    assert found == [(True, True), (False, False), (False, True)]

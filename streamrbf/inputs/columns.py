@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 import numbers
 import operator
 import struct
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from streamrbf.core.row import HEAVIEST
+from streamrbf.inputs import spelling
 from streamrbf.storage.records import Category, Name, Reading
 
 Record = Mapping[Any, Any]
+ZONE = "zone "  # starts the name of a reading that is a time zone, and no cell
 
 
 def feature_of(name: Name) -> Name:
     return name.feature if isinstance(name, Category | Reading) else name
 
 
+def is_zone(name: Name) -> TypeGuard[Reading]:
+    return isinstance(name, Reading) and name.cell.startswith(ZONE)
+
+
+def is_pandas(value: Any, class_name: str) -> bool:
+    """pandas may not be installed, and is slow to import."""
+    return isinstance(value, getattr(sys.modules.get("pandas"), class_name, ()))
+
+
 def plain(name: Name) -> Name:
+    if isinstance(name, np.datetime64 | np.timedelta64) and isinstance(name.item(), int):
+        return name.astype(f"{name.dtype.kind}8[us]").item()  # Python has no nanoseconds
     return name.item() if isinstance(name, np.generic) else name
 
 
@@ -49,6 +64,10 @@ def category_of(feature: Name, value: Any) -> Category | None:
 
 def label_of(value: Any) -> str:
     """Spellings that look the same, such as a composed and a decomposed ü, are one category."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = plain(value)
+    elif isinstance(value, dt.timedelta):  # pandas spells its own differently
+        value = dt.timedelta(value.days, value.seconds, value.microseconds)
     # A column of whole numbers turns to floats in pandas as soon as one cell is empty.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     text = unicodedata.normalize("NFC", " ".join(str(int(value) if is_whole else value).split()))
@@ -69,10 +88,15 @@ def not_numeric(role: str, name: Name, found: str) -> TypeError:
 
 
 def to_float(role: str, name: Name, value: Any) -> float:
-    """A feature or target as a float, NaN if it is missing."""
+    """A value as a float, NaN if it is missing. A target or a weight may be spelled as text."""
     if not isinstance(value, float):
         if is_null(value):
             return math.nan
+        if isinstance(value, str) and role != "feature":
+            if spelling.is_gap(value):
+                return math.nan
+            if isinstance(number := spelling.parse(value), float):
+                return number
         if isinstance(value, np.timedelta64) or not isinstance(value, numbers.Number | np.bool_):
             raise not_numeric(role, name, f"{value!r:.60}")
         try:
@@ -89,7 +113,9 @@ def to_float(role: str, name: Name, value: Any) -> float:
 def to_target(name: Name, value: Any) -> float:
     target = to_float("target", name, value)
     if math.isnan(target):
-        raise ValueError(f"target {name!r} is {value}: a row needs a finite target to be learned")
+        raise ValueError(
+            f"target {name!r} is {value or repr(value)}: a row needs a finite target to be learned"
+        )
     return target
 
 
@@ -115,20 +141,27 @@ class Columns:
 
     `names` is the pipeline's order, and `as_given` the user's. `array_width` is that of the widest
     array that they have come in: its columns keep their places, whenever they first had a value.
+    `zones` has the time zones of their dates, in the order in which they were learned.
     """
 
     def __init__(
-        self, names: Sequence[Name] = (), as_given: Sequence[Name] = (), array_width: int = 0
+        self,
+        names: Sequence[Name] = (),
+        as_given: Sequence[Name] = (),
+        array_width: int = 0,
+        zones: Iterable[Reading] = (),
     ) -> None:
         if type(array_width) is not int or array_width < 0:
             raise ValueError(f"{array_width!r} cannot be the width of an array")
+        self.zones = dict.fromkeys(zones)
+        if not all(map(is_zone, self.zones)):
+            raise ValueError(f"{list(self.zones)} cannot be time zones")
         self.names, self.array_width = tuple(names), array_width
         self.as_given = tuple(sorted(as_given, key=self._place_in_array))
         self.position = {name: index for index, name in enumerate(names)}
         if Counter(as_given) != Counter(names) or len(self.position) < len(names):
             raise ValueError(f"the names {self.names} and {self.as_given} do not pair up")
         self.shown = [self.position[name] for name in self.as_given]
-        self._zeros = [when_absent(name, 0.0) for name in names]
         self.write = struct.Struct(f"{len(names)}d").pack_into
         self.values_of: Callable[[Record], tuple[Any, ...]]
         if len(names) > 1:
@@ -145,7 +178,7 @@ class Columns:
     @property
     def state(self) -> list[Any]:
         """The arguments that make these columns again."""
-        return [self.names, self.as_given, self.array_width]
+        return [self.names, self.as_given, self.array_width, tuple(self.zones)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, tuple(self.state)
@@ -154,21 +187,27 @@ class Columns:
         return len(self.names)
 
     def extended(self, names: Sequence[Name], as_given: Sequence[Name]) -> Columns:
-        shown = [*self.as_given, *map(plain, dict.fromkeys([*as_given, *names]))]
-        return Columns([*self.names, *map(plain, names)], shown, self.array_width)
+        """These columns with more names, among which may be zones."""
+        given = list(map(plain, dict.fromkeys([*as_given, *names])))
+        return Columns(
+            [*self.names, *(plain(name) for name in names if not is_zone(name))],
+            [*self.as_given, *(name for name in given if not is_zone(name))],
+            self.array_width,
+            [*self.zones, *filter(is_zone, given)],
+        )
 
     def shown_as(self, order: Iterable[Name], array_width: int) -> Columns:
         """The same columns to the pipeline. The user sees those in `order` first."""
         shown = dict.fromkeys([*map(plain, order), *self.as_given])
         known = [name for name in shown if name in self.position]
-        return Columns(self.names, known, max(self.array_width, array_width))
+        return Columns(self.names, known, max(self.array_width, array_width), self.zones)
 
     def read(
         self, role: str, record: Record, absent: float, new: dict[Name, float] | None = None
     ) -> list[float]:
         """The checked values of the known names. Unknown ones that have a value go into `new`."""
         check_mapping(role, record)
-        values = self._zeros.copy() if absent == 0 else [absent] * len(self.names)
+        values = [absent] * len(self.names)
         for name, value in record.items():
             index = self.position.get(name)
             if index is not None:

@@ -3,55 +3,73 @@
 from __future__ import annotations
 
 import copy
+import decimal
+import functools
 import math
-import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.inputs import frames, kinds, limits
+from streamrbf.inputs import columns, dates, frames, kinds, limits, series, spelling
 from streamrbf.inputs.columns import (
     NO_COLUMNS,
     Category,
+    Columns,
     Layout,
     Name,
     Reading,
     Record,
     category_of,
-    check_mapping,
     feature_of,
-    when_absent,
+    is_zone,
+    to_float,
 )
 from streamrbf.inputs.frames import Batch, Table
+from streamrbf.inputs.kinds import Kind, Part
 from streamrbf.numerics.state import Array
 
 _NO_QUICK_WAY = -1
+# Other types convert to floats too, and should not: NumPy's dates would become nanoseconds.
+_NUMBER_TYPES = frozenset(
+    {float, int, bool, decimal.Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
+)
 
 
 class Encoder:
-    """Knows a model's columns, and reads them. It never changes: `over` makes a wider one."""
+    """Knows a model's columns, and reads them. It never changes: `over` makes a wider one.
 
-    def __init__(self, parameters: Mapping[str, Any]) -> None:
+    With `takes_raw_rows`, a column may be of any of the `kinds`, and keeps that of its first value.
+    The names of its cells record the kind, so the layout is all that the encoder has learned.
+    Without it, a column holds numbers or, if it is `categorical`, labels that become indicators.
+    """
+
+    def __init__(self, parameters: Mapping[str, Any], takes_raw_rows: bool = False) -> None:
+        self.takes_raw_rows = takes_raw_rows
         self.categorical: Sequence[Name] = parameters["categorical"] or ()
         self.ignore: Sequence[Name] = parameters["ignore"] or ()
         self.absent = 0.0 if parameters["absent"] == "zero" else math.nan
         self._infers_indicators = parameters["absent"] == "auto"
-        self.is_plain = not (self.categorical or self.ignore)  # each key of a dict is a column
+        # Whether each key of a dict fills cells of its own.
+        self.is_plain = not self.ignore and (takes_raw_rows or not self.categorical)
         self._take(NO_COLUMNS)
 
     def _take(self, layout: Layout) -> None:
         self.features, self.targets = layout
+        cells = self.features.names
         # The user's own names for the features, in the user's order.
         self.names = tuple(dict.fromkeys(map(feature_of, self.features.as_given)))
-        # A quick way to the cells of a dict that has just so many names, all known. It checks no
-        # number, and may raise `KeyError` or `TypeError`: `row` can then say what is wrong.
-        self.n_names = len(self.features) if self.is_plain else _NO_QUICK_WAY
-        self.usual_row: Callable[[Record], Sequence[Any]] = self.features.values_of
+        self._kinds = {feature_of(cell): kinds.kind_of_cell(cell) for cell in cells}
+        self._blank = [columns.when_absent(cell, self.absent) for cell in cells]
+        self._first_zones = {zone.feature: zone.cell for zone in reversed(self.features.zones)}
+        # A quick way to the cells of a dict that has just so many names, all known. It lets
+        # infinity pass, and raises `KeyError` or `TypeError` at anything else that needs `row`.
+        self.n_names = len(self.names) if self.is_plain else _NO_QUICK_WAY
+        self.usual_row = _quick_reader(self.features, self._kinds)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "usual_row": None}
+        return {**vars(self), "usual_row": None, "_kinds": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -72,53 +90,110 @@ class Encoder:
             return False
         return isinstance(name, Category) or (self._infers_indicators and only_ever_one)
 
+    def _kind(self, name: Name) -> Kind | None:
+        return self._kinds.get(name, kinds.LABEL if name in self.categorical else None)
+
+    def _in_learned_zone(self, name: Name, cells: dict[Name, Any]) -> dict[Name, Any]:
+        """A column's cells, of one row or of many, with dates from other zones in its first."""
+        if name not in self._first_zones:
+            return cells
+        convert = np.vectorize(dates.converted, [float], excluded={2})
+        for zone in [cell for cell in cells if is_zone(cell) and cell not in self.features.zones]:
+            dated = [cell for cell in cells if kinds.is_date(cell)]
+            wall, offsets = np.array(cells[dated[0]]), np.asarray(cells[zone])
+            rows = ~np.isnan(offsets)
+            wall[rows] = convert(wall[rows], offsets[rows], self._first_zones[name])
+            cells |= dict.fromkeys(dated, wall[()])
+        return cells
+
     # A dict.
 
     def row(self, x: Record, new: dict[Name, float] | None = None) -> list[float]:
-        """The checked values of the known columns. Unknown ones that have a value go into `new`."""
-        if not self.is_plain:
-            check_mapping("feature", x)
-            x = {name: value for name, value in x.items() if name not in self.ignore}
-            for name in self.categorical:
-                if category := category_of(name, x.pop(name, None)):
-                    x[category] = 1.0
-        return self.features.read("feature", x, self.absent, new)
+        """The checked values of the known cells.
+
+        A row to learn comes with `new`, which is given the cells and zones that it would add.
+        """
+        columns.check_mapping("feature", x)
+        row, places = self._blank.copy(), self.features.position
+        for name, value in x.items():
+            if name in places:
+                if type(value) is float and math.isfinite(value):
+                    row[places[name]] = value
+                    continue
+                row[places[name]] = math.nan
+            elif name in self.ignore or (new is None and name not in self._kinds):
+                continue
+            cells = self._read_value(name, value)
+            if new is None:
+                cells = self._in_learned_zone(name, cells)
+            for cell, number in cells.items():
+                if cell in places:
+                    row[places[cell]] = number
+                elif new is not None and number == number and cell not in self.features.zones:
+                    new[cell] = number
+        return row
+
+    def _read_value(self, name: Name, value: Any) -> dict[Name, float]:
+        if not self.takes_raw_rows:
+            if name not in self.categorical:
+                return {name: to_float("feature", name, value)}
+            return {category: 1.0} if (category := category_of(name, value)) else {}
+        if (kind := self._kind(name)) is None:
+            kind = kinds.kind_of(name, value) or kinds.NUMBER
+            spelling.warn_if_local(name, value)
+        parts = kinds.read(kind, name, value)
+        return {cell: number for part, number in parts for cell in kinds.names_of(name, part)}
 
     # A batch.
 
     def table(self, batch: Batch) -> Table:
         """Every column to learn from, checked."""
-        return self._read(batch, [name for name in batch.names if name not in self.ignore], None)
+        batch = self._matched(batch)
+        names = [name for name in batch.names if name not in self.ignore]
+        return self._read_batch(batch, names, is_to_learn=True)
 
     def known_table(self, batch: Batch) -> Table:
         """The columns to predict from, checked."""
-        known = self.names
-        names = [name for name in batch.names if name in known]
-        if known and not names:
+        batch, width = self._matched(batch), self.features.array_width
+        if batch.frame is None and width and len(batch.names) != width:
+            raise ValueError(
+                f"X has {len(batch.names)} columns, but the model learned from arrays of {width}: "
+                "give the same columns in the same order, with NaN for one that is missing"
+            )
+        names = [name for name in batch.names if name in self._kinds]
+        if self.names and not names:
             raise ValueError(
                 f"none of the columns {batch.names[:20]} is known to this model, "
-                f"which expects {list(known)}"
+                f"which expects {list(self.names)}"
             )
-        return self._read(batch, names, self.features.position)
+        return self._read_batch(batch, names, is_to_learn=False)
 
-    def _read(self, batch: Batch, names: Sequence[Name], known: Collection[Name] | None) -> Table:
-        """These columns as floats. `known`, if given, limits a categorical one's indicators."""
+    def _matched(self, batch: Batch) -> Batch:
+        """The batch, unless it misspells a name. An index of dates need not have the right one."""
+        if batch.is_index and list(self._kinds.values()) == [kinds.DATE]:
+            return Batch(batch.index_as(self.names[0]))
+        if self.absent != 0:  # or else names come and go, as the words of a text do
+            frames.check_spelling(batch, self.names, self.ignore)
+        return batch
+
+    def _read_batch(self, batch: Batch, names: Sequence[Name], is_to_learn: bool) -> Table:
         limits.check_columns(len(names), 0)
         table: Table = {}
         is_clean = batch.is_finite_array()
         for name in names:
-            column = batch.column(name)
-            if name not in self.categorical:
-                table[name] = column if is_clean else frames.to_floats("feature", name, column)
-                continue
-            rows_of: dict[Category | None, list[int]] = {}
-            for row, value in enumerate(frames.to_list(column)):
-                rows_of.setdefault(category_of(name, value), []).append(row)
-            wanted = [c for c in rows_of if c is not None and (known is None or c in known)]
-            limits.check_columns(len(table) + len(wanted), 0)
-            for category in wanted:
-                table[category] = np.full(batch.n_rows, np.nan)
-                table[category][rows_of[category]] = 1.0
+            column, kind = batch.column(name), self._kind(name)
+            if name in self.categorical and not self.takes_raw_rows:
+                known = None if is_to_learn else self.features.position
+                table |= _indicators(name, column, known, len(table))
+            elif is_clean and kind in (None, kinds.NUMBER):
+                table[name] = column
+            elif not self.takes_raw_rows:
+                table[name] = frames.to_floats("feature", name, column)
+            else:
+                parts = series.read(kind, name, column)
+                cells = {cell: parts[part] for part in parts for cell in kinds.names_of(name, part)}
+                cells = cells or {name: np.full(batch.n_rows, np.nan)}  # missing, and not absent
+                table |= cells if is_to_learn else self._in_learned_zone(name, cells)
         return table
 
     def matrix(self, features: Table, rows: slice) -> Array:
@@ -144,70 +219,67 @@ class Encoder:
         return np.array([kinds.digest(zip(names, row, strict=True)) for row in rows], float)
 
 
-class RawEncoder(Encoder):
-    """Reads text, dates, times and durations too. A column keeps the kind of its first value.
+RawEncoder = functools.partial(Encoder, takes_raw_rows=True)
 
-    The names of a column's cells record its kind, so the layout is still all that it knows.
-    """
 
-    def _take(self, layout: Layout) -> None:
-        super()._take(layout)
-        cells = self.features.names
-        self._kinds = {feature_of(cell): kinds.kind_of_cell(cell) for cell in cells}
-        self._places: dict[Name, list[int]] = {name: [] for name in self._kinds}
-        for place, cell in enumerate(cells):
-            self._places[feature_of(cell)].append(place)
-        self._blank = [when_absent(cell, self.absent) for cell in cells]
-        self.is_plain = not self.ignore
-        self.n_names = len(self._kinds) if self.is_plain else _NO_QUICK_WAY
-        readers = [
-            (name, kind.read, self._places[name])
-            for name, kind in self._kinds.items()
-            if kind is not kinds.NUMBER
-        ]
-        if readers:
-            self.usual_row = _quick_reader([feature_of(cell) for cell in cells], readers)
-
-    def _kind(self, name: Name) -> kinds.Kind | None:
-        return kinds.LABEL if name in self.categorical else self._kinds.get(name)
-
-    def row(self, x: Record, new: dict[Name, float] | None = None) -> list[float]:
-        check_mapping("feature", x)
-        cells = self._blank.copy()
-        for name, given in x.items():
-            if (kind := self._kinds.get(name)) is not None:
-                value = kinds.read(kind, name, given)
-                for place in self._places[name]:
-                    cells[place] = value
-            elif new is not None and name not in self.ignore:
-                kind = self._kind(name) or kinds.kind_of(name, given)
-                if kind and not math.isnan(value := kinds.read(kind, name, given)):
-                    new |= dict.fromkeys(kind.cells(name), value)
-                    if kind is kinds.TEXT:
-                        kinds.warn_if_misread(name, given)
-        return cells
-
-    def _read(self, batch: Batch, names: Sequence[Name], known: Collection[Name] | None) -> Table:
-        limits.check_columns(len(names), 0)
-        table: Table = {}
-        for name in names:
-            kind, values = kinds.read_column(self._kind(name), name, batch.column(name))
-            table |= dict.fromkeys(kind.cells(name), values)
-        return table
+def _indicators(name: Name, column: Any, known: Collection[Name] | None, n_others: int) -> Table:
+    """A column for each label, or for each that is `known`, with 1 in its rows."""
+    rows_of: dict[Category | None, list[int]] = {}
+    for row, value in enumerate(frames.to_list(column)):
+        rows_of.setdefault(category_of(name, value), []).append(row)
+    wanted = [c for c in rows_of if c is not None and (known is None or c in known)]
+    limits.check_columns(n_others + len(wanted), 0)
+    table: Table = {}
+    for category in wanted:
+        table[category] = np.full(len(column), np.nan)
+        table[category][rows_of[category]] = 1.0
+    return table
 
 
 def _quick_reader(
-    sources: Sequence[Name], readers: Sequence[tuple[Name, Callable[[Any], float], list[int]]]
-) -> Callable[[Record], list[Any]]:
-    get = operator.itemgetter(*sources, sources[0])  # one more, so that it always gives a tuple
+    features: Columns, known: Mapping[Name, Kind]
+) -> Callable[[Record], Sequence[Any]]:
+    values_of, are_numbers = features.values_of, _NUMBER_TYPES.issuperset
 
-    def read_row(x: Record) -> list[Any]:
-        cells = [math.nan if cell is None else cell for cell in get(x)]
-        cells.pop()
-        for name, read, places in readers:
-            value = read(x[name])
-            for place in places:
-                cells[place] = value
-        return cells
+    def read_numbers(x: Record) -> Sequence[Any]:
+        if are_numbers(map(type, values := values_of(x))):
+            return values
+        return list(map(_number, values))
 
-    return read_row
+    numbers = [(name, features.position[name]) for name in known if name in features.position]
+    others = [
+        (name, kind.read, _places(features, name, kind))
+        for name, kind in known.items()
+        if kind is not kinds.NUMBER
+    ]
+    blank = [math.nan] * len(features)
+
+    def read_row(x: Record) -> Sequence[Any]:
+        row = blank.copy()
+        for name, place in numbers:
+            value = x[name]
+            row[place] = value if type(value) in _NUMBER_TYPES else _number(value)
+        for name, read, places in others:
+            for part, number in read(x[name]):
+                for place in places[part]:
+                    row[place] = number
+        return row
+
+    return read_row if others else read_numbers
+
+
+def _number(value: Any) -> float:
+    if value is not None and type(value) not in _NUMBER_TYPES:
+        raise TypeError
+    return math.nan if value is None else value
+
+
+def _places(features: Columns, name: Name, kind: Kind) -> dict[Part, list[int]]:
+    """The places in the row of each part that this column has had."""
+    cells = {part: kinds.names_of(name, part) for part in kind.parts}
+    places = {
+        part: [features.position[cell] for cell in cells[part]]
+        for part in cells
+        if all(cell in features.position for cell in cells[part])
+    }
+    return places | {(zone.cell,): [] for zone in features.zones if zone.feature == name}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,6 +13,7 @@ from streamrbf.inputs.columns import (
     Layout,
     Name,
     array_width,
+    is_pandas,
     not_numeric,
     to_float,
     to_weight,
@@ -31,6 +33,30 @@ def column_names(points: Any) -> list[Any] | None:
     return list(frame.columns) if isinstance(frame, nw.DataFrame | Points) else None
 
 
+class NamedArray(NamedTuple):
+    """A 2-D array whose columns have names. Unlike Arrow's, its columns may mix types."""
+
+    names: list[Name]
+    values: np.ndarray
+
+
+def is_index_of_dates(data: Any) -> bool:
+    """Whether this is a pandas frame that has nothing but dates, in its index."""
+    is_empty = is_pandas(data, "DataFrame") and not len(data.columns)
+    return is_empty and any(
+        is_pandas(data.index, kind) for kind in ("DatetimeIndex", "PeriodIndex")
+    )
+
+
+def with_named_columns(data: Any) -> Any:
+    """A record batch or an index of dates as a frame, and anything else as it is."""
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
+        return arrow.table(data)
+    if is_index_of_dates(data):
+        return data.index.to_frame(name="index" if data.index.name is None else data.index.name)
+    return data
+
+
 class Batch:
     """A table as the user gave it. Array columns are named 0, 1, …"""
 
@@ -40,24 +66,32 @@ class Batch:
                 f"{argument} is a Dask frame: fit it with streamrbf.distributed.fit, or "
                 "compute() it first"
             )
-        if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.RecordBatch):
-            data = arrow.table(data)  # as an array, it would lose its names
-        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        self.is_index = is_index_of_dates(data)
+        frame = nw.from_native(with_named_columns(data), eager_only=True, pass_through=True)
         self.frame = frame if isinstance(frame, nw.DataFrame) else None
         if self.frame is not None:
             self.n_rows, self.names = len(self.frame), list[Name](self.frame.columns)
             return
-        self.array = _to_array(data)
+        names, data = data if isinstance(data, NamedArray) else (None, data)
+        self.array = to_array(data)
         if self.array.ndim != 2:
             raise ValueError(
                 f"{argument} must be a data frame or a 2-D array, not {type(data).__name__} "
                 f"of shape {self.array.shape}: reshape one column with [:, None], and collect "
                 "a lazy frame"
             )
-        self.n_rows, self.names = len(self.array), list(range(self.array.shape[1]))
+        self.n_rows, self.names = len(self.array), names or list(range(self.array.shape[1]))
+        self._places = {name: place for place, name in enumerate(self.names)}
 
     def column(self, name: Any) -> Any:
-        return self.array[:, name] if self.frame is None else self.frame.get_column(name)
+        if self.frame is None:
+            return self.array[:, self._places[name]]
+        return self.frame.get_column(name)
+
+    def index_as(self, name: Name) -> Any:
+        """The index of a pandas frame, as a frame of one column."""
+        assert self.frame is not None
+        return self.frame.to_native().index.to_frame(name=name)
 
     def one_hot_names(self) -> list[Name]:
         """The columns that hold only 0 and 1, in bytes, as one-hot encoders write them."""
@@ -109,9 +143,40 @@ def _native_type(column: nw.Series[Any]) -> Any:
     return column.to_native().dtype if column.implementation.is_pandas_like() else column.dtype
 
 
-def _to_array(data: Any) -> np.ndarray:
+def out_of_pandas(column: nw.Series[Any]) -> nw.Series[Any]:
+    """A column that pandas keeps in Arrow, as Arrow's own: pandas 2 reads its dates in UTC."""
+    if "pyarrow" not in str(_native_type(column)):
+        return column
+    arrow = nw.dependencies.get_pyarrow()
+    return nw.from_native(arrow.table([column.to_arrow()], [""]), eager_only=True).get_column("")
+
+
+def check_spelling(batch: Batch, learned: Collection[Name], ignored: Collection[Name]) -> None:
+    """Refuse a new column that stands in for a learned one, under all but the same name."""
+
+    def folded(name: str) -> str:
+        return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+    given = set(batch.names)
+    lacking = {
+        folded(name): name for name in learned if isinstance(name, str) and name not in given
+    }
+    for name in batch.names if lacking else ():
+        meant = lacking.get(folded(name)) if isinstance(name, str) else None
+        # Labels that differ in case have one-hot columns of their own, which come and go.
+        if meant is not None and name not in (*learned, *ignored, *batch.one_hot_names()):
+            raise ValueError(
+                f"the batch has a column {name!r}, but the model learned {meant!r}: rename it or, "
+                "if they are different columns, give both"
+            )
+
+
+def to_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(float), np.nan)
+        is_numeric = data.dtype.kind in "biuf"
+        return np.where(
+            np.ma.getmaskarray(data), np.nan, data.data.astype(float if is_numeric else object)
+        )
     array = np.asarray(data)
     # One text cell in a list would turn every number into text, and hide the culprit.
     return np.asarray(data, object) if array.dtype.kind in "US" else array
@@ -119,9 +184,24 @@ def _to_array(data: Any) -> np.ndarray:
 
 def to_list(column: Any) -> list[Any]:
     if isinstance(column, nw.Series):
+        if column.implementation.is_pyarrow():
+            return in_microseconds(column.to_native()).to_pylist()
         return column.to_list()
     # As Python's objects, NumPy's nanoseconds would be bare integers.
     return list(column) if column.dtype.kind in "mM" else column.tolist()
+
+
+def in_microseconds(column: Any) -> Any:
+    """An Arrow column or scalar without nanoseconds, which only pandas could give to Python."""
+    arrow, kind = nw.dependencies.get_pyarrow(), column.type
+    if arrow.types.is_dictionary(kind) and arrow.types.is_temporal(kind.value_type):
+        return in_microseconds(column.cast(kind.value_type))
+    if getattr(kind, "unit", None) != "ns":
+        return column
+    if arrow.types.is_timestamp(kind):
+        return column.cast(arrow.timestamp("us", kind.tz), safe=False)
+    coarser = arrow.duration if arrow.types.is_duration(kind) else arrow.time64
+    return column.cast(coarser("us"), safe=False)
 
 
 def to_floats(role: str, name: Name, column: Any) -> Array:
@@ -129,7 +209,9 @@ def to_floats(role: str, name: Name, column: Any) -> Array:
     if isinstance(column, nw.Series) and (column.dtype.is_numeric() or column.dtype == nw.Boolean):
         # Arrow refuses to round a large integer, such as a time in nanoseconds.
         in_arrow = column.implementation.is_pyarrow() or "pyarrow" in str(_native_type(column))
-        if in_arrow and column.dtype.is_integer():
+        if column.dtype == nw.Decimal:  # a cast would make 19.990000000000002 of 19.99
+            column = np.array(column.to_list(), object)
+        elif in_arrow and column.dtype.is_integer():
             column = column.to_arrow().to_numpy(zero_copy_only=False)
         else:
             column = column.cast(nw.Float64).to_numpy()
@@ -157,7 +239,7 @@ def one_column(role: str, argument: str, data: Any, n_rows: int) -> tuple[Name |
         name = None if column.name == "" else column.name
     elif np.ndim(data) == 2 and len((batch := Batch(data, argument)).names) == 1:
         name, column = None if batch.frame is None else batch.names[0], batch.column(batch.names[0])
-    elif (column := _to_array(data)).ndim != 1:
+    elif (column := to_array(data)).ndim != 1:
         raise ValueError(
             f"{argument} must hold one value for each row, but has shape {column.shape}"
             + ("; several targets need a Multi… class" if role == "target" and column.ndim else "")

@@ -1,4 +1,9 @@
-"""Raw values to floats: text, labels, dates, times and durations, one at a time or a column."""
+"""The kinds of column, and how each reads one value as floats.
+
+A value is read in *parts*. A part is the names of the cells that one float fills: a date's seconds
+fill six. Text has a part for its category, and another for the number or the date that it spells.
+A date in a zone has a part for that zone, whose float is its offset, and which fills no cell.
+"""
 
 from __future__ import annotations
 
@@ -8,36 +13,64 @@ import functools
 import hashlib
 import math
 import numbers
-import re
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from streamrbf.core import calendar
 from streamrbf.core.row import Cell
-from streamrbf.inputs import frames
-from streamrbf.inputs.columns import Name, Reading, feature_of, is_null, label_of, to_float
-from streamrbf.numerics.state import Array
+from streamrbf.inputs import dates, frames, spelling
+from streamrbf.inputs.columns import (
+    Name,
+    Reading,
+    feature_of,
+    is_null,
+    is_pandas,
+    is_zone,
+    label_of,
+)
+from streamrbf.inputs.dates import EPOCH, SECOND
+
+Part = tuple[str, ...]
+Read = tuple[tuple[Part, float], ...]  # empty for a missing value
 
 _CODE_BYTES = 6  # a float holds so many exactly
-_CODES_CACHED = 4096
-_EPOCH = dt.datetime(1970, 1, 1)
-_SECOND = dt.timedelta(seconds=1)
-_SPELLINGS = (
-    (
-        re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T]\d.*)?|\d{1,2}:\d\d(:[\d.]+)?"),
-        "a date or a time",
-        "parse it, as with datetime.fromisoformat or pandas.to_datetime",
-    ),
-    (
-        re.compile(r"[-+]?[$€£]?\.?\d[\d,.]*([eE][-+]?\d+)?%?"),
-        "a number",
-        "convert it, as with float or pandas.to_numeric",
-    ),
-)
+_TEXTS_CACHED, _LONGEST_CACHED = 4096, 64  # under 4 MiB in all
+_MEASURED_DECIMALS = 5  # no code has so many, and a measurement's categories are only noise
+
+_DATE_ROLES = {
+    "trend": calendar.TREND,
+    "day sine": calendar.DAY_SINE,
+    "day cosine": calendar.DAY_COSINE,
+    "weekend": calendar.WEEKEND,
+    "year sine": calendar.YEAR_SINE,
+    "year cosine": calendar.YEAR_COSINE,
+}
+_TIME_ROLES = {"time sine": calendar.DAY_SINE, "time cosine": calendar.DAY_COSINE}
+_ROLES = {
+    **dict.fromkeys(["category", "label", "text"], calendar.CATEGORY),
+    **dict.fromkeys(["seconds", "spelled number"], calendar.NUMBER),
+    **_DATE_ROLES,
+    **_TIME_ROLES,
+    **{f"spelled {cell}": role for cell, role in (_DATE_ROLES | _TIME_ROLES).items()},
+}
+_NUMBER: Part = ()  # a number's cell has the feature's own name
+_CATEGORY, _LABEL, _SECONDS = ("category",), ("label",), ("seconds",)
+_DATE, _TIME = tuple(_DATE_ROLES), tuple(_TIME_ROLES)
+_SPELLED: dict[Part, Part] = {
+    part: tuple(f"spelled {cell}" for cell in part or ["number"])
+    for part in (_NUMBER, _DATE, _TIME)
+}
+
+
+class Kind(NamedTuple):
+    """What a column holds, and the parts in which its values may be read."""
+
+    noun: str
+    types: Any  # a first value of one of these gives a column this kind
+    read: Callable[[Any], Read]
+    parts: tuple[Part, ...]
 
 
 class _AnotherKindError(TypeError):
@@ -50,107 +83,133 @@ def is_missing(value: Any) -> bool:
     return is_null(value) or (is_scalar and bool(value != value))
 
 
-def _missing(value: Any) -> float:
+def code_of(text: str) -> float:
+    """A category's number, which is the same in every process."""
+    spelled = label_of(text).encode(errors="surrogatepass")
+    return float(int.from_bytes(hashlib.blake2b(spelled, digest_size=_CODE_BYTES).digest()))
+
+
+def _cached_if_short(read: Callable[[str], Read]) -> Callable[[str], Read]:
+    cached = functools.lru_cache(_TEXTS_CACHED)(read)
+    return lambda text: cached(text) if len(text) <= _LONGEST_CACHED else read(text)
+
+
+def _missing(value: Any) -> Read:
     if is_missing(value):
-        return math.nan
+        return ()
     raise _AnotherKindError
 
 
-@functools.lru_cache(_CODES_CACHED)
-def code_of(text: str) -> float:
-    """A category's number, which is the same in every process."""
-    spelling = label_of(text).encode(errors="surrogatepass")
-    return float(int.from_bytes(hashlib.blake2b(spelling, digest_size=_CODE_BYTES).digest()))
+def _as_spelled(kind: Kind, value: Any) -> Read:
+    """Where numbers or dates belong, text must spell one, or a gap."""
+    if spelling.is_gap(value):
+        return ()
+    if isinstance(value, str) and isinstance(parsed := spelling.parse(value), kind.types):
+        return kind.read(parsed)
+    return _missing(value)
 
 
-def _read_text(value: Any) -> float:
-    if type(value) is str:
-        return code_of(value)
-    if isinstance(value, enum.Enum):  # a frame holds its value, if that is text
-        return code_of(value.value if isinstance(value.value, str) else value.name)
-    return code_of(str(value)) if isinstance(value, str) else _missing(value)
+def _read_number(value: Any) -> Read:
+    if isinstance(value, np.timedelta64) or not isinstance(value, NUMBER.types):
+        return _as_spelled(NUMBER, value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    except TypeError:
+        raise _AnotherKindError from None
+    return () if number != number else ((_NUMBER, number),)
 
 
-def _read_label(value: Any) -> float:
-    if isinstance(value, str | enum.Enum):
-        return _read_text(value)
-    if is_missing(value) or (isinstance(value, Collection) and not isinstance(value, tuple)):
-        return _missing(value)
-    return code_of(label_of(value))
-
-
-def _read_date(value: Any) -> float:
+def _read_date(value: Any) -> Read:
     if type(value) is dt.datetime and value.tzinfo is None:
-        return (value - _EPOCH) / _SECOND
+        return ((_DATE, (value - EPOCH) / SECOND),)
+    if is_pandas(value, "Period"):
+        value = value.start_time
+    if not isinstance(value, DATE.types) or value != value:
+        return _as_spelled(DATE, value)
     if isinstance(value, np.datetime64):
-        return float(_wall_seconds(value))
-    if not isinstance(value, dt.date) or value != value:
-        return _missing(value)
-    clock = value.time() if isinstance(value, dt.datetime) else dt.time()
-    return (dt.datetime.combine(value, clock, None) - _EPOCH) / _SECOND
+        return ((_DATE, float(dates.wall_seconds(value))),)
+    if not isinstance(value, dt.datetime):
+        value = dt.datetime.combine(value, dt.time())
+    wall = _DATE, (dt.datetime.combine(value, value.time(), None) - EPOCH) / SECOND
+    if (offset := value.utcoffset()) is None:
+        return (wall,)
+    return wall, ((dates.zone_of(value.tzinfo, offset / SECOND),), offset / SECOND)
 
 
-def _wall_seconds(moments: Any) -> Any:
-    return (moments.astype("M8[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "s")
-
-
-def _read_time(value: Any) -> float:
+def _read_time(value: Any) -> Read:
     if not isinstance(value, dt.time):
+        return _as_spelled(TIME, value)
+    return ((_TIME, (dt.datetime.combine(EPOCH, value, None) - EPOCH) / SECOND),)
+
+
+def _read_duration(value: Any) -> Read:
+    if not isinstance(value, DURATION.types) or value != value:
+        return _as_spelled(DURATION, value)
+    is_numpy = isinstance(value, np.timedelta64)
+    return ((_SECONDS, float(dates.seconds(value)) if is_numpy else value / SECOND),)
+
+
+@_cached_if_short
+def _read_str(text: str) -> Read:
+    category = _CATEGORY, code_of(text)
+    if (parsed := spelling.parse(text)) is None:
+        return (category,)
+    kind = next(kind for kind in (NUMBER, DATE, TIME) if isinstance(parsed, kind.types))
+    spelled = tuple((_SPELLED.get(part, part), number) for part, number in kind.read(parsed))
+    if kind is NUMBER and len(text.strip().partition(".")[2]) >= _MEASURED_DECIMALS:
+        return spelled
+    return category, *spelled
+
+
+def _read_text(value: Any) -> Read:
+    """A number or a date among text is read as the text that spells it."""
+    if type(value) is str:
+        return _read_str(value)
+    if is_pandas(value, "Interval"):  # its ends turn to floats beside a gap
+        ends = f"{label_of(value.left)}, {label_of(value.right)}"
+        return ((_CATEGORY, code_of(f"{str(value)[0]}{ends}{str(value)[-1]}")),)
+    is_spelled = isinstance(value, (TEXT.types, NUMBER.types, DATE.types, TIME.types))
+    if not is_spelled or is_missing(value) or isinstance(value, np.timedelta64):
         return _missing(value)
-    return _read_date(dt.datetime.combine(_EPOCH, value))
+    return _read_str(_name_of(value))
 
 
-def _read_duration(value: Any) -> float:
-    if isinstance(value, np.timedelta64):
-        return float(_seconds(value))
-    return value / _SECOND if isinstance(value, dt.timedelta) else _missing(value)
+def _name_of(value: Any) -> str:
+    if isinstance(value, enum.Enum):  # a frame holds its value, if that is text
+        return value.value if isinstance(value.value, str) else value.name
+    return label_of(value)
 
 
-def _seconds(durations: Any) -> Any:
-    if np.datetime_data(durations.dtype)[0] in ("Y", "M"):  # these become their average lengths
-        durations = durations.astype("m8[s]")
-    return durations / np.timedelta64(1, "s")
+def _label_reader(part: Part) -> Callable[[Any], Read]:
+    read_str = _cached_if_short(lambda text: ((part, code_of(text)),))
+
+    def read_label(value: Any) -> Read:
+        if type(value) is str:
+            return read_str(value)
+        is_container = isinstance(value, Collection) and not isinstance(value, tuple | TEXT.types)
+        return _missing(value) if is_container or is_missing(value) else read_str(_name_of(value))
+
+    return read_label
 
 
-class Kind(NamedTuple):
-    """What a column holds, how a value becomes a float, and the cells which that float fills."""
+NUMBER = Kind("numbers", numbers.Number | np.bool_, _read_number, (_NUMBER,))
+TEXT = Kind("text", str | enum.Enum, _read_text, (_CATEGORY, *_SPELLED.values()))
+LABEL = Kind("categories", (), _label_reader(_LABEL), (_LABEL,))  # where declared so
+DATE = Kind("dates", dt.date | np.datetime64, _read_date, (_DATE,))
+TIME = Kind("times of day", dt.time, _read_time, (_TIME,))
+DURATION = Kind("durations", dt.timedelta | np.timedelta64, _read_duration, (_SECONDS,))
+# In models stored in format 2, text is a category whatever it spells.
+_STORED_TEXT = Kind("categories", (), _label_reader(("text",)), (("text",),))
+# NumPy's durations pass for numbers too, so numbers come last.
+_KINDS = TEXT, LABEL, _STORED_TEXT, DATE, TIME, DURATION, NUMBER
+_KIND_OF_CELL = {cell: kind for kind in _KINDS for part in kind.parts for cell in part}
 
-    noun: str
-    types: Any
-    read: Callable[[Any], float]
-    roles: dict[str, int]  # by the cell's name
 
-    def cells(self, feature: Name) -> list[Name]:
-        return [Reading(feature, cell) for cell in self.roles] or [feature]
-
-
-NUMBER = Kind("numbers", numbers.Number | np.bool_, float, {})
-TEXT = Kind("text", str | enum.Enum, _read_text, {"text": calendar.CATEGORY})
-LABEL = Kind("categories", (), _read_label, {"label": calendar.CATEGORY})  # where declared so
-DATE = Kind(
-    "dates",
-    dt.date | np.datetime64,
-    _read_date,
-    {
-        "trend": calendar.TREND,
-        "day sine": calendar.DAY_SINE,
-        "day cosine": calendar.DAY_COSINE,
-        "weekend": calendar.WEEKEND,
-        "year sine": calendar.YEAR_SINE,
-        "year cosine": calendar.YEAR_COSINE,
-    },
-)
-TIME = Kind(
-    "times of day",
-    dt.time,
-    _read_time,
-    {"time sine": calendar.DAY_SINE, "time cosine": calendar.DAY_COSINE},
-)
-DURATION = Kind(
-    "durations", dt.timedelta | np.timedelta64, _read_duration, {"seconds": calendar.NUMBER}
-)
-_KINDS = TEXT, LABEL, DATE, TIME, DURATION, NUMBER  # NumPy's durations pass for numbers too
-_KIND_OF_CELL = {cell: kind for kind in _KINDS for cell in kind.roles}
+def names_of(feature: Name, part: Part) -> list[Name]:
+    """The names of the cells that this part of a feature fills."""
+    return [Reading(feature, cell) for cell in part] or [feature]
 
 
 def kind_of_cell(name: Name) -> Kind:
@@ -161,10 +220,14 @@ def kind_of_cell(name: Name) -> Kind:
     return _KIND_OF_CELL[name.cell]
 
 
+def is_date(name: Name) -> bool:
+    return isinstance(name, Reading) and name.cell in (*_DATE, *_SPELLED[_DATE])
+
+
 def clash(cells: Iterable[Name]) -> str | None:
     """Says which feature these cells, from several sources, read in two ways, if any."""
     found: dict[Name, Kind] = {}
-    for cell in cells:
+    for cell in (cell for cell in cells if not is_zone(cell)):
         feature, kind = feature_of(cell), kind_of_cell(cell)
         if found.setdefault(feature, kind) is not kind:
             return f"feature {feature!r} holds both {found[feature].noun} and {kind.noun}"
@@ -175,15 +238,22 @@ def cells_of(names: Iterable[Name]) -> list[Cell]:
     """What the keys need to know of these cells."""
     return [
         Cell(
-            kind_of_cell(name).roles[name.cell] if isinstance(name, Reading) else calendar.NUMBER,
-            salt=int(code_of(f"{name} {type(name).__name__}")),
+            _ROLES[name.cell] if isinstance(name, Reading) else calendar.NUMBER,
+            salt=int(code_of(f"{_salted(name)} {type(name).__name__}")),
         )
         for name in names
     ]
 
 
+def _salted(name: Name) -> Name:
+    """A category has the same keys in every format."""
+    is_category = isinstance(name, Reading) and (name.cell,) == _CATEGORY
+    return Reading(feature_of(name), "text") if is_category else name
+
+
 def _plain(value: Any) -> Any:
-    return value.as_py() if type(value).__module__.startswith("pyarrow.") else value
+    is_arrow = type(value).__module__.startswith("pyarrow.")
+    return frames.in_microseconds(value).as_py() if is_arrow else value
 
 
 def kind_of(feature: Name, value: Any) -> Kind | None:
@@ -193,95 +263,32 @@ def kind_of(feature: Name, value: Any) -> Kind | None:
     for kind in _KINDS:
         if isinstance(value, kind.types):
             return kind
+    for name, kind in ("Period", DATE), ("Interval", TEXT):
+        if is_pandas(value, name):
+            return kind
     raise TypeError(
         f"feature {feature!r} holds {value!r:.60}, which is not a number, text, a date, a time or "
         "a duration: convert it, give each of its entries a column, or list it in `ignore`"
     )
 
 
-def read(kind: Kind, feature: Name, value: Any) -> float:
-    """A value as a float, NaN if it is missing."""
-    value = _plain(value)
+def read(kind: Kind, feature: Name, value: Any) -> Read:
+    """The parts of a value, checked."""
     try:
-        if kind is not NUMBER:
-            return kind.read(value)
-        if kind_of(feature, value) is NUMBER:
-            return to_float("feature", feature, value)
-        return _missing(value)
+        parts = kind.read(value := _plain(value))
     except _AnotherKindError:
-        raise _another_kind(kind, feature, f"{value!r:.60}") from None
+        kind_of(feature, value)  # which refuses what no column can hold
+        raise another_kind(kind, feature, f"{value!r:.60}") from None
+    if parts and math.isinf(parts[0][1]):
+        raise ValueError(f"feature {feature!r} is infinite: leave the value out, or drop the row")
+    return parts
 
 
-def _another_kind(kind: Kind, feature: Name, found: str) -> TypeError:
+def another_kind(kind: Kind, feature: Name, found: str) -> TypeError:
     return TypeError(
         f"feature {feature!r} has held {kind.noun}, but now holds {found}: convert it, give None "
         "for what is missing, or list a column of mixed labels in `categorical`"
     )
-
-
-def warn_if_misread(feature: Name, text: Any) -> None:
-    """Say so if the first text of a column looks as if it was meant to be something else."""
-    for pattern, meaning, remedy in _SPELLINGS:
-        if pattern.fullmatch(str(text).strip()):
-            warnings.warn(
-                f"feature {feature!r} holds the text {text!r:.60}, which spells {meaning} but is "
-                f"read as a category: {remedy}, or list it in `categorical` if that is what it is",
-                stacklevel=6,  # the caller of `learn_one`
-            )
-            return
-
-
-# Columns of a batch.
-
-
-def read_column(kind: Kind | None, feature: Name, column: Any) -> tuple[Kind, Array]:
-    """The column's kind, which is found if it is not given, and what `read` gives for each cell."""
-    if kind is not LABEL and (typed := _read_typed(feature, column)):
-        if kind is None or kind is typed[0]:
-            return typed
-        if not np.isnan(typed[1]).all():
-            raise _another_kind(kind, feature, typed[0].noun)
-        return kind, typed[1]
-    values = frames.to_list(column)
-    is_coded = isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
-    if kind is None or (is_coded and kind is NUMBER):
-        first = next((value for value in values if not is_missing(value)), None)
-        found = kind_of(feature, first)
-        if is_coded and found not in (None, TEXT):
-            found = LABEL
-        if kind is not None and found is not None:
-            raise _another_kind(kind, feature, LABEL.noun)
-        if found is TEXT:
-            warn_if_misread(feature, first)
-        kind = found or NUMBER
-    return kind, _read_each(functools.partial(read, kind, feature), values)
-
-
-def _read_each(read_one: Callable[[Any], float], values: list[Any]) -> Array:
-    # Mixed types may be equal and yet be read differently, as True and 1 are, or be unhashable.
-    types = set(map(type, values))
-    if types <= {str, float, type(None)} or types <= {str, int, type(None)}:
-        read_one = {value: read_one(value) for value in dict.fromkeys(values)}.__getitem__
-    return np.fromiter(map(read_one, values), float, len(values))
-
-
-def _read_typed(feature: Name, column: Any) -> tuple[Kind, Array] | None:
-    """Convert at once a column whose type says that it holds numbers, dates or durations."""
-    if isinstance(column, nw.Series):
-        dtype = column.dtype
-        if dtype.is_numeric() or dtype == nw.Boolean:
-            return NUMBER, frames.to_floats("feature", feature, column)
-        if dtype not in (nw.Date, nw.Datetime, nw.Duration):
-            return None
-        if getattr(dtype, "time_zone", None):
-            column = column.dt.replace_time_zone(None)
-        column = column.to_numpy()
-    if column.dtype.kind == "M":
-        return DATE, _wall_seconds(column)
-    if column.dtype.kind == "m":
-        return DURATION, _seconds(column)
-    is_numeric = column.dtype.kind in "biuf"
-    return (NUMBER, frames.to_floats("feature", feature, column)) if is_numeric else None
 
 
 def digest(cells: Iterable[tuple[Name, Any]]) -> float:
@@ -291,6 +298,6 @@ def digest(cells: Iterable[tuple[Name, Any]]) -> float:
         value = _plain(given)
         if not is_missing(value):
             kind = next((kind for kind in (DATE, DURATION) if isinstance(value, kind.types)), None)
-            text = f"{name}={label_of(value) if kind is None else kind.read(value)}"
+            text = f"{name}={label_of(value) if kind is None else kind.read(value)[0][1]}"
             total += int(code_of(text))
     return float(total % 256**_CODE_BYTES)

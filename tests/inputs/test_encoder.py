@@ -14,8 +14,8 @@ import pyarrow as pa
 import pytest
 
 from streamrbf.inputs import kinds
-from streamrbf.inputs.columns import Columns, Reading
-from streamrbf.inputs.encoder import RawEncoder
+from streamrbf.inputs.columns import Columns, Reading, is_zone
+from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch
 
 TOKYO = ZoneInfo("Asia/Tokyo")
@@ -52,13 +52,13 @@ FRAMES = {
 
 
 def blank(**parameters):
-    return RawEncoder({"categorical": None, "ignore": None, "absent": "auto", **parameters})
+    return Encoder({"categorical": None, "ignore": None, "absent": "auto", **parameters}, True)
 
 
 def knowing(row, **parameters):
     encoder, new = blank(**parameters), {}
     encoder.row(row, new)
-    return encoder.over((Columns(list(new), list(new)), Columns()))
+    return encoder.over((Columns().extended(list(new), list(new)), Columns()))
 
 
 def test_each_kind_is_read_in_its_unit():
@@ -83,7 +83,7 @@ def test_frames_agree_with_dicts(make):
     expected = [encoder.row(row) for row in ROWS]
     assert np.isnan(expected[1]).all()
     for table in blank().table(batch), encoder.known_table(batch):
-        assert list(table) == list(encoder.features.names)
+        assert [name for name in table if not is_zone(name)] == list(encoder.features.names)
         np.testing.assert_array_equal(encoder.matrix(table, slice(0, 2)), expected)
     ignoring = blank(ignore=list(ROWS[0]))
     assert ignoring.ignored_in(batch).tolist() == [ignoring.ignored(ROWS[0]), 0]
@@ -131,6 +131,8 @@ def test_another_kind_is_refused_by_name(name):
     encoder = knowing(ROWS[0])
     others = [ROWS[0][other] for other in ("size", "shop", "when", "opens", "wait")]
     own = kinds.kind_of(name, ROWS[0][name])
+    if own is kinds.TEXT:  # it takes what text can spell
+        others = [ROWS[0]["wait"]]
     for value in [value for value in others if kinds.kind_of(name, value) is not own] + [[1], {}]:
         with pytest.raises(TypeError, match=f"feature '{name}'"):
             encoder.row({name: value})
@@ -148,15 +150,16 @@ def test_a_new_column_of_containers_is_refused(value, categorical):
 
 
 def test_an_empty_column_of_another_type_is_missing():
-    table = knowing({"shop": "a"}).table(Batch(pd.DataFrame({"shop": [np.nan]})))
-    assert np.isnan(table[Reading("shop", "text")]).all()
+    encoder = knowing({"shop": "a"})
+    table = encoder.table(Batch(pd.DataFrame({"shop": [np.nan]})))
+    assert np.isnan(encoder.matrix(table, slice(0, 1))).all()
 
 
 @pytest.mark.parametrize(
     ("text", "remedy"),
-    [("12.5", "float"), ("1,200", "float"), ("2024-05-03T08:30", "parse"), ("3/5/24", "parse")],
+    [("12.5%", "float"), ("1,200", "float"), ("03.05.2024 08:30", "parse"), ("3/5/24", "parse")],
 )
-def test_text_that_spells_something_else_warns_when_it_joins(text, remedy):
+def test_a_local_spelling_warns_when_it_joins(text, remedy):
     with pytest.warns(UserWarning, match=f"'field'.*{remedy}"):
         encoder = knowing({"field": text})
     with pytest.warns(UserWarning, match=f"'field'.*{remedy}"):
