@@ -38,7 +38,10 @@ def get_threads() -> int:
     """The number of threads that batch methods use."""
     if _chosen_count is not None:
         return _chosen_count
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    # joblib and Dask share out the cores among their workers by these.
+    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return min([cores or 1, *(int(n) for n in limits if n.isdecimal() and int(n))])
 
 
 def blocks(n_rows: int, size: int) -> list[slice]:

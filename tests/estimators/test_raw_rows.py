@@ -154,7 +154,13 @@ def test_a_refused_row_or_batch_changes_nothing():
     model = Regressor()
     model.learn_many(X, y)
     before, row = pickle.loads(pickle.dumps(model)), records(X)[0]
-    for bad in {"shop": 3}, {"price": "high"}, {"when": 1.7e9}, {"wait": 3}, {"tags": ["a"]}:
+    for bad in (
+        {"shop": row["wait"]},
+        {"price": "high"},
+        {"when": 1.7e9},
+        {"wait": 3},
+        {"tags": ["a"]},
+    ):
         (name,) = bad
         with pytest.raises(TypeError, match=name):
             model.learn_one(row | bad, 1.0)

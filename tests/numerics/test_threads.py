@@ -101,3 +101,11 @@ def test_a_limit_that_is_per_thread_is_set_where_the_work_runs(set_threads, monk
         assert (blas.get_num_threads(), other.submit(blas.get_num_threads).result()) == (3, 1)
         other.submit(threads.serial_blas.__exit__).result()
         assert (blas.get_num_threads(), other.submit(blas.get_num_threads).result()) == (3, 8)
+
+
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+def test_a_worker_s_limit_holds_unless_a_count_is_set(name, monkeypatch, set_threads):
+    monkeypatch.setenv(name, "1")
+    assert threads.get_threads() == 1
+    set_threads(3)
+    assert threads.get_threads() == 3
