@@ -239,11 +239,15 @@ def _indicators(name: Name, column: Any, known: Collection[Name] | None, n_other
 def _quick_reader(
     features: Columns, known: Mapping[Name, Kind]
 ) -> Callable[[Record], Sequence[Any]]:
-    values_of, are_numbers = features.values_of, _NUMBER_TYPES.issuperset
+    values_of = features.values_of
 
     def read_numbers(x: Record) -> Sequence[Any]:
-        if are_numbers(map(type, values := values_of(x))):
-            return values
+        values = values_of(x)
+        try:  # A sum is the quickest test of types, and one that starts at NaN cannot overflow.
+            if isinstance(sum(values, math.nan), float):
+                return values
+        except TypeError:
+            pass
         return list(map(_number, values))
 
     numbers = [(name, features.position[name]) for name in known if name in features.position]
