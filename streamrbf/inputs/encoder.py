@@ -246,7 +246,7 @@ def _quick_reader(
         try:  # A sum is the quickest test of types, and one that starts at NaN cannot overflow.
             if isinstance(sum(values, math.nan), float):
                 return values
-        except TypeError:
+        except (TypeError, OverflowError):
             pass
         return list(map(_number, values))
 
