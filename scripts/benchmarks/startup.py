@@ -52,26 +52,30 @@ def run(repeats: int, cold: bool, wheel: bool) -> None:
         )
     if wheel:
         with tempfile.TemporaryDirectory() as site:
-            _run_wheel(site, times, repeats)
+            _run_wheel(site, repeats)
 
 
-def _run_wheel(site: str, later: dict[str, float], repeats: int) -> None:
+def _run_wheel(site: str, repeats: int) -> None:
     install = sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site
     build = partial(subprocess.run, [*install, Path(__file__).parents[2]], check=True)
     seconds = fastest(build, 1)[0]
-    first = {
-        name: _first_seconds(FIRST_PREDICTION.format(name), PYTHONPATH=site) for name in CLASSES
-    }
     report.table(
         f"The first process after an install from source, which took {seconds:.0f} s.",
-        ["model", "seconds", "over a later process"],
-        ([name, time, time / later[name]] for name, time in first.items()),
+        ["model", "seconds", "over the next process"],
+        ([name, *_compare_starts(name, site)] for name in CLASSES),
     )
     report.table(
         f"The wheel's code against this processor's own, on 20,000 rows, best of {repeats}.",
         ["model", "CPU time over the processor's own", "same bits"],
         ([name, *_compare_rows(name, site, repeats)] for name in CLASSES if name != "Classifier"),
     )
+
+
+def _compare_starts(name: str, site: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as empty:
+        start = partial(_seconds, FIRST_PREDICTION.format(name), PYTHONPATH=site)
+        first, later = (start(NUMBA_CACHE_DIR=empty) for _ in range(2))
+    return first, first / later
 
 
 def _compare_rows(name: str, site: str, repeats: int) -> tuple[float, bool]:
