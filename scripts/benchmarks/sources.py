@@ -9,10 +9,11 @@ from river import datasets
 from river.datasets import synth
 
 from benchmarks.workloads import Stream
-from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, Table, open_table
+from streamrbf.cli.tables.rows import rows_of
+from streamrbf.cli.tables.table import Table, open_table
+from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import notice
 
 
@@ -55,15 +56,15 @@ def _read(path: Path, target: str | None, spelling: Spelling, n_rows: int) -> St
         notice(f"{path.name}: predicting {target!r}.")
         schema = choose_schema(table, Choice(targets=[target]))
         schema.announce()
-        rows = ((x, y[schema.target_names[0]]) for x, y in map(schema.split, table.rows))
+        sound = filter(None, map(schema.split, rows_of(table.parts)))
+        rows = ((x, y[schema.target_names[0]]) for x, y in sound)
         return _as_numbers(islice(((x, y) for x, y in rows if y is not None), n_rows))
 
 
 def _last_numbers(table: Table) -> str:
     """Spreadsheets often end in remarks, or in columns that are empty."""
-    for i, name in reversed(list(enumerate(table.header))):
-        has_values = any(as_category(row.cells[i]) for row in table.sample)
-        if has_values and kind_of(name, table.sampled(i)) is Kind.NUMBER:
+    for name in reversed(table.header):
+        if kind_of(name, table.sampled(name)) is Kind.NUMBER:
             return name
     raise ValueError(f"{table.source} has no column with numbers to predict.")
 
@@ -75,6 +76,6 @@ def _as_numbers(rows: Iterable[tuple[dict[Any, Any], Any]]) -> Stream:
 
     def encoded(x: dict[Any, Any]) -> dict[Any, float]:
         numbers = {str(name): float(v) for name, v in x.items() if isinstance(v, int | float)}
-        return numbers | {f"{name}={label}": float(x[name] == label) for name, label in labels}
+        return numbers | {f"{name}={label}": float(x.get(name) == label) for name, label in labels}
 
     return [(encoded(x), float(y)) for x, y in rows]

@@ -1,8 +1,10 @@
 """`streamrbf fit` on Dask. Only this module of the command line imports it."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +12,19 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from distributed import Client, KilledWorker, LocalCluster
 
 from streamrbf import distributed
 from streamrbf.cli.classes import Classes
-from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
-from streamrbf.cli.paths import is_pipe
-from streamrbf.cli.tables.bulk import read_part, split_file
+from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
+from streamrbf.cli.paths import is_parquet, is_pipe
 from streamrbf.cli.tables.names import listed
 from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling
+from streamrbf.cli.tables.table import Table, naming_damage, open_table
 from streamrbf.cli.terminal import working
+
+PART_ROWS = 250_000
 
 
 def local_cluster(n_workers: int | None, **options: Any) -> Any:
@@ -51,48 +55,78 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[None]:
             raise ValueError(f"Workers kept dying, perhaps for want of memory: {error}") from error
 
 
-def read_frame(paths: Sequence[str], spelling: Spelling, schema: Schema) -> Any:
+def read_frame(paths: Sequence[str], schema: Schema) -> Any:
     """Return a lazy frame of the rows with a target, which workers read by the usual rules."""
     if any(map(is_pipe, paths)):
         raise ValueError("Dask's workers read the files themselves, so DATA cannot be a pipe.")
     files = [str(Path(path).absolute()) for path in paths]
     parts = [(file, groups) for file in files for groups in split_file(file)]
-    empty = schema.collect([]).to_pandas()
-    frame = dd.from_map(_read, parts, spelling=spelling, schema=schema, meta=empty)
+    empty = schema.collect(iter(())).to_pandas()
+    frame = dd.from_map(_read, parts, schema=schema, meta=empty)
     return frame.dropna(subset=schema.target_names, how="all")
 
 
-def _read(part: tuple[str, range | None], spelling: Spelling, schema: Schema) -> Any:
-    return read_part(*part, spelling, schema).to_pandas()
+def split_file(path: str) -> list[range | None]:
+    """Return a Parquet file's row groups, in parts. Any other file is one part."""
+    if not is_parquet(path):
+        return [None]
+    with naming_damage(path):
+        metadata = pq.read_metadata(path)
+    groups = range(metadata.num_row_groups)
+    step = max(1, PART_ROWS * len(groups) // max(1, metadata.num_rows))
+    return [groups[i : i + step] for i in groups[::step]] or [None]
+
+
+def _read(part: tuple[str, range | None], schema: Schema) -> Any:
+    (path, groups), wanted = part, [column.key for column in schema.columns]
+    with open_table([path], schema.reader.spelling, wanted, groups=groups) as table:
+        features, targets = (
+            [column._replace(key=table.find(column.key)) for column in own]
+            for own in (schema.features, schema.targets)
+        )
+        return replace(schema, features=features, targets=targets).collect(table.parts).to_pandas()
 
 
 def fit_frame(
-    model: Any, frame: Any, targets: list[str], holdout: float, classes: Classes | None
+    model: Any, frame: Any, table: Table, targets: list[str], holdout: float, classes: Classes
 ) -> Any:
-    """Report the error on held-out rows, of which a bounded number come here, then fit all."""
+    """Fit all rows, then report the error on held-out ones, of which a bounded number come here."""
     target = targets if len(targets) > 1 else targets[0]
 
     def fit_to(model: Any, rows: Any) -> Any:
-        if classes:
+        if classes.are_used:
             rows = rows.map_partitions(
                 _with_classes, target, classes, meta=rows._meta.astype({target: object})
             )
         return distributed.fit(model, rows, target)
 
     with working("Reading"):
-        n_rows = len(frame)
-    if not n_rows:
+        ends = np.cumsum(frame.map_partitions(len).compute().tolist())
+    if not (n_rows := int(ends[-1])):
         raise ValueError(f"No row has a value of {listed(targets)}.")
-    if n_test := n_held_out(n_rows, holdout):
-        share = n_test / n_rows
-        test, train = frame.random_split([share, 1 - share], random_state=0)
-        with working("Fitting, with rows held out"):
-            trial = fit_to(model.clone(), train)
-            sample = train.sample(frac=min(1.0, MOST_SCORED_ROWS / n_rows), random_state=0)
-            gathered = [_gather(rows) for rows in (sample, test)]
-        show_held_out(trial, gathered[0], gathered[1], targets, classes)
     with working(f"Fitting {n_rows:,} rows"):
-        return fit_to(model, frame)
+        fitted = fit_to(model.clone(), frame)
+    if n_test := n_held_out(n_rows, holdout):
+        if order := time_order(table, pa.table({}), 2, targets):
+            is_rising = order.times[1] > order.times[0]
+            cut = n_rows - n_test if is_rising else n_test
+            spans = slice(cut, n_rows), slice(0, cut)
+            halves = [frame.map_partitions(_within, span, ends, meta=frame._meta) for span in spans]
+            test, train = halves if is_rising else halves[::-1]
+        else:
+            test, train = frame.random_split([n_test / n_rows, 1 - n_test / n_rows], random_state=0)
+        with working("Fitting, with rows held out"), warnings.catch_warnings(action="ignore"):
+            trial = fit_to(model.clone(), train)
+            sample = _gather(train.sample(frac=min(1, MOST_SCORED_ROWS / n_rows), random_state=0))
+        if len(test := _gather(test)):
+            show_held_out((trial, fitted), sample, test, targets, order, classes)
+    return fitted
+
+
+def _within(rows: Any, span: slice, ends: Any, partition_info: Any = None) -> Any:
+    """The rows of one partition that lie in a span of the whole frame."""
+    first = ends[partition_info["number"]] - len(rows)
+    return rows.iloc[max(0, span.start - first) : max(0, span.stop - first)]
 
 
 def _with_classes(rows: Any, target: str, classes: Classes) -> Any:

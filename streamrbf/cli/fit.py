@@ -1,7 +1,6 @@
 """`streamrbf fit`."""
 
-from collections.abc import Sequence
-from functools import reduce
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,17 @@ import pyarrow.compute as pc
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
-from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out
-from streamrbf.cli.matching import column_parameters
+from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
+from streamrbf.cli.matching import column_parameters, remember_spelling
 from streamrbf.cli.models import Recipe, announce_saved
-from streamrbf.cli.options import (
-    NEW_FILE,
-    bad_row_option,
-    check_destination,
-    model_options,
-    spelling_options,
-)
-from streamrbf.cli.paths import expand, is_parquet
-from streamrbf.cli.tables.bulk import read_part
+from streamrbf.cli.options import NEW_FILE, model_options, spelling_options
+from streamrbf.cli.paths import MODEL, check_output, expand
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
-from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling, Table, open_table
-from streamrbf.cli.terminal import counting, notice, working
+from streamrbf.cli.tables.roles import NO_FEATURES, Choice, choose_schema
+from streamrbf.cli.tables.schema import Column, Schema
+from streamrbf.cli.tables.table import Table, open_table
+from streamrbf.cli.tables.values import Spelling
+from streamrbf.cli.terminal import working
 
 
 @click.command(cls=Command)
@@ -47,7 +40,6 @@ from streamrbf.cli.terminal import counting, notice, working
 @click.option(
     "--workers", type=click.IntRange(min=1), metavar="N", help="Fit on N local Dask processes."
 )
-@bad_row_option
 @spelling_options
 def fit(
     data: tuple[str, ...],
@@ -57,7 +49,6 @@ def fit(
     holdout: float,
     scheduler: str | None,
     workers: int | None,
-    on_bad_row: str,
     spelling: Spelling,
 ) -> None:
     """Fit a model to DATA, report its error, and save it.
@@ -70,71 +61,67 @@ def fit(
     if scheduler and workers:
         raise click.UsageError("Use --scheduler or --workers, not both.")
     paths = expand(data)
-    check_destination(out, paths)
+    check_output(out, MODEL, paths)
     with open_table(paths, spelling, choice.names_wanted()) as table:
         schema = choose_schema(table, choice)
-        schema.skips_bad_rows = on_bad_row == "skip"
         targets = [str(name) for name in schema.target_names]
-        model = recipe.build(targets, {})  # A bad parameter should not wait for a long read.
-        classes = Classes(table, schema, model) if choice.classify else None
-        schema.guessed_text = [] if choice.raw else schema.guessed_text
-        on_cluster = bool(scheduler or workers)
-        rows = None if on_cluster else _read_all(table, paths, spelling, schema)
-        schema.announce()
-        model = recipe.build(targets, column_parameters(table, schema))
+        # A bad parameter should not wait for a long read.
+        classes = Classes(table, schema, recipe.build(targets, {}))
+        rows = None if scheduler or workers else _read_all(table, schema, choice)
+    # Workers must agree on the columns, so one that starts empty is taken for numbers.
+    schema.features += [Column(key, key) for key in schema.undecided(table.header)]
+    schema.usable = ()
+    schema.announce()
+    if not schema.features:
+        raise ValueError(NO_FEATURES)
+    model = recipe.build(targets, column_parameters(table, schema))
     if rows is None:
         cluster = import_extra("streamrbf.cli.cluster", "dask", "--scheduler or --workers")
         with cluster.connect(scheduler, workers):
-            frame = cluster.read_frame(paths, spelling, schema)
-            model = cluster.fit_frame(model, frame, targets, holdout, classes)
+            frame = cluster.read_frame(paths, schema)
+            model = cluster.fit_frame(model, frame, table, targets, holdout, classes)
     else:
-        _fit_rows(model, _labelled(rows, targets, table.source), targets, holdout, classes)
+        _fit_rows(model, rows, table, targets, holdout, classes)
+    remember_spelling(model, table.reader)
     model.save(out)
     announce_saved(model, out)
 
 
-def _read_all(table: Table, paths: Sequence[str], spelling: Spelling, schema: Schema) -> pa.Table:
-    """Read every row, and leave out the columns that the sample made look more useful."""
-    if all(map(is_parquet, paths)):
-        with working("Reading"):
-            rows = pa.concat_tables(read_part(path, None, spelling, schema) for path in paths)
-    else:
-        with counting("Reading", table.rows) as counted:
-            rows = schema.collect(counted)
-    if not len(rows):
-        raise ValueError(f"{table.source} has a header but no rows that can be read.")
-    for column in schema.features:
-        values = rows[column.name]
-        if values.null_count == len(rows):
-            schema.left_out[str(column.name)] = Kind.EMPTY
-        elif column in schema.guessed_text and pc.count_distinct(values).as_py() > MOST_CATEGORIES:
-            schema.left_out[str(column.name)] = Kind.FREE_TEXT
-    schema.features = [c for c in schema.features if c.name not in schema.left_out]
-    return rows.select([column.name for column in schema.columns])
-
-
-def _labelled(rows: pa.Table, targets: Sequence[str], source: str) -> pa.Table:
-    for target in targets:
-        if rows[target].null_count == len(rows):
-            raise ValueError(f"No row of {source} has a value of {target!r}.")
-    labelled = rows.filter(reduce(pc.or_, (rows[target].is_valid() for target in targets)))
-    if n_dropped := len(rows) - len(labelled):
-        notice(f"Rows left out for want of a target: {n_dropped:,}.")
-    return labelled
+def _read_all(table: Table, schema: Schema, choice: Choice) -> pa.Table:
+    """Read the labelled rows, and leave out the columns that the sample made look more useful."""
+    with working("Reading"):
+        rows = schema.labelled(schema.collect(table.parts), table.source)
+    if absent := [key for _, key, _ in schema.targets if rows[key].null_count == len(rows)]:
+        raise ValueError(f"No row of {table.source} has a value of {absent[0]!r}.")
+    schema.left_out |= dict.fromkeys(schema.undecided(table.header), Kind.EMPTY)
+    schema.decided |= set(schema.left_out)
+    named = table.find_all(choice.categorical)
+    for _, key, kind in schema.features:
+        is_limited = kind is Kind.CATEGORY and not choice.raw and key not in named
+        if rows[key].null_count == len(rows):
+            schema.left_out[key] = Kind.EMPTY
+        elif is_limited and pc.count_distinct(rows[key]).as_py() > MOST_CATEGORIES:
+            schema.left_out[key] = Kind.FREE_TEXT
+    schema.features = [c for c in schema.features if c.key not in schema.left_out]
+    return rows.select([column.key for column in schema.columns])
 
 
 def _fit_rows(
-    model: Any, rows: pa.Table, targets: Sequence[str], holdout: float, classes: Classes | None
+    model: Any, rows: pa.Table, table: Table, targets: list[str], holdout: float, classes: Classes
 ) -> None:
     def fit_to(model: Any, rows: pa.Table) -> Any:
-        y = rows.select(targets) if len(targets) > 1 else rows[targets[0]]
-        y = list(map(classes, y.to_pylist())) if classes else y
+        y = rows.select(targets) if len(targets) > 1 else classes.of(rows[targets[0]])
         with working(f"Fitting {len(rows):,} rows"):
             return model.fit(rows.drop_columns(targets), y)
 
-    if n_test := n_held_out(len(rows), holdout):
-        order = np.random.default_rng(0).permutation(len(rows))
-        test, train = order[:n_test], order[n_test:]
-        trial = fit_to(model.clone(), rows.take(np.sort(train)))
-        show_held_out(trial, rows.take(train[:MOST_SCORED_ROWS]), rows.take(test), targets, classes)
     fit_to(model, rows)
+    if n_test := n_held_out(len(rows), holdout):
+        order, random = time_order(table, rows, len(rows), targets), np.random.default_rng(0)
+        ranked = (
+            np.argsort(order.times, kind="stable")[::-1] if order else random.permutation(len(rows))
+        )
+        test, train = np.sort(ranked[:n_test]), random.permutation(ranked[n_test:])
+        with warnings.catch_warnings(action="ignore"):  # Only the saved model's are of use.
+            trial = fit_to(model.clone(), rows.take(np.sort(train)))
+        sample = rows.take(train[:MOST_SCORED_ROWS])
+        show_held_out((trial, model), sample, rows.take(test), targets, order, classes)

@@ -1,20 +1,34 @@
-"""The error of a fitted model on held-out rows, beside those of simple baselines."""
+"""Holding rows out of a fit, and the error on them beside those of simple baselines."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrbf.cli.classes import Classes
-from streamrbf.cli.errors import NUMBER_HEADER, Floats, number_errors, show_class_errors
-from streamrbf.cli.tables.kinds import MOST_CATEGORIES
-from streamrbf.cli.terminal import notice, show_table
+from streamrbf.cli.predictors import Predictor
+from streamrbf.cli.scores import Scores
+from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind, kind_of
+from streamrbf.cli.tables.table import Table
+from streamrbf.cli.terminal import notice
 
 FEWEST_ROWS_TO_SPLIT = 10
 MOST_SCORED_ROWS = 50_000
+IN_ORDER = 0.9  # of the steps that go one way, or of the correlation between time and place
+
+_TIME_NAME = re.compile(
+    r"^ts?$|(\b|_)(time|timestamp|date|day|week|month|year|epoch)s?(\b|_)", re.I
+)
+
+
+class Order(NamedTuple):
+    """The column of times that the rows follow, and numbers that are greater for later rows."""
+
+    column: str
+    times: Any
 
 
 def n_held_out(n_rows: int, share: float) -> int:
@@ -26,67 +40,88 @@ def n_held_out(n_rows: int, share: float) -> int:
     return min(max(2, round(share * n_rows)), n_rows - 2, MOST_SCORED_ROWS)
 
 
+def time_order(table: Table, X: pa.Table, n_rows: int, targets: list[str]) -> Order | None:
+    """Find dates, or numbers named as times, that the rows follow, if only within each series.
+
+    Of a column that is not in `X`, the first rows speak for all.
+    """
+    for key in (key for key in table.header if key not in targets):
+        kind = kind_of(None, cells := table.sampled(key), raw=True)
+        if kind is Kind.DATE or (kind is Kind.NUMBER and _TIME_NAME.search(key)):
+            try:
+                is_whole = key in X.column_names
+                read = X[key] if is_whole else pa.array(table.reader.read(kind, c) for c in cells)
+                times = _floats(read)
+            except ValueError:
+                continue
+            steps = np.sign(np.diff(known := times[~np.isnan(times)]))
+            if not steps.any():
+                continue
+            trend = np.corrcoef(np.argsort(known, kind="stable"), np.arange(len(known)))[0, 1]
+            way = max(steps.sum() / np.abs(steps).sum(), trend, key=abs)
+            if kind is Kind.DATE and is_whole and abs(way) > 2 * IN_ORDER - 1:
+                return Order(key, np.nan_to_num(times, nan=-np.inf))
+            if abs(way) > IN_ORDER:
+                return Order(key, np.sign(way) * np.arange(n_rows))
+    return None
+
+
 def show_held_out(
-    model: Any, train: pa.Table, test: pa.Table, targets: Sequence[str], classes: Classes | None
+    models: tuple[Any, Any],
+    train: pa.Table,
+    test: pa.Table,
+    targets: list[str],
+    order: Order | None,
+    classes: Classes,
 ) -> None:
-    """Print the errors on `test` of a model, and of baselines fitted on `train`."""
-    if not len(test):
-        return
-    print(f"Error on {len(test):,} held-out rows, drawn at random:")
-    X = test.drop_columns(targets)
-    if classes:
-        truth = list(map(classes, test[targets[0]].to_pylist()))
-        [(commonest, _)] = Counter(train[targets[0]].to_pylist()).most_common(1)
-        guesses = {
-            type(model).__name__: [model.predict_one(x, level=False) for x in X.to_pylist()],
-            "baseline: the commonest class": [classes(commonest)] * len(truth),
-        }
-        show_class_errors(targets[0], truth, guesses)
-    else:
-        predicted = model.predict_many(X, level=False)
-        _show_number_errors(type(model).__name__, predicted, train, test, targets)
+    """Print the errors on `test` of a model and of baselines that were fitted without it.
 
-
-def _show_number_errors(
-    name: str, predicted: Any, train: pa.Table, test: pa.Table, targets: Sequence[str]
-) -> None:
-    known, unseen = _design(train.drop_columns(targets), test.drop_columns(targets))
-    lines: list[Sequence[object]] = []
-    for target in targets:
-        y, truth = _floats(train[target]), _floats(test[target])
-        has_y, has_truth = ~np.isnan(y), ~np.isnan(truth)
-        if not (has_y.any() and has_truth.any()):
-            continue
-        mean = float(y[has_y].mean())
-        slopes = np.linalg.lstsq(known[has_y], y[has_y] - mean)[0]
-        predictions: dict[str, Any] = {
-            name: _floats(predicted[target] if len(targets) > 1 else predicted),
-            "baseline: linear regression": mean + unseen @ slopes,
-            "baseline: the mean": mean,
-        }
-        lines += number_errors(target, truth, predictions)
-    show_table(NUMBER_HEADER, lines, stderr=False)
-
-
-def _floats(column: Any) -> Floats:
-    return np.asarray(column, dtype=np.float64)
-
-
-def _design(train: pa.Table, test: pa.Table) -> tuple[Floats, Floats]:
-    """Return a constant, indicators and standardised numbers, with the mean for a missing one."""
-    both, n_train = pa.concat_tables([train, test]), len(train)
-    columns = [np.ones(len(both))]
-    for column in both.columns:
-        if pa.types.is_temporal(column.type):
-            column = column.cast(pa.int64()).cast(pa.float64(), safe=False)
-        if pa.types.is_floating(column.type):
-            values = _floats(column)
-            seen = values[:n_train][~np.isnan(values[:n_train])]
-            if len(seen) and seen.std():
-                columns.append(np.nan_to_num((values - seen.mean()) / seen.std()))
+    The second model has learned those rows too, and is shown only if it does worse even so.
+    """
+    how = f"the latest by {order.column!r}" if order else "drawn at random"
+    print(f"Error on {len(test):,} held-out rows, {how}:")
+    name, final = type(models[0]).__name__, "the saved model, which has learned them"
+    learned = [t for t in targets if len(targets) == 1 or t in models[0].targets]
+    scores, both = (Scores(classes=classes.are_used) for _ in range(2))
+    tried, saved = (Predictor(model, learned).many(test) for model in models)
+    for target in learned:
+        guesses = {name: tried[f"{target}_pred"], final: saved[f"{target}_pred"]}
+        both.add(target, classes.of(test[target]), guesses)
+    for target in learned:
+        guesses = {name: tried[f"{target}_pred"]}
+        if both.error(final) > both.error(name):
+            guesses[final] = saved[f"{target}_pred"]
+        if classes.are_used:
+            [(commonest, _)] = Counter(classes.of(train[target])).most_common(1)
+            guesses["baseline: the commonest class"] = commonest
         else:
+            guesses |= _linear_baselines(train, test, target, targets)
+        scores.add(target, classes.of(test[target]), guesses)
+    scores.show()
+
+
+def _floats(column: Any) -> Any:
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.int64())
+    return np.asarray(column.cast(pa.float64(), safe=False))
+
+
+def _linear_baselines(
+    train: pa.Table, test: pa.Table, target: str, targets: list[str]
+) -> dict[str, Any]:
+    """Regress on indicators and standardised numbers, with the mean for a missing one."""
+    train = train.filter(train[target].is_valid())
+    both, n_train = pa.concat_tables([train, test]).drop_columns(targets), len(train)
+    columns = [np.ones(len(train) + len(test))]
+    for column in both.columns if n_train else ():
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             counts = Counter(column[:n_train].drop_null().to_pylist())
             for value, _ in counts.most_common(MOST_CATEGORIES):
                 columns.append(_floats(pc.equal(column, value).fill_null(False)))
-    design = np.column_stack(columns)
-    return design[:n_train], design[n_train:]
+        elif len(seen := _floats(column[:n_train].drop_null())) and seen.std():
+            columns.append(np.nan_to_num((_floats(column) - seen.mean()) / seen.std()))
+    design, y = np.column_stack(columns), _floats(train[target])
+    linear = design[n_train:] @ np.linalg.lstsq(design[:n_train], y)[0]
+    return (
+        {"baseline: linear regression": linear, "baseline: the mean": y.mean()} if n_train else {}
+    )

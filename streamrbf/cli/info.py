@@ -22,9 +22,11 @@ MOST_CHANGES_SHOWN = 10
 def info(model_path: Path) -> None:
     """Describe a saved model: its columns, size and parameters."""
     model = streamrbf.load(model_path)
+    n_waiting = len(model._notes.get("waiting", ()))
     facts = {
         "model": type(model).__name__,
         "rows learned": f"{model.n_rows:,}",
+        **({"rows held back by --delay": f"{n_waiting:,}"} if n_waiting else {}),
         "targets": ", ".join(map(str, model.targets)),
         "features": ", ".join(map(str, model.features)) or "none",
         **_contents(model),

@@ -1,21 +1,47 @@
-"""What a model records of a table's columns, and finding those columns in another table."""
+"""What a model records of a table, and finding the same columns in another table."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from streamrbf.cli.models import is_classifier, takes_raw_rows
-from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.names import listed, matches
-from streamrbf.cli.tables.roles import Choice, point_out_lookalikes, positions, settled
-from streamrbf.cli.tables.schema import ARROW_TYPES, Column, Schema
-from streamrbf.cli.tables.table import Table
+from streamrbf.cli.tables.roles import Choice, point_out_lookalikes, settled
+from streamrbf.cli.tables.schema import Column, Schema
+from streamrbf.cli.tables.table import Table, open_table
+from streamrbf.cli.tables.values import ARROW_TYPES, Reader, Spelling
 
 
-def column_parameters(table: Table, schema: Schema) -> Mapping[str, tuple[Hashable, ...] | None]:
+def remember_spelling(model: Any, reader: Reader) -> None:
+    """Store with the model how its table was read."""
+    given = reader.spelling
+    model._notes["spelling"] = {
+        "missing": list(given.missing),
+        "usual_decimal_mark": given.decimal_mark or given.usual_decimal_mark,
+        "usual_date_formats": sorted(reader.dates.shown or given.usual_date_formats),
+    }
+
+
+def recall_spelling(model: Any, spelling: Spelling) -> Spelling:
+    """Add what the model has stored to what the user says now."""
+    stored = model._notes.get("spelling", {})
+    missing = dict.fromkeys([*stored.get("missing", ()), *spelling.missing])
+    return spelling._replace(**{**stored, "missing": list(missing)})
+
+
+def open_for(
+    model: Any, paths: Sequence[str], spelling: Spelling, targets: Sequence[Hashable] = ()
+) -> AbstractContextManager[Table]:
+    wanted = [str(name) for name in (*model.features, *targets)]
+    return open_table(paths, recall_spelling(model, spelling), wanted)
+
+
+def column_parameters(table: Table, schema: Schema) -> dict[str, tuple[Hashable, ...] | None]:
     """Return the parameters with which a model takes this table's rows as they are."""
-    used = {column.position for column in schema.columns}
-    ignore = dict.fromkeys(name for i, name in enumerate(table.header) if i not in used)
+    used = [*(column.key for column in schema.columns), *schema.undecided(table.header)]
+    ignore = [key for key in dict.fromkeys([*table.header, *schema.left_out]) if key not in used]
     categorical = schema.names_of(Kind.CATEGORY)
     return {"categorical": tuple(categorical) or None, "ignore": tuple(ignore) or None}
 
@@ -45,13 +71,12 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
         )
     target_kind = Kind.CLASS if is_classifier(model) else Kind.NUMBER
     schema = Schema(
-        [Column(name, table.position(name), kind) for name, kind in feature_kinds(model).items()],
-        [Column(name, table.position(name), target_kind) for name in targets],
-        table.numbers,
-        table.dates,
+        table.reader,
+        [Column(name, table.find(name), kind) for name, kind in feature_kinds(model).items()],
+        [Column(name, table.find(name), target_kind) for name in targets],
     )
-    n_uses = Counter(column.position for column in schema.columns)
-    if shared := [name for name, i, _ in schema.columns if n_uses[i] > 1]:
+    n_uses = Counter(column.key for column in schema.columns)
+    if shared := [name for name, key, _ in schema.columns if n_uses[key] > 1]:
         raise ValueError(f"{table.source} has only one column for {listed(shared)}.")
     if takes_raw_rows(model):  # It keeps no list of its categories to check them against.
         point_out_lookalikes(schema, table)
@@ -62,31 +87,27 @@ def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice:
     """Match a model that goes on learning: columns that it has no values of yet join it."""
     schema = match_schema(table, model, targets)
     ignored, texts = spellings(table, model.ignore), spellings(table, model.categorical)
-    unwanted = set(positions(table, choice.ignore))
-    if chosen := positions(table, choice.columns):
-        unwanted |= set(range(len(table.header))).difference(chosen, texts)
-    changed = {column.position for column in schema.features} & unwanted
-    changed |= set(positions(table, choice.categorical)).difference(texts)
-    changed |= set(chosen).intersection(ignored)
-    if changed:
-        names = listed(table.header[i] for i in sorted(changed))
-        raise ValueError(f"A resumed model cannot change how it treats {names}.")
+    unwanted, chosen = set(table.find_all(choice.ignore)), table.find_all(choice.columns)
+    unwanted |= set(table.header if chosen else ()).difference(chosen, texts)
+    changed = {column.key for column in schema.features} & unwanted
+    changed |= set(table.find_all(choice.categorical)).difference(texts)
+    if changed := changed | set(chosen).intersection(ignored):
+        raise ValueError(f"A resumed model cannot change how it treats {listed(sorted(changed))}.")
 
-    passed_over = unwanted.union(ignored, (column.position for column in schema.columns))
-    raw = takes_raw_rows(model)
-    usable = ARROW_TYPES if raw else [Kind.NUMBER]
-    for i, name in enumerate(table.header):
-        if i in passed_over:
-            continue
-        if i in texts:
-            schema.features.append(Column(texts[i], i, Kind.CATEGORY))
-        elif (kind := kind_of(name, table.sampled(i), raw)) in usable:
-            schema.features.append(Column(name, i, kind))
-        else:
-            schema.left_out[name] = kind
+    schema.usable, schema.chosen = joining_kinds(model), chosen
+    schema.decided = unwanted.union(ignored, (column.key for column in schema.columns))
+    schema.features += [Column(texts[k], k, Kind.CATEGORY) for k in texts.keys() - schema.decided]
+    schema.decided |= {*texts, *(model.ignore or ())}
+    for key in schema.undecided(table.header):
+        schema.decide(key, table.sampled(key))
     return settled(schema, table)
 
 
-def spellings(table: Table, names: Sequence[Hashable] | None) -> dict[int, Hashable]:
-    """Return the model's own name for each position that these names match."""
-    return {i: name for name in names or () for i in matches(name, table.header)}
+def joining_kinds(model: Any) -> list[Kind]:
+    """What can join a model that has been built. A family must know its categories by then."""
+    return list(ARROW_TYPES) if takes_raw_rows(model) else [Kind.NUMBER]
+
+
+def spellings(table: Table, names: Sequence[Hashable] | None) -> dict[str, Hashable]:
+    """Return the model's own name for each column that these names match."""
+    return {key: name for name in names or () for key in matches(name, table.header)}

@@ -7,8 +7,9 @@ import click
 import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.models import announce_saved
-from streamrbf.cli.options import NEW_FILE, check_destination
-from streamrbf.cli.paths import expand
+from streamrbf.cli.options import NEW_FILE
+from streamrbf.cli.paths import MODEL, check_output, expand
+from streamrbf.cli.run import learn, waiting_rows
 from streamrbf.cli.terminal import working
 
 
@@ -20,8 +21,12 @@ def merge(models: tuple[str, ...], out: Path) -> None:
     paths = expand(models)
     if len(paths) < 2:
         raise click.UsageError("Name at least two models.")
-    check_destination(out, [])
+    check_output(out, MODEL, paths)
     with working(f"Merging {len(paths):,} models"):
-        merged = streamrbf.merge([streamrbf.load(path) for path in paths])
+        shards = [streamrbf.load(path) for path in paths]
+        for shard in shards:
+            for _, x, y in waiting_rows(shard):
+                learn(shard, x, y)
+        merged = streamrbf.merge(shards)
     merged.save(out)
     announce_saved(merged, out)

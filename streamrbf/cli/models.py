@@ -18,7 +18,6 @@ FAMILIES = {
     "ngnet": "NGnetRegressor",
     "kernel": "KernelRegressor",
 }
-DEFAULT_FAMILY = "rbf"
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -33,7 +32,7 @@ class Recipe:
     def build(self, targets: Sequence[Hashable], columns: Mapping[str, Any]) -> Any:
         if self.classify and len(targets) > 1:
             raise ValueError(f"--classify takes one target, not {len(targets)}.")
-        name = "Multi" * (len(targets) > 1) + FAMILIES[self.family or DEFAULT_FAMILY]
+        name = "Multi" * (len(targets) > 1) + FAMILIES[self.family or "auto"]
         model_class = getattr(streamrbf, "Classifier" if self.classify else name)
         self._check_names(model_class)
         model = model_class(**self.parameters, **columns)
@@ -58,12 +57,18 @@ class Recipe:
                 )
 
     def _check_names(self, model_class: type) -> None:
-        valid = inspect.signature(model_class).parameters
+        valid = _parameters_of(model_class.__name__)
         for name in self.parameters:
             if name not in valid:
-                raise ValueError(
-                    f"{model_class.__name__} has no parameter {name!r}. It has {', '.join(valid)}."
+                flags = [f"--model {f}" for f, c in FAMILIES.items() if name in _parameters_of(c)]
+                remedy = (
+                    f"It needs {' or '.join(flags)}." if flags else f"It has {', '.join(valid)}."
                 )
+                raise ValueError(f"{model_class.__name__} has no parameter {name!r}. {remedy}")
+
+
+def _parameters_of(class_name: str) -> Mapping[str, Any]:
+    return inspect.signature(getattr(streamrbf, class_name)).parameters
 
 
 def _comparable(value: Any) -> Any:
@@ -114,4 +119,6 @@ def load_trained(path: Path) -> Any:
 
 
 def announce_saved(model: Any, path: Path | None) -> None:
-    notice(f"Saved {path} ({type(model).__name__}, {row_count(model.n_rows)} learned).")
+    n_aside = model.health.get("set_aside")
+    aside = f", of whose labels {n_aside:,.0f} were set aside as outliers" if n_aside else ""
+    notice(f"Saved {path} ({type(model).__name__}, {row_count(model.n_rows)} learned{aside}).")

@@ -1,19 +1,18 @@
 """Arguments and options that several commands share."""
 
 import io
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from streamrbf.cli.models import DEFAULT_FAMILY, FAMILIES, Recipe, parse_settings
+from streamrbf.cli.models import FAMILIES, Recipe, parse_settings
 from streamrbf.cli.predictors import Spread
 from streamrbf.cli.tables.roles import Choice
-from streamrbf.cli.tables.table import DEFAULT_ENCODING, Spelling
+from streamrbf.cli.tables.values import DEFAULT_ENCODING, Spelling
 
 Callback = Callable[..., None]
 
@@ -23,15 +22,16 @@ COVERAGE = click.FloatRange(0, 1, min_open=True, max_open=True)
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 spreadsheet_option = click.option(
-    "--spreadsheet-safe",
-    is_flag=True,
-    help="Put ' before text that a spreadsheet would run as a formula.",
+    "--spreadsheet-safe/--exact-text",
+    "defuse",
+    default=True,
+    help="Put ' before text that a spreadsheet would run as a formula, or copy it exactly.",
 )
-bad_row_option = click.option(
-    "--on-bad-row",
-    type=click.Choice(["stop", "skip"]),
-    default="stop",
-    help="Stop at a row that cannot be read, or report it and go on.",
+resume_option = click.option(
+    "--resume", type=EXISTING_FILE, metavar="MODEL", help="Go on from a saved model."
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Let --out replace a model that is not resumed."
 )
 
 
@@ -81,12 +81,19 @@ def spelling_options(command: Callback) -> Callback:
         metavar="FORMAT",
         help="How days are written, such as %d/%m/%Y, if the dates do not show it.",
     )
+    @click.option(
+        "--on-bad-row",
+        type=click.Choice(["stop", "skip"]),
+        default="stop",
+        help="Stop at a row that cannot be read, or report it and go on.",
+    )
     @wraps(command)
     def with_spelling(
         encoding: str,
         decimal: str | None,
         missing: tuple[str, ...],
         date_format: tuple[str, ...],
+        on_bad_row: str,
         **others: Any,
     ) -> None:
         try:
@@ -96,7 +103,9 @@ def spelling_options(command: Callback) -> Callback:
         if any(re.search("%[HIMSTXcfpz]", form) for form in date_format):
             raise click.UsageError("--date-format describes the day alone: leave the time out.")
         mark = DECIMAL_MARKS.get(decimal or "")
-        command(spelling=Spelling(encoding, mark, missing, date_format), **others)
+        command(
+            spelling=Spelling(encoding, mark, missing, date_format, on_bad_row == "skip"), **others
+        )
 
     return with_spelling
 
@@ -115,7 +124,7 @@ def model_options(command: Callback) -> Callback:
         "--model",
         "family",
         type=click.Choice(list(FAMILIES), case_sensitive=False),
-        help=f"auto also uses dates and text of many values.  [default: {DEFAULT_FAMILY}]",
+        help="The default, auto, is the most accurate, and alone uses dates and any text.",
     )
     @click.option("--classify", is_flag=True, help="The target holds classes, not numbers.")
     @click.option(
@@ -137,9 +146,7 @@ def model_options(command: Callback) -> Callback:
             others.pop(name) + _as_names(parameters.pop(name, None))
             for name in ("ignore", "categorical")
         )
-        choice = Choice(
-            target, columns, ignore, categorical, classify or family == "auto", classify
-        )
+        choice = Choice(target, columns, ignore, categorical, family in (None, "auto"), classify)
         command(choice=choice, recipe=Recipe(family, parameters, classify), **others)
 
     return with_model
@@ -149,15 +156,3 @@ def _as_names(value: object) -> tuple[str, ...]:
     if value is None:
         return ()
     return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
-
-
-def check_destination(out: Path, inputs: Sequence[str | Path]) -> None:
-    """Refuse, before any work is done, a file that cannot be written or that is an input."""
-    if out.exists() and not out.is_file():  # Saving would put a file in the place of a device.
-        raise ValueError(f"Cannot write {out}: it is not an ordinary file.")
-    if not out.parent.is_dir():
-        raise ValueError(f"Cannot write {out}: there is no folder {out.parent}.")
-    if not os.access(out.parent, os.W_OK):
-        raise ValueError(f"Cannot write {out}: the folder {out.parent} is read-only.")
-    if out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs):
-        raise ValueError(f"--out {out} would overwrite an input.")

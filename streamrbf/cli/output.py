@@ -3,13 +3,11 @@
 import csv
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import count
 from typing import Any
 
-from streamrbf.cli.classes import has_types
 from streamrbf.cli.tables.cells import BOOLEANS, as_text, readings
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.rows import Row
@@ -17,7 +15,8 @@ from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
 
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]\s*\S")
+# A leading space already makes a cell text to a spreadsheet.
+_FORMULA = re.compile(r"[\t\r\n]*[-=+@＝＋－＠]\s*\S")
 
 
 class Output:
@@ -28,44 +27,34 @@ class Output:
     ) -> None:
         self._plain = csv.writer(sys.stdout, lineterminator="\n")
         self._quoted = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        self._numbers = schema.numbers
-        self._table, self._schema = table, schema
-        self._flush = flush
-        self._spell_class = _spelled if has_types(table) else as_text
-        self._defuse = defuse
-        names = [*table.header_as_saved, *(_unused(name, table.header) for name in added)]
-        self._write(list(map(str, names)), [])
+        self._table, self._schema, self._numbers = table, schema, table.reader.numbers
+        self._flush, self._defuse = flush, defuse
+        self._spell_class = _spelled if table.has_types else as_text
+        # In a column that the model does not read, 1.200 may be a code, unless others have commas.
+        self._unused_numbers = {
+            key: any("," in as_text(cell) for cell in cells)
+            for key in table.header.keys() - {column.key for column in schema.columns}
+            if kind_of(key, cells := table.sampled(key)) is Kind.NUMBER
+        }
+        self._write([*table.header.values(), *(_unused(name, table.header) for name in added)], [])
 
     def write(self, row: Row, predictions: Sequence[Any]) -> None:
-        cells = [cell if isinstance(cell, str) else _spelled(cell) for cell in row.cells]
-        if self._numbers.mark == ",":
-            self._respell_numbers(row, cells)
+        given = self._with_points(row.cells) if self._numbers.mark == "," else row.cells
+        cells = [c if type(c) is str else _spelled(c) for c in map(given.get, self._table.header)]
         if not isinstance(predictions[0], float):  # A class is the user's text, as cells are.
             cells.append(self._spell_class(predictions[0]))
             predictions = predictions[1:]
         self._write(cells, predictions)
 
-    def _respell_numbers(self, row: Row, cells: list[str]) -> None:
-        for i, is_sure in self._numeric_columns.items():
-            text = cells[i].strip()
-            is_number = "," in text or (is_sure and text.casefold() not in BOOLEANS)
-            if is_number and type(row.cells[i]) is str:
+    def _with_points(self, given: dict[str, Any]) -> dict[str, Any]:
+        used = {key: True for _, key, kind in self._schema.columns if kind is Kind.NUMBER}
+        cells = dict(given)
+        for key, is_sure in (self._unused_numbers | used).items():
+            text = cell.strip() if isinstance(cell := cells.get(key), str) else ""
+            if "," in text or (is_sure and text.casefold() not in BOOLEANS):
                 with suppress(ValueError):
-                    cells[i] = self._numbers.plain(text)
-
-    @cached_property
-    def _numeric_columns(self) -> dict[int, bool]:
-        """The positions of numbers, each with whether a cell without a comma is surely one.
-
-        In a column that the model does not read, `1.200` may be a code, unless others have commas.
-        """
-        used = self._schema.columns
-        numeric = {column.position: True for column in used if column.kind is Kind.NUMBER}
-        for i in set(range(len(self._table.header))) - {column.position for column in used}:
-            cells = self._table.sampled(i)
-            if kind_of(self._table.header[i], cells) is Kind.NUMBER:
-                numeric[i] = any("," in as_text(cell) for cell in cells)
-        return numeric
+                    cells[key] = self._numbers.plain(text)
+        return cells
 
     def _write(self, cells: list[str], predictions: Sequence[float | None]) -> None:
         if self._defuse:
@@ -86,7 +75,7 @@ def _spelled(cell: object) -> str:
     return as_text(cell).lower() if isinstance(cell, bool) else as_text(cell)
 
 
-def _unused(name: str, header: list[str]) -> str:
+def _unused(name: str, header: Collection[str]) -> str:
     if name not in header:
         return name
     unused = next(f"{name}_{n}" for n in count(2) if f"{name}_{n}" not in header)

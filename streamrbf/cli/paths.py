@@ -1,15 +1,65 @@
-"""What the names of files say: their order, their format and their partition columns."""
+"""Files by name: the inputs' order and partition columns, and what an output may replace."""
 
 import glob
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from streamrbf.cli.terminal import notice
 
 STANDARD_INPUT = "-"
 EMPTY_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class FileKind(NamedTuple):
+    """Something that a command writes, and a pattern for the first bytes of such a file."""
+
+    noun: str
+    start: bytes
+
+
+MODEL = FileKind("a model", rb"(?s)PK\x03\x04.{26}streamrbf\.npy")
+PICTURE = FileKind("a picture", rb"(?s)\x89PNG|\xff\xd8\xff|%PDF|.{0,400}<svg")
+
+
+def check_output(out: Path, kind: FileKind, inputs: Sequence[str | Path]) -> None:
+    """Refuse, before any work is done, to replace an input or a file of another kind.
+
+    Every file that a command writes passes through here.
+    """
+    if out.exists() and not out.is_file():  # Saving would put a file in the place of a device.
+        raise ValueError(f"Cannot write {out}: it is not an ordinary file.")
+    if not out.parent.is_dir():
+        raise ValueError(f"Cannot write {out}: there is no folder {out.parent}.")
+    if not os.access(out.parent, os.W_OK):
+        raise ValueError(f"Cannot write {out}: the folder {out.parent} is read-only.")
+    if not has_content(out):
+        return
+    if any(Path(path).exists() and out.samefile(path) for path in inputs):
+        raise ValueError(f"Writing {out} would overwrite an input. Choose another name.")
+    with out.open("rb") as file:
+        if not re.match(kind.start, file.read(512)):
+            raise ValueError(f"{out} exists and is not {kind.noun}. Choose another name.")
+
+
+def check_checkpoint(
+    out: Path | None, inputs: Sequence[str | Path], resume: Path | None, overwrite: bool
+) -> None:
+    """As `check_output`, for a command that learns on: it replaces only the model it resumes."""
+    if out:
+        check_output(out, MODEL, inputs)
+        if has_content(out) and not (overwrite or (resume and out.samefile(resume))):
+            raise ValueError(
+                f"{out} holds a model. Go on from it with --resume {out}, or replace it with "
+                "--overwrite."
+            )
+
+
+def has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def expand(patterns: Sequence[str]) -> list[str]:

@@ -8,19 +8,13 @@ import click
 
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
-from streamrbf.cli.matching import match_schema
+from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import load_trained
-from streamrbf.cli.options import (
-    COVERAGE,
-    EXISTING_FILE,
-    NEW_FILE,
-    check_destination,
-    spelling_options,
-)
-from streamrbf.cli.paths import expand
-from streamrbf.cli.tables.names import position, split_lists
-from streamrbf.cli.tables.table import Spelling, open_table
-from streamrbf.cli.terminal import counting, notice, working
+from streamrbf.cli.options import COVERAGE, EXISTING_FILE, NEW_FILE, spelling_options
+from streamrbf.cli.paths import PICTURE, check_output, expand
+from streamrbf.cli.tables.names import find, split_lists
+from streamrbf.cli.tables.values import Spelling
+from streamrbf.cli.terminal import notice, working
 
 # Each kind of plot, and the most features that it can be told to show.
 KINDS = {"overview": 2, "fit": 1, "units": 2, "residuals": 1, "learning-curve": 0, "field": 0}
@@ -62,7 +56,7 @@ def plot(
     from streamrbf.storage.file import write_whole  # `--help` needs no Numba.
 
     paths = expand(data)
-    check_destination(out, [model_path, *paths])
+    check_output(out, PICTURE, [model_path, *paths])
     model = load_trained(model_path)
     names = split_lists(feature, [str(name) for name in model.features])
     if len(names) > KINDS[kind]:
@@ -71,10 +65,9 @@ def plot(
     features = [_own_name(name, model.features, "feature") for name in names] or None
     drawn = None if target is None else _own_name(target, model.targets, "target")
 
-    with open_table(paths, spelling, [str(name) for name in model.features]) as table:
+    with open_for(model, paths, spelling) as table, working("Reading"):
         schema = match_schema(table, model, () if kind in KINDS_WITHOUT_LABELS else model.targets)
-        with counting("Reading", table.rows) as counted:
-            rows = schema.collect(counted)
+        rows = schema.collect(table.parts)
     targets = [str(name) for name in schema.target_names]
     X, y = rows.drop_columns(targets), rows.select(targets)
 
@@ -108,4 +101,5 @@ def plot(
 
 
 def _own_name(name: str, known: tuple[Any, ...], noun: str) -> Any:
-    return known[position(name, [str(own) for own in known], "The model", noun)]
+    own = {str(each): each for each in known}
+    return own[find(name, own, "The model", noun)]

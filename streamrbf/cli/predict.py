@@ -1,13 +1,13 @@
 """`streamrbf predict`."""
 
-from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+import pyarrow as pa
 
 from streamrbf.cli.command import Command
-from streamrbf.cli.matching import match_schema
+from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import load_trained, parts_of, takes_raw_rows
 from streamrbf.cli.options import (
     EXISTING_FILE,
@@ -20,9 +20,8 @@ from streamrbf.cli.paths import expand
 from streamrbf.cli.predictors import Predictor, Spread
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.rows import Row
-from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Spelling, open_table
-from streamrbf.cli.terminal import counting, notice
+from streamrbf.cli.tables.values import Spelling
+from streamrbf.cli.terminal import notice, working
 
 
 @click.command(cls=Command)
@@ -32,11 +31,7 @@ from streamrbf.cli.terminal import counting, notice
 @spreadsheet_option
 @spelling_options
 def predict(
-    model_path: Path,
-    data: tuple[str, ...],
-    spread: Spread,
-    spreadsheet_safe: bool,
-    spelling: Spelling,
+    model_path: Path, data: tuple[str, ...], spread: Spread, defuse: bool, spelling: Spelling
 ) -> None:
     """Predict each row of DATA with a saved model.
 
@@ -44,35 +39,32 @@ def predict(
     is files, a quoted pattern, or - for standard input.
     """
     model = load_trained(model_path)
-    paths = expand(data)
-    predictor = Predictor(model, model.targets, spread, level=False)
-    with open_table(paths, spelling, [str(name) for name in model.features]) as table:
+    predictor = Predictor(model, model.targets, spread)
+    with (
+        open_for(model, expand(data), spelling) as table,
+        working("Predicting", beside_output=True),
+    ):
         schema = match_schema(table, model)
-        output = Output(table, schema, predictor.names, flush=False, defuse=spreadsheet_safe)
-        unseen = UnseenCategories(model, schema)
-        with counting("Predicting", table.rows, beside_output=True) as rows:
-            for row in rows:
-                x, _ = schema.split(row)
-                unseen.point_out(row, x)
-                output.write(row, predictor(x))
-
-
-class UnseenCategories:
-    """Names, once for each column, a value that the model did not learn."""
-
-    def __init__(self, model: Any, schema: Schema) -> None:
-        from streamrbf.inputs.columns import category_of  # `--help` needs no Numba.
-
-        self._category_of = category_of
+        output = Output(table, schema, predictor.names, flush=False, defuse=defuse)
         # A default model keeps only hashes of its categories, and expects new ones.
-        self._watched = [] if takes_raw_rows(model) else schema.names_of(Kind.CATEGORY)
-        self._known = set(parts_of(model)[1].features if self._watched else ())
+        watched = [] if takes_raw_rows(model) else schema.names_of(Kind.CATEGORY)
+        for batch, values in schema.batches(table.parts):
+            rows, added = list(batch), predictor.many(values).values()
+            watched = [name for name in watched if not _has_unseen(model, name, values, rows)]
+            for row, *cells in zip(rows, *(column.tolist() for column in added), strict=True):
+                output.write(row, cells)
 
-    def point_out(self, row: Row, x: Mapping[Hashable, Any]) -> None:
-        for name in list(self._watched):
-            if x[name] and str(self._category_of(name, x[name])) not in self._known:
-                self._watched.remove(name)
-                notice(
-                    f"{row.place}, column {name!r}: the model has not seen {x[name]!r}. "
-                    "Any such value counts as none of its categories."
-                )
+
+def _has_unseen(model: Any, name: Any, values: pa.Table, rows: list[Row]) -> bool:
+    """Name the first value of a column that a model of one family did not learn."""
+    from streamrbf.inputs.columns import category_of  # `--help` needs no Numba.
+
+    known, column = set(parts_of(model)[1].features), values[str(name)]
+    for value in column.drop_null().unique().to_pylist():
+        if str(category_of(name, value)) not in known:
+            notice(
+                f"{rows[column.index(value).as_py()].place}, column {name!r}: the model has not "
+                f"seen {value!r}. Any such value counts as none of its categories."
+            )
+            return True
+    return False

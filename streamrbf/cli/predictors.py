@@ -1,14 +1,15 @@
 """The cells that a model adds to a row."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from streamrbf.cli.models import has_several_targets, is_classifier
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     """What the user asked for beside each prediction."""
 
     coverage: float | None = None
@@ -18,16 +19,11 @@ class Spread:
 class Predictor:
     """Gives, for each target in turn, its prediction and then the cells that go with it."""
 
-    def __init__(
-        self, model: Any, targets: Sequence[Hashable], spread: Spread, *, level: bool
-    ) -> None:
-        self._model = model
-        self._targets = targets if has_several_targets(model) else None
-        self._classifies = is_classifier(model)
-        self._spread = spread
-        self._level = level
-        endings = ["pred"] if spread.coverage is None else ["pred", "lower", "upper"]
-        endings += [f"q{share}" for share in spread.quantiles]
+    def __init__(self, model: Any, targets: Sequence[Hashable], spread: Spread | None = None):
+        self._model, self._targets, self._spread = model, targets, spread or Spread()
+        self._classifies, self._has_several = is_classifier(model), has_several_targets(model)
+        endings = ["pred"] if self._spread.coverage is None else ["pred", "lower", "upper"]
+        endings += [f"q{share}" for share in self._spread.quantiles]
         if self._classifies:
             if len(endings) > 1:
                 raise ValueError("A Classifier has no --interval or --quantile: see COL_proba.")
@@ -35,21 +31,39 @@ class Predictor:
         self.names = [f"{target}_{ending}" for target in targets for ending in endings]
         self.per_target = len(endings)
 
-    def __call__(self, x: Mapping[Hashable, Any]) -> list[Any]:
-        model, level, spread = self._model, self._level, self._spread
+    def one(self, x: Mapping[Hashable, Any], *, level: bool = True) -> list[Any]:
         if self._classifies:
-            shares = model.predict_proba_one(x, level=level)
+            shares = self._model.predict_proba_one(x, level=level)
             return list(max(shares.items(), key=lambda pair: pair[1], default=(None, None)))
-        results = [model.predict_one(x, level=level)]
-        if spread.coverage is not None:
-            results += model.predict_interval_one(x, spread.coverage, level=level)
-        for share in spread.quantiles:
-            results.append(model.predict_quantile_one(x, share, level=level))
-        if self._targets is None:
+        results = self._ask("one", x, level)
+        if not self._has_several:
             return results
         # A target that has not been learned yet gets 0, as in a model of one target, and no bounds.
-        return [
-            result.get(target, None if i else 0.0)
-            for target in self._targets
-            for i, result in enumerate(results)
-        ]
+        return [r.get(t, None if i else 0.0) for t in self._targets for i, r in enumerate(results)]
+
+    def many(self, data: pa.Table) -> dict[str, Any]:
+        """Return an array for each of `names`, without the level."""
+        model, features = self._model, self._model.features
+        if not (features and all(isinstance(name, str) for name in features)):  # as Arrow's are
+            rows = ({name: row[str(name)] for name in features} for row in data.to_pylist())
+            columns = list(np.array([self.one(x, level=False) for x in rows], object).T)
+        elif self._classifies:
+            shares = np.column_stack(model.predict_proba_many(data, level=False).columns)
+            columns = [
+                np.fromiter(model.classes, object)[shares.argmax(axis=1)],
+                shares.max(axis=1),
+            ]
+        else:
+            results = self._ask("many", data, level=False)
+            own = (r[str(t)] if self._has_several else r for t in self._targets for r in results)
+            columns = list(map(np.asarray, own))
+        return dict(zip(self.names, columns, strict=True))
+
+    def _ask(self, size: str, x: Any, level: bool) -> list[Any]:
+        model, (coverage, quantiles) = self._model, self._spread
+        results = [getattr(model, f"predict_{size}")(x, level=level)]
+        if coverage is not None:
+            results += getattr(model, f"predict_interval_{size}")(x, coverage, level=level)
+        for share in quantiles:
+            results.append(getattr(model, f"predict_quantile_{size}")(x, share, level=level))
+        return results

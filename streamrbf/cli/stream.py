@@ -8,34 +8,35 @@ from typing import Any
 import click
 
 import streamrbf
-from streamrbf.cli.checkpoints import Checkpoints
 from streamrbf.cli.command import Command
 from streamrbf.cli.live import rechecking_text
-from streamrbf.cli.matching import column_parameters, resume_schema
+from streamrbf.cli.matching import column_parameters, joining_kinds, recall_spelling, resume_schema
 from streamrbf.cli.models import Recipe, has_several_targets
 from streamrbf.cli.options import (
-    EXISTING_FILE,
     NEW_FILE,
-    bad_row_option,
-    check_destination,
     model_options,
+    overwrite_option,
+    resume_option,
     spelling_options,
     spread_options,
     spreadsheet_option,
 )
-from streamrbf.cli.paths import expand, is_pipe
-from streamrbf.cli.predictors import Spread
-from streamrbf.cli.run import Pace, Run
+from streamrbf.cli.paths import check_checkpoint, expand, is_pipe
+from streamrbf.cli.run import Plan, Run, waiting_rows
 from streamrbf.cli.signals import Stopped, catching_signals
+from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.names import listed, matches, split_lists
-from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, open_table
+from streamrbf.cli.tables.roles import NO_FEATURES, Choice, choose_schema
+from streamrbf.cli.tables.rows import rows_of
+from streamrbf.cli.tables.table import open_table
+from streamrbf.cli.tables.values import Spelling
 
 
 @click.command(cls=Command)
 @click.argument("data", nargs=-1, required=True)
 @model_options
-@click.option("--resume", type=EXISTING_FILE, metavar="MODEL", help="Go on from a saved model.")
+@resume_option
+@overwrite_option
 @click.option(
     "--skip",
     type=click.IntRange(min=0),
@@ -54,7 +55,6 @@ from streamrbf.cli.tables.table import Spelling, open_table
 @click.option(
     "--delay",
     type=click.IntRange(min=0),
-    default=0,
     metavar="ROWS",
     help="Learn each label only after this many more rows have been predicted.",
 )
@@ -64,7 +64,6 @@ from streamrbf.cli.tables.table import Spelling, open_table
     metavar="ROWS",
     help="Write the model's health to standard error, as a line of JSON.",
 )
-@bad_row_option
 @spread_options
 @spreadsheet_option
 @spelling_options
@@ -73,15 +72,9 @@ def stream(
     choice: Choice,
     recipe: Recipe,
     resume: Path | None,
-    skip: int,
-    out: Path | None,
-    checkpoint_every: int,
-    delay: int,
-    report_every: int | None,
-    on_bad_row: str,
-    spread: Spread,
-    spreadsheet_safe: bool,
+    overwrite: bool,
     spelling: Spelling,
+    **options: Any,
 ) -> None:
     """Predict each row of DATA, then learn it.
 
@@ -91,42 +84,41 @@ def stream(
     """
     if not (choice.targets or resume):
         raise click.UsageError("Name a column to predict with --target, or a model with --resume.")
-    paths = expand(data)
-    if out:
-        check_destination(out, paths)
+    paths, plan = expand(data), Plan(**options)
+    check_checkpoint(plan.out, paths, resume, overwrite)
     model = streamrbf.load(resume) if resume else None
-    if delay and model is None:
+    wanted, live = choice.names_wanted(), is_pipe(paths[0])
+    if model is not None:
+        recipe.check_describes(model)
+        targets, spelling = _resumed_targets(model, choice), recall_spelling(model, spelling)
+        wanted += map(str, (*model.features, *targets))
+    elif plan.delay:
         recipe = replace(recipe, parameters={"late_labels": True, **recipe.parameters})
-    wanted = choice.names_wanted() if model is None else _names_wanted(model, choice)
-    live = is_pipe(paths[0])
     try:
         with catching_signals() as shield, open_table(paths, spelling, wanted, live=live) as table:
+            rows = rows_of(table.parts)
             if model is None:
-                schema = choose_schema(table, choice, live=live)
+                schema = choose_schema(table, choice)
                 model = recipe.build(schema.target_names, column_parameters(table, schema))
-                if live:
-                    table.rows = rechecking_text(table.rows, schema, raw=choice.raw)
+                schema.usable, named = joining_kinds(model), table.find_all(choice.categorical)
+                guessed = [str(n) for n in schema.names_of(Kind.CATEGORY) if n not in named]
+                rows = rechecking_text(rows, guessed, raw=choice.raw) if live else rows
             else:
-                recipe.check_describes(model)
-                schema = resume_schema(table, model, _resumed_targets(model, choice), choice)
+                schema = resume_schema(table, model, targets, choice)
             schema.announce()
-            checkpoints = Checkpoints(model, out, checkpoint_every)
-            pace = Pace(delay, report_every)
-            run = Run(model, table, schema, spread, pace, checkpoints, defuse=spreadsheet_safe)
-            run.process(table.rows, shield, skip=skip, skip_bad=on_bad_row == "skip")
+            if not (schema.features or schema.undecided(table.header) or table.format == "json"):
+                raise ValueError(NO_FEATURES)
+            Run(model, table, schema, plan).process(rows, shield)
     except Stopped as stop:
         raise click.exceptions.Exit(stop.exit_status) from None
 
 
-def _names_wanted(model: Any, choice: Choice) -> list[str]:
-    return [str(name) for name in (*model.features, *_resumed_targets(model, choice))]
-
-
 def _resumed_targets(model: Any, choice: Choice) -> Sequence[Hashable]:
     """Return the targets as the model spells them. A model of several may gain more."""
-    known = [str(name) for name in model.targets]
+    known = {str(name): name for name in model.targets}
     asked = split_lists(choice.targets, known)
-    names = [model.targets[found[0]] if (found := matches(n, known)) else n for n in asked]
+    names = [known[found[0]] if (found := matches(n, known)) else n for n in asked]
     if not has_several_targets(model) and set(names) - set(model.targets):
         raise ValueError(f"The saved model predicts {listed(model.targets)}, not {listed(asked)}.")
-    return list(dict.fromkeys([*names, *model.targets]))
+    waiting = (target for *_, y in waiting_rows(model) for target in y)
+    return list(dict.fromkeys([*names, *model.targets, *waiting]))

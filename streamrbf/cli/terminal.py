@@ -55,10 +55,10 @@ class _Stages(logging.Handler):
 
 
 @contextmanager
-def working(label: str) -> Iterator[None]:
+def working(label: str, *, beside_output: bool = False) -> Iterator[None]:
     """Show a spinner on a terminal, and the stage of any fit, until the block ends."""
     fits = logging.getLogger("streamrbf.fit")
-    with _progress(hidden=False) as progress:
+    with _progress(beside_output) as progress:
         task, level = progress.add_task(label, total=None), fits.level
         stages = _Stages(
             lambda stage: progress.update(task, description=f"{label}: {stage}", refresh=True)
@@ -73,11 +73,9 @@ def working(label: str) -> Iterator[None]:
 
 
 @contextmanager
-def counting(
-    label: str, rows: Iterable[Item], *, beside_output: bool = False
-) -> Iterator[Iterator[Item]]:
+def counting(label: str, rows: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """Count rows on a terminal, unless the command's output is already scrolling there."""
-    with _progress(hidden=beside_output and sys.stdout.isatty()) as progress:
+    with _progress(beside_output=True) as progress:
         task = progress.add_task(label, total=None)
 
         def counted() -> Iterator[Item]:
@@ -89,8 +87,8 @@ def counting(
         yield iter(rows) if progress.disable else counted()
 
 
-def _progress(*, hidden: bool) -> Progress:
-    is_off = hidden or not sys.stderr.isatty()
+def _progress(beside_output: bool) -> Progress:
+    is_off = (beside_output and sys.stdout.isatty()) or not sys.stderr.isatty()
     return Progress(
         SpinnerColumn(),
         "{task.description}",

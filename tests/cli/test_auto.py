@@ -11,7 +11,7 @@ import pytest
 
 import streamrbf
 
-AUTO = "--target rides --model auto"
+AUTO = "--target rides"
 CLASSIFY = "--target busy --ignore rides --classify"
 
 
@@ -64,8 +64,8 @@ def test_a_saved_model_names_a_stray_spelling_once(run, command):
     assert run(command, table + "OSLO,1\n").stderr.count("'Oslo' and 'OSLO'") == 1
 
 
-def test_the_default_family_names_the_option(run, rows):
-    assert "--model auto" in run("stream rides.csv --target rides --categorical opens").stderr
+def test_a_family_names_the_option(run, rows):
+    assert "--model auto" in run("stream rides.csv --target rides --model rbf").stderr
 
 
 def test_a_model_from_python_reads_its_columns_from_a_file(run, rows):
@@ -87,7 +87,7 @@ def test_a_delay_holds_back_labels_from_the_model_and_the_baselines(run, rows, d
         if i >= delay:
             model.learn_one(features(rows[i - delay]), rows[i - delay]["rides"])
     assert column(result, "rides_pred") == expected
-    assert streamrbf.load("m").n_rows == len(rows)
+    assert streamrbf.load("m").n_rows == len(rows) - delay
     y = np.array([row["rides"] for row in rows])
     of_last = np.abs(y[delay + 1 :] - y[: -delay - 1]).mean()
     assert f" {of_last:.4g}" in result.stderr
@@ -104,6 +104,62 @@ def test_resuming_equals_one_run(run, rows):
     Path("first.csv").write_text("".join([header, *lines[:100]]))
     first = run(f"stream first.csv {AUTO} --out m").rows
     assert first + run(f"stream - {AUTO} --resume m", [header, *lines[100:]]).rows == whole
+
+
+@pytest.mark.parametrize("cut", [10, 100])
+def test_resuming_with_a_delay_equals_one_run(run, rows, cut):
+    Path("first.csv").write_text("".join(Path("rides.csv").read_text().splitlines(True)[: cut + 1]))
+    whole = run(f"stream rides.csv {AUTO} --delay 24 --interval 0.9").rows
+    first = run(f"stream first.csv {AUTO} --delay 24 --interval 0.9 --out m").rows
+    rest = run(f"stream rides.csv --resume m --skip {cut} --interval 0.9 --out m").rows
+    assert first + rest == whole
+    run("stream rides.csv --resume m --skip 400 --delay 0 --out m")
+    assert streamrbf.load("m").n_rows == 400
+
+
+def test_a_pipe_learns_late_columns_and_keys_as_a_file_does(run):
+    records = [{"b": 0.5, "y": 1}] + [{"a": i % 3, "b": i % 2, "y": i % 3} for i in range(60)]
+    Path("a.jsonl").write_text(text := "\n".join(map(json.dumps, records)))
+    from_file, from_pipe = (run(f"stream {data} --target y", text) for data in ("a.jsonl", "-"))
+    assert column(from_pipe, "y_pred") == column(from_file, "y_pred")
+    run("stream - --target y --out m", "town,at,y\n,,1\nOslo,2024-01-01,2\n")
+    assert set(streamrbf.load("m").features) == {"town", "at"}
+
+
+def test_a_line_of_units_does_not_decide_the_columns_of_a_pipe(run):
+    run("stream - --target y --on-bad-row skip --out m", "a,y\nkm,kW\n1,2\n3,4\n")
+    assert streamrbf.load("m").categorical is None
+
+
+@pytest.mark.parametrize("command", ["fit - --holdout 0", "stream -"])
+@pytest.mark.parametrize("flags", ["--date-format %d/%m/%Y", ""])
+def test_a_model_keeps_how_its_table_was_read(run, command, flags):
+    table = ["day,a,y\n", *(f"{13 + i % 9}/02/2024,{i},{i}\n" for i in range(30))]
+    run(f"{command} --target y --missing -999 {flags} --out m", table)
+    run("stream - --resume m --out m", "day,a,y\n2024-02-20,1,1\n")
+    expected = streamrbf.load("m").predict_one(
+        {"day": datetime(2024, 2, 1), "a": None}, level=False
+    )
+    assert column(run("predict m -", "day,a\n01/02/2024,-999\n"), "y_pred") == [expected]
+
+
+@pytest.mark.parametrize(
+    ("layout", "flags", "how"),
+    [
+        (lambda frame: frame, "", "the latest by 'at'"),
+        (lambda frame: frame[::-1], "", "the latest by 'at'"),
+        (lambda frame: frame.sort_values(["opens", "at"]), "", "the latest by 'at'"),
+        (lambda frame: frame, "--ignore at", "the latest by 'at'"),
+        (lambda frame: frame.assign(at=1, year=frame["id"] // 20), "", "the latest by 'year'"),
+        (lambda frame: frame.sample(frac=1, random_state=0), "", "drawn at random"),
+    ],
+)
+def test_fit_holds_out_the_latest_of_rows_in_time_order(run, rows, layout, flags, how):
+    frame = pd.DataFrame(rows[:100]).assign(rides=[0] * 80 + [5] * 20)
+    layout(frame).to_csv("rides.csv", index=False)
+    report = run(f"fit rides.csv {AUTO} {flags} --out m").stdout
+    assert f"20 held-out rows, {how}" in report
+    assert (figure(report, "the mean") == 5) == ("latest" in how)
 
 
 def test_a_pipe_may_hold_text_of_many_values(run):
@@ -173,7 +229,7 @@ def test_classes_come_back_as_they_went_in(run, rows, classes):
     written = run("predict m busy.csv").rows
     assert np.mean([row["busy_pred"] == row["busy"] for row in written]) > 0.8
     assert all(0.5 <= float(row["busy_proba"]) <= 1 for row in written)
-    assert "'=high" in run("predict m busy.csv --spreadsheet-safe").stdout or "=high" not in classes
+    assert "'=high" in run("predict m busy.csv").stdout or "=high" not in classes
 
 
 @pytest.mark.parametrize("classes", [("0", "1"), (0, 1), (False, True)])
@@ -193,7 +249,7 @@ def test_reports_follow_a_classifier(run, rows):
     assert re.search(r"classes\s+(busy, quiet|quiet, busy)", run("info m").stdout)
     streamed = run(f"stream busy.csv {CLASSIFY} --resume m")
     wrong = np.mean([row["busy_pred"] != row["busy"] for row in streamed.rows[1:]])
-    assert float(streamed.stderr.split()[-3]) == pytest.approx(wrong, rel=1e-3)
+    assert figure(streamed.stderr, "Classifier") == pytest.approx(wrong, rel=1e-3)
     assert "no --interval" in run("predict m busy.csv --interval 0.9", status=1).stderr
 
 
@@ -201,6 +257,7 @@ def test_reports_follow_a_classifier(run, rows):
     ("command", "status", "message"),
     [
         ("fit flats.csv --target town --out m", 1, "--classify"),
+        ("stream flats.csv --target price --set n_units=3", 1, "It needs --model ngnet."),
         ("stream flats.csv --target town", 1, "--classify"),
         ("stream flats.csv --target town --classify --model rbf", 2, "cannot --classify"),
         ("stream flats.csv --target town,floor --classify", 1, "one target"),
@@ -230,7 +287,8 @@ def test_shards_give_a_model_that_beats_its_baseline(run, rows, flags, way):
         run("merge 0.model 1.model --out m")
     else:
         with local_cluster(1, processes=False, protocol="tcp") as cluster:
-            run(f"fit part*.csv {flags} --scheduler {cluster.scheduler_address} --out m")
+            fit = run(f"fit part*.csv {flags} --scheduler {cluster.scheduler_address} --out m")
+        assert "80 held-out rows, the latest by 'at'" in fit.stdout
     model, report = streamrbf.load("m"), run("score m part*.csv").stdout
     assert (model.n_rows, getattr(model, "classes", (0, 1))) == (400, (0, 1))
     assert 2 * figure(report, type(model).__name__) < figure(report, "these rows")

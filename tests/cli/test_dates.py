@@ -6,17 +6,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamrbf.cli.tables.bulk import read_part
 from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, open_table
+from streamrbf.cli.tables.table import open_table
+from streamrbf.cli.tables.values import Spelling
 
 MOMENTS = [datetime(2024, 2, 1, 0, 5), datetime(2024, 1, 31, 14, 30), datetime(2024, 5, 3, 12)]
 
 
 def read_file(path, spelling):
     with open_table([path], spelling, ["y"]) as table:
-        schema = choose_schema(table, Choice(["y"], raw=True))
-    return read_part(path, None, spelling, schema)["x"].to_pylist()
+        return choose_schema(table, Choice(["y"], raw=True)).collect(table.parts)["x"].to_pylist()
 
 
 @pytest.fixture
@@ -35,6 +34,8 @@ def read(tmp_path):
         "%Y-%m-%dT%H:%M:%S+05:30",
         "%Y-%m-%d %H:%M:%S.%fZ",
         "%Y-%m-%d %H:%M:%S UTC",
+        "%Y-%m-%d %H:%M:%S",
+        "%d/%m/%Y %H.%M.%S",
         "%Y/%m/%d %H:%M",
         "%d/%m/%Y %H:%M",
         "%d.%m.%Y, %H:%M:%S",
@@ -45,7 +46,8 @@ def read(tmp_path):
     ],
 )
 def test_dates_keep_their_wall_clock_in_every_spelling(read, form):
-    assert read([*(moment.strftime(form) for moment in MOMENTS), "NA"]) == [*MOMENTS, None]
+    cells = [*(moment.strftime(form) for moment in MOMENTS), "NA"]
+    assert read(cells * 20) == [*MOMENTS, None] * 20  # enough rows for Arrow to take some
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,7 @@ def test_dates_keep_their_wall_clock_in_every_spelling(read, form):
         (["2024-03", "Apr 2024"], [datetime(2024, 3, 1), datetime(2024, 4, 1)]),
         (["2024-02-29 24:00"], [datetime(2024, 3, 1)]),
         (["9:05", "12:30:01 am", "2:30 PM"], [time(9, 5), time(0, 30, 1), time(14, 30)]),
+        (["18.00.00", "10.11.12"], [time(18), time(10, 11, 12)]),
         (["01:30:00", "36:00:00"], [timedelta(hours=1.5), timedelta(hours=36)]),
         (
             ["0 days 01:30:00", "1 day, 0:00:01.5", "-1 days +23:00:00", "2 days", "90"],

@@ -30,7 +30,7 @@ def write_parts(lines, suffix):
 @pytest.mark.parametrize(
     ("flag", "name"),
     [
-        ("", "RBFRegressor"),
+        ("--model rbf", "RBFRegressor"),
         ("--model ngnet", "NGnetRegressor"),
         ("--model kernel", "KernelRegressor"),
     ],

@@ -110,13 +110,14 @@ def test_a_reader_that_leaves_ends_it_quietly(start, lines, fitted):
 
 def test_cells_and_names_are_copied_exactly(run, fitted):
     table = ["town, area,floor, =1+1", "Oslo, 50,***, =2+2"]
-    output = run("predict flats.model - --missing ***", "\n".join(table)).stdout
+    output = run("predict flats.model - --missing *** --exact-text", "\n".join(table)).stdout
     assert [line.rpartition(",")[0] for line in output.splitlines()] == table
 
 
 @pytest.mark.parametrize("command", ["predict flats.model -", "stream - --resume flats.model"])
-def test_formulas_are_defused_when_asked(run, fitted, command):
+def test_formulas_are_defused(run, fitted, command):
     table = "town,area,floor,price,=a,b,c,d,e\nOslo,-5e1,+1,-,=2+2, @SUM(1),-1+2,a=b,\t+x\n"
-    header, row = run(f"{command} --spreadsheet-safe", table).stdout.splitlines()
+    header, row = run(command, table).stdout.splitlines()
     assert header == "town,area,floor,price,'=a,b,c,d,e,price_pred"
-    assert row.rpartition(",")[0] == "Oslo,-5e1,+1,-,'=2+2,' @SUM(1),'-1+2,a=b,'\t+x"
+    assert row.rpartition(",")[0] == "Oslo,-5e1,+1,-,'=2+2, @SUM(1),'-1+2,a=b,'\t+x"
+    assert "'" not in run(f"{command} --exact-text", table).stdout

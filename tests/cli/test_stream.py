@@ -36,13 +36,14 @@ def test_each_row_is_predicted_and_then_learned(run, lines):
 def test_the_summary_gives_the_errors_of_what_was_written(run):
     result = run("stream - --target y --model ngnet", "x,y\n1,1\n2,3\n3,8\n")
     errors = [abs(float(row["y"]) - float(row["y_pred"])) for row in result.rows[1:]]
-    shown = [float(number) for number in result.stderr.split()[-3:]]
+    shown = [float(line.split()[-2]) for line in result.stderr.splitlines()[-3:]]
     assert shown == pytest.approx([sum(errors) / 2, (2 + 6) / 2, (2 + 5) / 2], rel=1e-3)
 
 
 @pytest.mark.parametrize("cut", [2, 150])
 @pytest.mark.parametrize(
-    "flags", [FLAGS, "--target price,floor --model ngnet", "--target price --set seed=3"]
+    "flags",
+    [FLAGS, "--target price,floor --model ngnet", "--target price --model rbf --set seed=3"],
 )
 def test_stopping_and_resuming_equals_one_run(run, lines, flags, cut):
     lines[1] = "0000,2024-03-01,Oslo,,,5\n"
@@ -133,7 +134,7 @@ def test_a_model_never_takes_the_place_of_a_pipe(run, lines):
 
 def test_a_run_that_learns_nothing_leaves_an_old_model_alone(run, fitted):
     before = Path("flats.model").read_bytes()
-    result = run(f"stream - {FLAGS} --out flats.model", "x,price\n1,\n", status=1)
+    result = run(f"stream - {FLAGS} --out flats.model --overwrite", "x,price\n1,\n", status=1)
     assert "No row has a target" in result.stderr
     assert Path("flats.model").read_bytes() == before
 

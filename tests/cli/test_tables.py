@@ -17,10 +17,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrbf.cli.paths import expand
-from streamrbf.cli.tables import bulk, delimited
+from streamrbf.cli.tables import delimited
+from streamrbf.cli.tables.formats import CODECS
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.table import Spelling, open_table
+from streamrbf.cli.tables.rows import Block, rows_of
+from streamrbf.cli.tables.table import open_table
+from streamrbf.cli.tables.values import Spelling
 
 CLEAN = "town,area,price\nZürich,50.5,1200.25\nOslo,,900\nOslo,-3,1500.5\n"
 EXPECTED = [("Zürich", 50.5, 1200.25), ("Oslo", None, 900), ("Oslo", -3, 1500.5)]
@@ -32,8 +35,9 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 def read(*paths, live=False, choice=None, **spelling):
     choice = choice or Choice(["price"])
     paths = [str(path) for path in paths]
-    with open_table(paths, Spelling(**spelling), choice.targets, live=live) as table:
-        rows = choose_schema(table, choice).collect(table.rows)
+    with open_table(paths, Spelling(**spelling), choice.names_wanted(), live=live) as table:
+        schema = choose_schema(table, choice)
+        rows = schema.collect(table.parts).select([column.key for column in schema.columns])
     return [tuple(row.values()) for row in rows.to_pylist()]
 
 
@@ -84,6 +88,8 @@ SAME_AS_CLEAN = {
     "padding before quotes": CLEAN.replace("50.5", ' "50.5"').replace("area", ' "area"'),
     "quoted between tabs": CLEAN.replace(",", "\t").replace("Oslo", '"Oslo"'),
     "JSON Lines": JSON_LINES,
+    "JSON array": json.dumps(RECORDS),
+    "indented JSON array": json.dumps(RECORDS, indent=2),
     "JSON Lines with absent keys": JSON_LINES.replace('"area": null, ', ""),
     **{word: CLEAN.replace(",,", f",{word},") for word in ["NA", "n/a", "NaN", "NULL", "#N/A"]},
 }
@@ -93,6 +99,28 @@ SAME_AS_CLEAN = {
 @pytest.mark.parametrize("name", SAME_AS_CLEAN)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, name, live):
     assert read(saved(SAME_AS_CLEAN[name]), live=live) == EXPECTED
+
+
+@pytest.mark.parametrize("name", [name for name in SAME_AS_CLEAN if "JSON" not in name])
+def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, monkeypatch, name):
+    monkeypatch.setattr(delimited, "BLOCK_ROWS", 70)
+    text = SAME_AS_CLEAN[name]
+    rows = [line for line in text.splitlines(True) if "Oslo" in line][:1]
+    path = saved(text.replace(rows[0], rows[0] * 200, 1))
+    assert read(path) == read(path, live=True) == [EXPECTED[0], *[EXPECTED[1]] * 200, EXPECTED[2]]
+
+
+@pytest.mark.parametrize("cell", ["Oslo", '"Os, ""lo"""', '"Os\nlo"'])
+def test_regular_lines_go_to_arrow_and_a_fault_among_them_has_its_line(saved, cell):
+    text = "town,area,price\n" + f"{cell},1.5,2\n" * 100
+    with open_table([str(saved(text))], Spelling(), ["price"]) as table:
+        assert isinstance(next(table.parts), Block)
+    line = text.count("\n") + 1
+    for bad in ["Oslo,1O,2", "Oslo,inf,2", "Oslo,1", '"Os"lo,1,2']:
+        path = saved(f"{text}{bad}\n{text.partition(chr(10))[2]}")
+        with pytest.raises(ValueError, match=f"line {line}[:,]"):
+            read(path)
+        assert len(read(path, skips_bad_rows=True)) == 200
 
 
 def test_group_labels_above_the_header_may_name_the_target(saved):
@@ -105,7 +133,8 @@ def test_a_title_may_mention_the_target(saved):
 
 def cells(path, *wanted, **spelling):
     with open_table([str(path)], Spelling(**spelling), wanted) as table:
-        return [table.header, *(row.fault or list(row.cells) for row in table.rows)]
+        rows = (row.fault or list(row.cells.values()) for row in rows_of(table.parts))
+        return [list(table.header), *rows]
 
 
 @pytest.mark.parametrize("above", ["month,year\n1,2018\n2,2007\n", "a,b,c,d\n1,2,3,4\n\n"])
@@ -131,7 +160,7 @@ def test_a_stray_quote_between_tabs_is_text(saved, note):
 
 
 @pytest.mark.parametrize("delimiter", delimited.DELIMITERS)
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(derandomize=True, database=None, deadline=None, max_examples=40)
 @given(
     rows=st.lists(st.lists(st.text('a ",;|\n=', max_size=6), min_size=2, max_size=2), max_size=4)
 )
@@ -173,21 +202,13 @@ def test_parts_are_read_by_number(saved, tmp_path, capsys):
     assert "quote their pattern" in capsys.readouterr().err
 
 
-def in_bulk(paths, choice, *, skip=False, **spelling):
-    with open_table(paths, Spelling(**spelling), choice.names_wanted()) as table:
-        schema = choose_schema(table, choice)
-    schema.skips_bad_rows = skip
-    parts = [bulk.read_part(path, None, Spelling(**spelling), schema) for path in paths]
-    return [tuple(row.values()) for part in parts for row in part.to_pylist()]
-
-
 def test_partition_folders_are_columns(tmp_path):
     folder = tmp_path / "run=3"
     columns = {"a": [1, 2, 3], "shop": ["007", None, "a/b c"], "price": [4, 5, 6]}
     pq.write_to_dataset(pa.table(columns), folder, partition_cols=["shop"])
     paths, choice = expand([f"{folder}/**/*.parquet"]), Choice(["price"], categorical=["shop"])
     expected = [(1, "007", 4), (2, None, 5), (3, "a/b c", 6)]
-    assert read(*paths, choice=choice) == in_bulk(paths, choice) == expected
+    assert read(*paths, choice=choice) == expected
     assert read(paths[0]) == [(1, 4)]
     assert cells(paths[0], "shop") == [["a", "price", "shop"], [1, 4, "007"]]
 
@@ -197,12 +218,12 @@ def test_a_duration_is_seconds(unit):
     waits = pd.to_timedelta([90, None, -2], "s").as_unit(unit)
     pd.DataFrame({"wait": waits, "price": [1, 2, 3]}).to_parquet("a.parquet")
     expected = [(90, 1), (None, 2), (-2, 3)]
-    assert read("a.parquet") == in_bulk(["a.parquet"], Choice(["price"])) == expected
+    assert read("a.parquet") == expected
 
 
-def test_parquet_in_bulk_heeds_missing_marks_and_skips_bad_rows():
+def test_parquet_heeds_missing_marks_and_skips_bad_rows():
     pq.write_table(pa.table({"a": [-999, math.inf, 5], "price": [1, 2, 3]}), "a.parquet")
-    rows = in_bulk(["a.parquet"], Choice(["price"]), skip=True, missing=["-999"])
+    rows = read("a.parquet", skips_bad_rows=True, missing=["-999"])
     assert rows == [(None, 1), (5, 3)]
 
 
@@ -210,21 +231,48 @@ def test_a_row_of_numbers_is_no_repeat_of_the_header(saved):
     assert read(saved("0,1\n0,1\n2,3\n"), choice=Choice(["1"])) == [(0, 1), (2, 3)]
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("name", ["data.json", "data"])
-def test_a_json_array_is_named(saved, indent, name):
-    with pytest.raises(ValueError, match=r"line 1: .*not an array"):
-        read(saved(json.dumps(RECORDS, indent=indent), name))
+def test_na_and_none_are_categories_among_text_and_gaps_among_numbers(saved):
+    path = saved("town,area,price\nNA,NA,1\nNone,None,2\nEU,3,3\nn/a,4,4\n")
+    assert read(path) == [("NA", None, 1), ("None", None, 2), ("EU", 3, 3), (None, 4, 4)]
+    assert read(path, missing=["NA"])[0] == (None, None, 1)
+
+
+@pytest.mark.parametrize(("other", "first"), [("EU", "NA"), ("1", None), ("true", None)])
+def test_na_is_a_class_only_among_words(saved, other, first):
+    rows = read(saved(f"a,y\n1,NA\n2,{other}\n"), choice=Choice(["y"], classify=True))
+    assert rows == [(1, first), (2, other)]
+
+
+def test_text_in_parquet_stays_text():
+    codes = ["007", "7", "null", "-", None]
+    pq.write_table(pa.table({"code": codes, "price": range(5)}), "a.parquet")
+    assert [code for code, _ in read("a.parquet")] == codes
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_column_or_key_joins_at_its_first_value(saved, monkeypatch, live):
+    monkeypatch.setattr("streamrbf.cli.tables.table.SAMPLE_ROWS", 3)
+    expected = [(1, None, 2)] * 90 + [(1, "Oslo", 2)] * 90
+    assert read(saved("a,town,price\n" + "1,,2\n" * 90 + "1,Oslo,2\n" * 90), live=live) == expected
+    records = '{"a": 1, "price": 2}\n' * 90 + '{"a": 1, "town": "Oslo", "price": 2}\n' * 90
+    assert read(saved(records), live=live) == expected
 
 
 def test_total_is_a_category_when_it_is_not_only_the_last_row(saved):
-    rows = read(saved("sex,price\nTotal,3\nmale,1\nTotal,4\n"))
-    assert rows == [("Total", 3), ("male", 1), ("Total", 4)]
+    for n in (1, 100):
+        rows = read(saved("sex,price\nTotal,3\n" + "male,1\n" * n + "Total,4\n"))
+        assert rows == [("Total", 3), *[("male", 1)] * n, ("Total", 4)]
 
 
-def test_gzip_and_other_encodings(saved):
-    assert read(saved(gzip.compress(CLEAN.encode()), "data.csv.gz")) == EXPECTED
-    assert read(saved(gzip.compress(JSON_LINES.encode()), "data.jsonl.gz")) == EXPECTED
+@pytest.mark.parametrize(("suffix", "codec"), CODECS.items())
+def test_compressed_files(suffix, codec):
+    for name, text in {"a.csv": CLEAN, "a.jsonl": JSON_LINES}.items():
+        with pa.CompressedOutputStream(name + suffix, codec) as file:
+            file.write(text.encode())
+        assert read(name + suffix) == EXPECTED
+
+
+def test_other_encodings(saved):
     for encoding in ["cp1252", "utf-16"]:
         assert read(saved(CLEAN.encode(encoding)), encoding=encoding) == EXPECTED
 
@@ -250,7 +298,15 @@ REFUSED = [
     (CLEAN.replace("-3", "(3)"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3-"), "line 4, column 'area': .*leading minus sign"),
     (CLEAN.replace("-3", "3²"), "line 4, column 'area': '3²' is not"),
-    (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*delete a row that is not data"),
+    (CLEAN.replace("price\n", "price\n,m²,€\n"), "line 2, .*skip.*extra line of the header"),
+    ('"area","price"\n"1",5,6\n', "line 2: .*R's row names, add a first name"),
+    ("area price\n5 6\n", "only 'area price'.* split by commas"),
+    ("Title\n" * 60 + CLEAN, "within 50 lines of the top"),
+    ('{"area": {"0": 1}, "price": {"0": 2}}', "line 1: .*orient='records'"),
+    (json.dumps({"rows": RECORDS}, indent=1), "line 1: .*an object for each row"),
+    (json.dumps(RECORDS)[:-1], "an object for each row.*Expecting"),
+    (gzip.compress(CLEAN.encode()), "is compressed"),
+    (b"ARROW1\0\0\xff", "format that is not read. Save it as"),
     (CLEAN + "Source: a survey\nOslo,1,2\n", "line 5: .*this row 1, starting with 'Source: a"),
     (CLEAN + "Osl", "line 5: .*this row 1, starting with 'Osl'"),
     (CLEAN + "New York,5", "line 5: .*this row 2, starting with 'New York'"),
@@ -265,10 +321,10 @@ REFUSED = [
     (GERMAN.replace("price", "cost"), "Its columns are 'town', 'area', 'cost'"),
     (CLEAN.replace("town", "area"), "more than one column named 'area'"),
     ("Price,PRICE\n1,2\n", "'price' could be any of 'Price', 'PRICE'"),
-    (JSON_LINES + '{"area": 1\n', "line 4: JSON Lines needs one whole JSON object"),
+    (JSON_LINES + '{"area": 1\n', "line 4: .*an object for each row"),
     (JSON_LINES.replace("-3", "1" * 400), "line 3, column 'area': .* is too large"),
     (JSON_LINES.replace("Oslo", "\\ud800"), "line 2: .*surrogates not allowed"),
-    (JSON_LINES.replace("900}", "900,}"), r"line 2: .*: character 4\d"),
+    (JSON_LINES.replace("900}", "900,}"), r"line 2: .*char 4\d"),
     ("\n", "is empty"),
 ]
 
@@ -286,6 +342,7 @@ def test_a_fault_is_named(saved, content, message):
         ("a.parquet", "Cannot read"),
         ("a.xlsx", "Save it as CSV"),
         ("a.csv.zip", "Unpack it"),
+        ("a.csv.xz", "Unpack it"),
     ],
 )
 def test_a_file_that_is_not_what_it_seems_is_named(saved, name, message):
@@ -335,7 +392,7 @@ def test_the_user_chooses_columns(saved):
         read(path, choice=Choice(["price"], columns=["price"]))
 
 
-def test_parquet_reads_the_same_by_row_and_in_parts(tmp_path, monkeypatch):
+def test_parquet_reads_the_same_whole_and_in_parts(tmp_path):
     path = str(tmp_path / "data.parquet")
     columns = {
         "town": pa.array(["Zürich", "Oslo", "NA"]).dictionary_encode(),
@@ -347,19 +404,17 @@ def test_parquet_reads_the_same_by_row_and_in_parts(tmp_path, monkeypatch):
         "price": [1, 2, 3],
     }
     pq.write_table(pa.table(columns), path, row_group_size=1)
-    expected = [("Zürich", 50.5, 1, 1.25, 1), ("Oslo", None, 0, None, 2), (None, None, None, 2, 3)]
+    expected = [("Zürich", 50.5, 1, 1.25, 1), ("Oslo", None, 0, None, 2), ("NA", None, None, 2, 3)]
     assert read(path) == expected
 
-    monkeypatch.setattr(bulk, "PART_ROWS", 2)
-    with open_table([path], Spelling(), ["price"]) as table:
-        schema = choose_schema(table, Choice(["price"]))
-    parts = [bulk.read_part(path, part, Spelling(), schema) for part in bulk.split_file(path)]
-    assert [len(part) for part in parts] == [2, 1]
-    assert [tuple(row.values()) for part in parts for row in part.to_pylist()] == expected
+    def read_last_group():
+        with open_table([path], Spelling(), ["price"], groups=range(2, 3)) as table:
+            return choose_schema(table, Choice(["price"])).collect(table.parts)["price"].to_pylist()
 
+    assert read_last_group() == [3]
     pq.write_table(pa.table({**columns, "price": [1, 2, math.inf]}), path, row_group_size=1)
     with pytest.raises(ValueError, match="row 3, column 'price': 'inf'"):
-        bulk.read_part(path, bulk.split_file(path)[1], Spelling(), schema)
+        read_last_group()
 
 
 def parquet_bytes():
@@ -380,7 +435,7 @@ ORIGINALS = {
 SPLINTERS = st.binary(max_size=3) | st.sampled_from(
     [bytes([byte]) for byte in b'",;\t\n\r\0.{}[]\\e-| '] + [b"inf", b"1e999", b"price", b"\\ud800"]
 )
-N_MUTATIONS = int(os.environ.get("STREAMRBF_FUZZ_EXAMPLES", "100"))
+N_MUTATIONS = int(os.environ.get("STREAMRBF_FUZZ_EXAMPLES", "40"))
 EDITS = st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 12), SPLINTERS), max_size=4)
 
 

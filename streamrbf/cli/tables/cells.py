@@ -1,17 +1,17 @@
-"""What one cell holds: nothing, a number, a date or text."""
+"""The text of a cell, and the number that it spells."""
 
 import json
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from decimal import Decimal
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"})
-MISSING_CLASS = MISSING - {"none", "-"}  # Those are usual names for a class.
 BOOLEANS = {"false": "0", "true": "1"}
 
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
 _SPACERS = " '’\u00a0\u202f"
 _SIGNS_TO_ASCII = str.maketrans("−－＋．，", "--+.,")  # typographic and full-width
 _SPELLINGS = {
@@ -24,22 +24,6 @@ _SPELLINGS = {
     )
     for mark, group in (".,", ",.")
 }
-_AMOUNT = re.compile(r"[-+−(<>]*[$€£¥]?\s?[-+−]?\d[\d.,\s]*[%$€£¥)-]?|[-+]?inf(inity)?", re.I)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = re.compile(
-    rf"""(\w{{3,9}},?\s)?               # a weekday
-    ( \d{{1,4}}([-/.])\d\d?\3\d{{1,4}}  # 2024-03-01, 1.3.2024
-    | \d{{4}}[-/]\d\d$                  # 2024-03
-    | \d\d?[-.\s]+{_MONTH}[-,\s]+\d\d   # 1 March 2024
-    | {_MONTH}[-\s]\d\d?                # March 1, 2024
-    | \d\d?:\d\d                        # 14:30
-    )""",
-    re.I | re.X,
-)
-
-
-class Missing(str):
-    """A cell that holds the user's own mark for a missing value. It is still copied as it is."""
 
 
 class Seconds(float):
@@ -53,17 +37,13 @@ def as_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def as_category(cell: object, missing: frozenset[str] = MISSING) -> str | None:
+def as_category(cell: object, missing: Container[str] = MISSING) -> str | None:
     """Return the cell's text, with spaces and accents as the models compare them, or None."""
     is_whole = isinstance(cell, float) and cell.is_integer()  # The models spell 1.0 as 1.
     text = " ".join((f"{cell:.0f}" if is_whole else as_text(cell)).split())
-    is_missing = isinstance(cell, Missing) or text.casefold() in missing
-    return None if is_missing else unicodedata.normalize("NFC", text)
-
-
-def is_meant_as_number(text: str) -> bool:
-    """Count amounts such as $5 or 5% too, so that they are refused rather than taken as text."""
-    return bool(readings(text) or _AMOUNT.fullmatch(text)) and not DATE.match(text)
+    return (
+        None if cell != cell or text.casefold() in missing else unicodedata.normalize("NFC", text)
+    )
 
 
 def readings(text: str) -> dict[str, str]:
@@ -81,7 +61,7 @@ def _remedy(text: str) -> str:
         return "write a negative one with a leading minus sign"
     if re.fullmatch(r"[-+]?[$€£¥].*\d|[-+]?\d[\d., ]*[%$€£¥]", text):
         return "remove its unit, or leave the column out with --ignore"
-    return "correct it, name it in --missing, delete a row that is not data, or use --categorical"
+    return "correct it, name it in --missing, or pass over such rows with --on-bad-row skip"
 
 
 class Numbers:
@@ -91,11 +71,8 @@ class Numbers:
     both. So does `1.234`, but it is in doubt only between semicolons, where commas are the custom.
     """
 
-    def __init__(self, mark: str | None, missing: Iterable[str], *, semicolons: bool) -> None:
-        self.mark = mark
-        found = filter(None, map(readings, missing))  # So -999 also marks -999.00.
-        self._missing = {float(plain.get(mark or ".") or min(plain.values())) for plain in found}
-        self._semicolons = semicolons
+    def __init__(self, mark: str | None, usual: str | None, *, semicolons: bool) -> None:
+        self.mark, self._usual, self._semicolons = mark, usual, semicolons
 
     def settle(self, cells: Iterable[object]) -> None:
         if self.mark is None:
@@ -103,35 +80,21 @@ class Numbers:
             if votes["."] or votes[","]:
                 self.mark = "," if votes[","] > votes["."] else "."
 
-    def read(self, cell: object) -> float | None:
-        """Return the cell's finite number, or None if it is missing."""
-        number = self._number(cell)
-        return None if number in self._missing else number
-
-    def _number(self, cell: object) -> float | None:
-        if isinstance(cell, float) and math.isfinite(cell):
-            return cell
-        if type(cell) is str and self.mark == "." and "_" not in cell:
-            try:  # Nearly every cell ends here, several times sooner than through the patterns.
-                if math.isfinite(number := float(cell)):
-                    return number
-            except ValueError:
-                pass
-        text = as_category(cell)
-        if text is None:
-            return None
-        number = float(text if isinstance(cell, Decimal) or type(cell) is int else self.plain(text))
-        if not math.isfinite(number):
+    def read(self, cell: object, text: str) -> float:
+        is_typed = isinstance(cell, Decimal | float) or type(cell) is int
+        if not math.isfinite(number := float(text if is_typed else self.plain(text))):
             raise ValueError(f"{text[:40]!r} is too large")
         return number
 
     def plain(self, text: str) -> str:
         """Spell a number with a decimal point and no thousands separators."""
-        if self.mark is None:
-            self.mark = self._mark_of(text)
+        if self.mark == "." and _PLAIN.fullmatch(text):  # Nearly every cell ends here.
+            return text
+        self.mark = self.mark or self._mark_of(text)
         found = readings(text)
         if not found:
             raise ValueError(f"{text[:40]!r} is not a plain, finite number; {_remedy(text)}")
+        self.mark = self.mark or (self._usual if found["."] != found[","] else None)
         if self.mark is None and found["."] != found[","]:
             raise ValueError(
                 f"{text!r} is {found['.']} or {found[',']}; "

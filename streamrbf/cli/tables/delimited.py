@@ -3,14 +3,21 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from streamrbf.cli.tables.cells import readings
-from streamrbf.cli.tables.names import fold, split_lists, tidy
-from streamrbf.cli.tables.rows import Row, Sheet
+from streamrbf.cli.tables.names import fold, keys_of, split_lists, tidy
+from streamrbf.cli.tables.rows import BLOCK_ROWS, Block, Parts, Row, Sheet
 from streamrbf.cli.terminal import notice
+
+Line = tuple[int, str]
 
 DELIMITERS = ",;\t|"
 MOST_MARGIN_LINES = 50  # of titles above the header, or of notes below the rows
@@ -22,6 +29,7 @@ _PADDED = {d: re.compile(rf'(^|[{d}]) *({_QUOTED}"?)') for d in DELIMITERS}
 _OPEN_CELL = re.compile(rf'(^|[{DELIMITERS}])"[^"]*$')
 _NOTE = re.compile(r"[#*]+\s?\w+\s|[^\d:]+:(\s|$)")  # "* provisional figures", "Source: …"
 _WORDS = re.compile(r"[^\W\d]{2} \w")  # unlike a row that was cut short
+_ROW_NAMES = ". If that is one of R's row names, add a first name to the header, such as id"
 
 
 class Candidate(NamedTuple):
@@ -38,15 +46,21 @@ class Candidate(NamedTuple):
 def read_delimited(lines: Iterator[str], source: str, wanted: Sequence[str], live: bool) -> Sheet:
     csv.field_size_limit(LONGEST_CELL)
     head, (*_, n_titles, delimiter) = _find_header(lines, wanted, live)
-    records = _records(chain(head[n_titles:], lines), delimiter, f"{source}, line", n_titles + 1)
-    if (first := next(records, None)) is None:
-        raise ValueError(f"{source} is empty.")
-    if first.fault:
-        raise ValueError(f"{first.place}: {first.fault}.")
-    header = list(first.cells)
+    later = chain(head[n_titles:], lines)
+    header, n_lines, error = _split(next(later, ""), later, delimiter, None)
+    if error:
+        raise ValueError(
+            f"{source}, line {n_titles + 1}: check the quotes ({error}), and that commas, "
+            "semicolons, tabs or | split the cells."
+        )
     while header and not tidy(header[-1]):
         header.pop()
-    return Sheet(header, _without_footer(_body(records, header)), semicolons=delimiter == ";")
+    if not header:
+        raise ValueError(f"{source} is empty.")
+    body = Body(f"{source}, line", delimiter, header, keys_of(header, source))
+    numbered = enumerate(later, n_titles + n_lines + 1)
+    parts = body.rows(numbered) if live else body.blocks(numbered)
+    return Sheet(delimiter, header, _without_footer(parts))
 
 
 def _find_header(
@@ -108,50 +122,94 @@ def _split(
         return [] if width else cells, reader.line_num, str(error)
 
 
-def _records(lines: Iterator[str], delimiter: str, origin: str, number: int) -> Iterator[Row]:
-    """Yield each record that is not blank, numbered by the line on which it starts."""
-    width = None
-    for line in lines:
-        cells, n_lines, error = _split(line, lines, delimiter, width)
-        if error:
-            fault = f"check the quotes, up to line {number + n_lines - 1} ({error})"
-            if n_lines > 1 or len(line) > LONGEST_CELL:  # The next line may be inside the cell.
-                raise ValueError(f"{origin} {number}: {fault}.")
-            yield Row(origin, number, (), fault)
-        elif "".join(cells).strip():
-            width = width or len(cells)
-            yield Row(origin, number, cells)
-        number += n_lines
+class Body(NamedTuple):
+    """Splits the lines below a header."""
+
+    origin: str
+    delimiter: str
+    header: list[str]
+    keys: list[str]
+
+    def blocks(self, lines: Iterator[Line]) -> Parts:
+        """Let Arrow parse each run of regular lines, short of the last few, which may be notes."""
+        for first in lines:
+            chunk = [first]
+            try:
+                chunk.extend(islice(lines, BLOCK_ROWS))
+            except (OSError, UnicodeError):
+                yield from self.rows(chunk)  # The rows before the damage are still of use.
+                raise
+            n_lines = max(0, len(chunk) - MOST_MARGIN_LINES)
+            text = "".join([line for _, line in chunk[:n_lines]])
+            while text.count('"') % 2 and n_lines < len(chunk):
+                text, n_lines = text + chunk[n_lines][1], n_lines + 1
+            if columns := self._parse(text):
+                yield Block(columns, partial(self.rows, chunk[:n_lines]))
+            yield from self.rows(chunk[n_lines:] if columns else chunk, lines)
+
+    def _parse(self, text: str) -> dict[str, Any]:
+        """Return the columns, or none if `rows` would have something to pass over or to refuse."""
+        d, whole = f"\\x{ord(self.delimiter):02x}", pa.scalar(text, pa.large_string())
+        well_quoted = rf'^(({_QUOTED}"|[^"{d}\r\n]*)([{d}\r\n]|$))*$'
+        has_blank_row = rf'(^|[\r\n])[\pZ\t"{d}]+([\r\n]|$)'
+        is_so = partial(pc.match_substring_regex, whole)
+        if is_so(has_blank_row).as_py() or ('"' in text and not is_so(well_quoted).as_py()):
+            return {}
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(whole.as_buffer()),
+                arrow_csv.ReadOptions(use_threads=False, column_names=self.keys),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(self.keys, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return {}
+        if not len(table) or pc.any(pc.equal(table[-1], self.header[-1])).as_py():
+            return {}
+        return {key: table[key].combine_chunks() for key in self.keys}
+
+    def rows(self, lines: Iterable[Line], later: Iterable[Line] = ()) -> Iterator[Row]:
+        """Yield each record that starts in `lines` and is not blank. It may end in `later`."""
+        lines, width, names = iter(lines), len(self.keys), list(map(tidy, self.header))
+        rest = (text for _, text in chain(lines, later))
+        # Files joined end to end repeat their header. Under the header 0,1 the same row is data.
+        may_repeat = not all(map(readings, filter(None, names)))
+        for number, line in lines:
+            cells, n_lines, fault = _split(line, rest, self.delimiter, width)
+            if not any(map(tidy, cells[width:])):
+                del cells[width:]
+            if fault:
+                fault = f"check the quotes, up to line {number + n_lines - 1} ({fault})"
+                if n_lines > 1 or len(line) > LONGEST_CELL:  # The next line may be in the cell.
+                    raise ValueError(f"{self.origin} {number}: {fault}.")
+            elif not "".join(cells).strip() or (
+                may_repeat and cells[-1] == self.header[-1] and list(map(tidy, cells)) == names
+            ):
+                continue
+            elif len(cells) != width:
+                fault = f"the header has {width} cells, this row {len(cells)}, starting with "
+                fault += repr(cells[0][:40]) + _ROW_NAMES * (len(cells) == width + 1)
+            yield Row(self.origin, number, dict(zip(self.keys, cells, strict=False)), fault)
 
 
-def _body(records: Iterator[Row], header: Sequence[object]) -> Iterator[Row]:
-    width, names = len(header), list(map(tidy, header))
-    # Files joined end to end repeat their header. Under the header 0,1 the same row is data.
-    may_repeat = not all(map(readings, filter(None, names)))
-    for row in records:
-        if len(row.cells) > width and not any(map(tidy, row.cells[width:])):
-            row = row._replace(cells=row.cells[:width])
-        if may_repeat and row.cells[-1:] == header[-1:] and list(map(tidy, row.cells)) == names:
-            continue
-        if not row.fault and len(row.cells) != width:
-            fault = f"the header has {width} cells, this row {len(row.cells)}"
-            row = row._replace(fault=f"{fault}, starting with {str(row.cells[0])[:40]!r}")
-        yield row
-
-
-def _without_footer(rows: Iterator[Row]) -> Iterator[Row]:
+def _without_footer(parts: Parts) -> Parts:
     """Drop the sums and notes that close a file. A Total that comes earlier is a category."""
-    held: list[Row] = []
+    held: list[tuple[Row, str]] = []
     totals = set(TOTAL_LABELS)
-    for row in rows:
-        label = str(row.cells[0]).strip().casefold() if row.cells else ""
-        is_odd = row.fault or (len(row.cells) > 1 and not any(map(tidy, row.cells[1:])))
-        is_note = is_odd and (_NOTE.match(label) or (len(row.cells) == 1 and _WORDS.search(label)))
-        if (label in totals or is_note) and len(held) < MOST_MARGIN_LINES:
-            totals.discard(label)
-            held.append(row)
+    for part in parts:
+        if isinstance(part, Block):
+            labels = pc.utf8_lower(pc.utf8_trim_whitespace(next(iter(part.columns.values()))))
+            totals -= set(labels.filter(pc.is_in(labels, pa.array(TOTAL_LABELS))).to_pylist())
         else:
-            yield from (*held, row)
-            held.clear()
-    for row in held:
-        notice(f"{row.place}: left out the closing row, {str(row.cells[0])[:40]!r}.")
+            first, *others = part.cells.values() or [""]
+            label = first.strip().casefold()
+            is_odd = part.fault or (others and not any(map(tidy, others)))
+            is_note = is_odd and (_NOTE.match(label) or (not others and _WORDS.search(label)))
+            if (label in totals or is_note) and len(held) < MOST_MARGIN_LINES:
+                totals.discard(label)
+                held.append((part, first))
+                continue
+        yield from (*(row for row, _ in held), part)
+        held.clear()
+    for row, first in held:
+        notice(f"{row.place}: left out the closing row, {first[:40]!r}.")

@@ -4,14 +4,16 @@ import re
 from collections.abc import Sequence
 from enum import Enum
 
-from streamrbf.cli.tables.cells import DATE, Seconds, as_category, is_meant_as_number
-from streamrbf.cli.tables.dates import DURATION
+from streamrbf.cli.tables.cells import Seconds, as_category, readings
+from streamrbf.cli.tables.dates import DATE, DURATION, are_dotted_times
 
 MOST_CATEGORIES = 50
 FEWEST_ROWS_TO_TELL_IDENTIFIERS = 10
 
 _IDENTIFIER_NAME = re.compile(r"|id|uuid|guid|unnamed: \d+|__index_level_\d+__", re.I)
 _IDENTIFIER_END = re.compile(r"(?i:[-_ .]id|^index|^row)$|[a-z]I[dD]$")
+# Amounts such as $5 or 5% count as numbers, so that they are refused rather than taken as text.
+_AMOUNT = re.compile(r"[-+−(<>]*[$€£¥]?\s?[-+−]?\d[\d.,\s]*[%$€£¥)-]?|[-+]?inf(inity)?", re.I)
 _TEMPORAL = DATE.match, re.compile(r"\d\d?:").match, DURATION.fullmatch
 
 
@@ -30,26 +32,35 @@ class Kind(Enum):
     EMPTY = "empty"
 
 
-def kind_of(name: str | None, cells: Sequence[object], raw: bool = False) -> Kind:
+def kind_of(
+    name: str | None, cells: Sequence[object], raw: bool = False, typed: bool = False
+) -> Kind:
     """Go by the majority, so that a mistyped number is an error later and not a category now.
 
     `raw` is for a model that takes any text, and tells dates, times and durations apart.
+    In a `typed` file, text is never a number.
     """
     if name is not None and _IDENTIFIER_NAME.fullmatch(name):
         return Kind.IDENTIFIER
     if any(isinstance(cell, dict | list | bytes) for cell in cells):
         return Kind.NESTED
     texts = [text for text in map(as_category, cells) if text is not None]
+    is_text = typed and any(isinstance(cell, str) for cell in cells)
+    if not texts:
+        return Kind.CATEGORY if is_text else Kind.EMPTY
     n_distinct = len(set(texts))
     never_repeats = n_distinct == len(texts) >= FEWEST_ROWS_TO_TELL_IDENTIFIERS
     n_dates, n_clocks, n_long = (sum(map(bool, map(p, texts))) for p in _TEMPORAL)
     if raw and (Seconds in map(type, cells) or (n_long and 2 * (n_long + n_clocks) > len(texts))):
         return Kind.DURATION
     if 2 * n_dates > len(texts):
-        return Kind.TIME if raw and 2 * n_clocks > n_dates else Kind.DATE
+        return (
+            Kind.TIME if raw and (2 * n_clocks > n_dates or are_dotted_times(texts)) else Kind.DATE
+        )
     if never_repeats and _IDENTIFIER_END.search(name or "") and not set(".,") & set("".join(texts)):
         return Kind.IDENTIFIER
-    if 2 * sum(map(is_meant_as_number, texts)) >= len(texts):
+    n_numbers = sum(bool(_AMOUNT.fullmatch(t) or readings(t)) and not DATE.match(t) for t in texts)
+    if 2 * n_numbers >= len(texts) and not is_text:
         return Kind.NUMBER
     if raw or (n_distinct <= MOST_CATEGORIES and not never_repeats):
         return Kind.CATEGORY

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.kinds import Kind, kind_of
-from streamrbf.cli.tables.names import fold, listed, split_lists
-from streamrbf.cli.tables.schema import ARROW_TYPES, Column, Schema
+from streamrbf.cli.tables.names import fold, listed
+from streamrbf.cli.tables.schema import Column, Schema
 from streamrbf.cli.tables.table import Table
+from streamrbf.cli.tables.values import ARROW_TYPES
 from streamrbf.cli.terminal import notice
+
+NO_FEATURES = "No column is left to predict from. See --columns and --categorical."
 
 
 class Choice(NamedTuple):
@@ -23,61 +26,47 @@ class Choice(NamedTuple):
     classify: bool = False
 
     def names_wanted(self) -> list[str]:
-        return [*self.targets, *self.columns, *self.categorical]
+        return [*self.targets, *self.columns, *self.categorical, *self.ignore]
 
 
-def choose_schema(table: Table, choice: Choice, *, live: bool = False) -> Schema:
+def choose_schema(table: Table, choice: Choice) -> Schema:
     """Give each column its part in a new model: as the user chose, or else as its cells suggest."""
-    target_kind = Kind.CLASS if choice.classify else Kind.NUMBER
-    targets = [Column(table.header[i], i, target_kind) for i in positions(table, choice.targets)]
-    chosen, ignored = positions(table, choice.columns), positions(table, choice.ignore)
-    texts = positions(table, choice.categorical)
-    if both := [name for name, i, _ in targets if i in chosen + ignored + texts]:
+    targets, chosen, ignored, texts = map(table.find_all, choice[:4])
+    if both := [key for key in targets if key in chosen + ignored + texts]:
         raise ValueError(f"{listed(both)} is a target, so no other option can name it.")
-
-    schema = Schema([], targets, table.numbers, table.dates)
-    ignored += [column.position for column in targets]
-    for i, name in enumerate(table.header):
-        if i in ignored or (chosen and i not in chosen + texts):
-            continue
-        cells = table.sampled(i)
-        kind = Kind.CATEGORY if i in texts else kind_of(None if chosen else name, cells, choice.raw)
-        if kind in (ARROW_TYPES if choice.raw else [Kind.NUMBER, Kind.CATEGORY]):
-            schema.features.append(Column(name, i, kind))
-        elif chosen:
-            raise ValueError(
-                f"Column {name!r} holds {kind.value}. Turn it into numbers, name it in "
-                "--categorical or, for dates and text, use --model auto."
-            )
-        else:
-            schema.left_out[name] = kind
-        if kind is Kind.CATEGORY:
-            schema.guessed_text += [] if i in texts else schema.features[-1:]
-        elif kind is Kind.NUMBER and live and cells and as_category(cells[0]) is None:
-            notice(f"{name!r} starts empty, so it is read as numbers. See --categorical.")
+    kind = Kind.CLASS if choice.classify else Kind.NUMBER
+    usable = list(ARROW_TYPES) if choice.raw else [Kind.NUMBER, Kind.CATEGORY]
+    labels = [Column(key, key, kind) for key in targets]
+    schema = Schema(table.reader, [], labels, usable, chosen, {*targets, *ignored, *texts})
+    if kind is Kind.NUMBER and len(table.sample) == 1:  # A line of units must not decide alone.
+        is_text = any(kind_of(None, table.sampled(key)) is Kind.CATEGORY for key in targets)
+        table.sample = [] if is_text else table.sample
+    for key in table.header:
+        if key in texts and key not in ignored:
+            schema.features.append(Column(key, key, Kind.CATEGORY))
+        elif schema.undecided([key]):
+            schema.decide(key, table.sampled(key))
     point_out_lookalikes(schema, table)
     return settled(schema, table)
 
 
 def point_out_lookalikes(schema: Schema, table: Table) -> None:
-    for name, i, _ in (c for c in schema.features if c.kind is Kind.CATEGORY):
+    for name, key, _ in (c for c in schema.features if c.kind is Kind.CATEGORY):
         first_spelling: dict[str, str] = {}
-        for value in filter(None, map(as_category, table.sampled(i))):
+        for value in filter(None, map(as_category, dict.fromkeys(map(str, table.sampled(key))))):
             if (first := first_spelling.setdefault(fold(value).rstrip("."), value)) != value:
                 notice(f"Column {name!r}: {first!r} and {value!r} count as different values.")
                 break
 
 
 def settled(schema: Schema, table: Table) -> Schema:
-    """Let the sample show the decimal mark and the order of day and month."""
-    numeric = [c.position for c in schema.columns if c.kind is Kind.NUMBER]
-    schema.numbers.settle(row.cells[i] for row in table.sample for i in numeric)
-    for i in (c.position for c in schema.features if c.kind is Kind.DATE):
-        for text in filter(None, map(as_category, table.sampled(i))):
+    """Let the sample show the decimal mark, the order of day and month, and what classes are."""
+    numeric = [key for _, key, kind in schema.columns if kind is Kind.NUMBER]
+    table.reader.numbers.settle(cell for key in numeric for cell in table.sampled(key))
+    for _, key, kind in (c for c in schema.columns if c.kind in (Kind.DATE, Kind.CLASS)):
+        for cell in table.sampled(key):
             with suppress(ValueError):
-                schema.dates.read(text)
+                table.reader.read(kind, cell)
+        if kind is Kind.CLASS and "NA" in table.sampled(key) and table.reader.read(kind, "NA"):
+            notice(f"Column {key!r}: NA counts as a class. If it means no label, add --missing NA.")
     return schema
-
-
-def positions(table: Table, names: Sequence[str]) -> list[int]:
-    return list(dict.fromkeys(map(table.position, split_lists(names, table.header))))

@@ -1,11 +1,9 @@
-"""The row that every file format produces."""
+"""What every file format produces: single rows, and blocks of rows that Arrow has parsed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from streamrbf.cli.tables.cells import Missing, as_category
-
-MOST_BAD_ROWS_AHEAD = 100
+BLOCK_ROWS = 32_768
 
 
 class Row(NamedTuple):
@@ -13,7 +11,7 @@ class Row(NamedTuple):
 
     origin: str
     number: int
-    cells: Sequence[Any]
+    cells: dict[str, Any]
     fault: str | None = None
 
     @property
@@ -21,27 +19,24 @@ class Row(NamedTuple):
         return f"{self.origin} {self.number}"
 
 
+class Block(NamedTuple):
+    """Arrow's columns, and a slower way to the same cells that knows the place of each."""
+
+    columns: dict[str, Any]
+    rows: Callable[[], Iterator[Row]]
+
+
+Parts = Iterator[Row | Block]
+
+
 class Sheet(NamedTuple):
-    """One file's column names as saved, and its rows, read as they are asked for."""
+    """One file: its format or delimiter, its column names as saved, and its rows."""
 
-    header: Sequence[object]
-    rows: Iterator[Row]
-    semicolons: bool = False
-
-
-def read_ahead(rows: Iterator[Row], n_sound: int) -> list[Row]:
-    ahead, n_bad = [], 0
-    for row in rows:
-        ahead.append(row)
-        n_bad += bool(row.fault)
-        if len(ahead) - n_bad == n_sound or n_bad == MOST_BAD_ROWS_AHEAD:
-            break
-    return ahead
+    format: str
+    header: Sequence[str]
+    parts: Parts
 
 
-def marking_missing(rows: Iterator[Row], marks: Sequence[str]) -> Iterator[Row]:
-    def marked(cell: object) -> object:
-        return Missing(cell) if (as_category(cell) or "").casefold() in folded else cell
-
-    folded = {text.casefold() for text in map(as_category, marks) if text}
-    return (row._replace(cells=list(map(marked, row.cells))) for row in rows) if folded else rows
+def rows_of(parts: Iterable[Row | Block]) -> Iterator[Row]:
+    for part in parts:
+        yield from part.rows() if isinstance(part, Block) else [part]

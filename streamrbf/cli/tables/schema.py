@@ -1,24 +1,24 @@
-"""Turning a table's rows into a model's features and targets."""
+"""Which columns of a table a model reads, and turning its rows into features and targets."""
 
-from collections.abc import Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from streamrbf.cli.tables.cells import MISSING_CLASS, Numbers, as_category
-from streamrbf.cli.tables.dates import Ambiguous, Dates, read_duration, read_time
-from streamrbf.cli.tables.kinds import Kind
-from streamrbf.cli.tables.names import listed, position
-from streamrbf.cli.tables.rows import Row
+from streamrbf.cli.tables.cells import as_category, readings
+from streamrbf.cli.tables.dates import Ambiguous
+from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.names import listed
+from streamrbf.cli.tables.rows import BLOCK_ROWS, Block, Parts, Row
+from streamrbf.cli.tables.values import ARROW_TYPES, Reader, cells_of
 from streamrbf.cli.terminal import notice
 
 Values = dict[Hashable, Any]
-
-CHUNK_ROWS = 8192
-ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "string"}
-ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
 
 
 class BadRow(ValueError):
@@ -26,24 +26,25 @@ class BadRow(ValueError):
 
 
 class Column(NamedTuple):
-    """`name` is the model's name for the column, which the file may spell otherwise."""
+    """`name` is the model's name for the column, and `key` the table's."""
 
     name: Hashable
-    position: int
+    key: str
     kind: Kind = Kind.NUMBER
 
 
 @dataclass
 class Schema:
-    """The columns that a model reads from a table."""
+    """The columns that a model reads. Others of a `usable` kind join at their first values."""
 
+    reader: Reader
     features: list[Column]
     targets: list[Column]
-    numbers: Numbers
-    dates: Dates
+    usable: Collection[Kind] = ()
+    chosen: Collection[str] = ()  # if there are any, only these may join, and they must
+    decided: set[str] = field(default_factory=set)
     left_out: dict[str, Kind] = field(default_factory=dict)
-    guessed_text: list[Column] = field(default_factory=list)  # only the sample vouches for these
-    skips_bad_rows: bool = False
+    is_announced: bool = False
 
     @property
     def columns(self) -> list[Column]:
@@ -56,31 +57,34 @@ class Schema:
     def names_of(self, kind: Kind) -> list[Hashable]:
         return [column.name for column in self.features if column.kind is kind]
 
-    def split(self, row: Row) -> tuple[Values, Values]:
-        """Return the row's features and its targets, with None for what is missing."""
-        if row.fault:
-            raise BadRow(f"{row.place}: {row.fault}.")
-        return self._read(row, self.features), self._read(row, self.targets)
+    def undecided(self, keys: Iterable[str]) -> list[str]:
+        waiting = (key for key in keys if key not in self.decided) if self.usable else ()
+        return [key for key in waiting if not self.chosen or key in self.chosen]
 
-    def within(self, header: list[str], source: str, without: Container[str] = ()) -> "Schema":
-        """Return the same columns, where another header has them."""
-        features, targets = (
-            [Column(n, position(n, header, source), kind) for n, _, kind in own if n not in without]
-            for own in (self.features, self.targets)
-        )
-        return replace(self, features=features, targets=targets)
-
-    def collect(self, rows: Iterable[Row]) -> pa.Table:
-        """Return the features and targets of all rows."""
-        types = [(str(c.name), ARROW_TYPES[c.kind]) for c in self.columns]
-        values = ((*x.values(), *y.values()) for x, y in self.sound(rows))
-        layout, batches = pa.schema(types), []
-        while chunk := list(islice(values, CHUNK_ROWS)):
-            batches.append(pa.record_batch(list(zip(*chunk, strict=True)), schema=layout))
-        return pa.Table.from_batches(batches, layout)
+    def decide(self, key: str, cells: Sequence[object]) -> None:
+        """Make a column a feature or leave it out, unless these cells of it are all missing."""
+        cells = [cell for cell in cells if as_category(cell, self.reader.marks)]
+        raw = Kind.DATE in self.usable
+        kind = kind_of(None if self.chosen else key, cells, raw, self.reader.is_typed)
+        if kind is Kind.EMPTY:
+            return
+        self.decided.add(key)
+        if kind in self.usable:
+            self.features.append(Column(key, key, kind))
+        elif self.chosen:
+            raise ValueError(
+                f"Column {key!r} holds {kind.value}. Turn it into numbers, name it in "
+                "--categorical or, for dates and text, use --model auto."
+            )
+        else:
+            self.left_out[key] = kind
+        if self.is_announced:
+            fate = "Left out" if key in self.left_out else "Added"
+            notice(f"{fate}: {key!r} ({kind.value}), which the first rows lack.")
 
     def announce(self) -> None:
-        """Say which columns are not taken as numbers, and refuse a table with no features."""
+        """Say which columns are not taken as numbers."""
+        self.is_announced = True
         if self.left_out:
             reasons = (f"{name!r} ({kind.value})" for name, kind in self.left_out.items())
             notice(f"Left out: {', '.join(reasons)}.")
@@ -89,35 +93,95 @@ class Schema:
         for kind in ARROW_TYPES:
             if kind is not Kind.NUMBER and (names := self.names_of(kind)):
                 notice(f"Read as {kind.value}: {listed(names)}.")
-        if not self.features:
-            raise ValueError("No column is left to predict from. See --columns and --categorical.")
 
-    def sound(self, rows: Iterable[Row]) -> Iterator[tuple[Values, Values]]:
-        """Split each row, and report or raise for a bad one."""
-        for row in rows:
+    def split(self, row: Row) -> tuple[Values, Values] | None:
+        """Return the row's features and targets, with None for what is missing; or skip it."""
+        try:
+            if row.fault:
+                raise BadRow(f"{row.place}: {row.fault}.")
+            x, y = self._read(row, self.features), self._read(row, self.targets)
+            for key in self.undecided(row.cells):
+                self.decide(key, [row.cells[key]])
+            return x | self._read(row, self.features[len(x) :]), y
+        except BadRow as error:
+            if not self.reader.spelling.skips_bad_rows:
+                raise
+            notice(f"Skipped {error}")
+            return None
+
+    def batches(self, parts: Parts) -> Iterator[tuple[Iterable[Row], pa.Table]]:
+        """Yield runs of sound rows, each with a table of its features and targets."""
+        for kind, run in groupby(parts, type):
+            for part in run if kind is Block else [run]:
+                if not isinstance(part, Block):
+                    yield from self._by_row(part)  # type: ignore[arg-type]
+                elif (data := self._by_column(part)) is None:
+                    yield from self._by_row(part.rows())  # which names the fault and its line
+                else:
+                    yield part.rows(), data
+
+    def collect(self, parts: Parts) -> pa.Table:
+        """Return the features and targets of all rows."""
+        tables = [data for _, data in self.batches(parts)]
+        return pa.concat_tables([self._table([]), *tables], promote_options="default")
+
+    def labelled(self, rows: pa.Table, source: str) -> pa.Table:
+        """Return those of the collected rows that have a target."""
+        if not len(rows):
+            raise ValueError(f"{source} has a header but no rows that can be read.")
+        kept = rows.filter(reduce(pc.or_, (rows[str(n)].is_valid() for n in self.target_names)))
+        if not len(kept):
+            raise ValueError(f"No row of {source} has a value of {listed(self.target_names)}.")
+        if len(kept) < len(rows):
+            notice(f"Rows left out for want of a target: {len(rows) - len(kept):,}.")
+        return kept
+
+    def _by_column(self, block: Block) -> pa.Table | None:
+        columns, read = block.columns, self.reader.read_column
+        for key in self.undecided(columns):
+            self.decide(key, cells_of(columns[key].drop_null()))
+        with suppress(ValueError, KeyError, pa.ArrowException):
+            return pa.table({str(n): read(kind, columns[key]) for n, key, kind in self.columns})
+        return None
+
+    def _by_row(self, rows: Iterator[Row]) -> Iterator[tuple[list[Row], pa.Table]]:
+        while chunk := list(islice(rows, BLOCK_ROWS // 4)):
+            sound, values, fault = [], [], None
             try:
-                yield self.split(row)
+                for row in chunk:
+                    if found := self.split(row):
+                        sound.append(row)
+                        values.append(found[0] | found[1])
             except BadRow as error:
-                if not self.skips_bad_rows:
-                    raise
-                notice(f"Skipped {error}")
+                fault = error
+            if sound:
+                yield sound, self._table(values)
+            if fault:
+                raise fault
+
+    def _table(self, rows: list[Values]) -> pa.Table:
+        types = {name: ARROW_TYPES[kind] for name, _, kind in self.columns}
+        return pa.table({str(n): pa.array([r.get(n) for r in rows], types[n]) for n in types})
 
     def _read(self, row: Row, columns: list[Column]) -> Values:
-        values = {}
-        cells, as_number, number = row.cells, self.numbers.read, Kind.NUMBER
-        for name, i, kind in columns:
+        values, read = {}, self.reader.read
+        for name, key, kind in columns:
             try:
-                values[name] = as_number(cells[i]) if kind is number else self._text(cells[i], kind)
+                values[name] = read(kind, row.cells.get(key))
             except ValueError as error:
                 fault = ValueError if isinstance(error, Ambiguous) else BadRow
-                hint = " A target of classes needs --classify." * (columns is self.targets)
-                raise fault(f"{row.place}, column {name!r}: {error}.{hint}") from None
+                raise fault(
+                    f"{row.place}, column {name!r}: {error}.{self._hint(row, key)}"
+                ) from None
         return values
 
-    def _text(self, cell: object, kind: Kind) -> object:
-        text = as_category(cell, MISSING_CLASS) if kind is Kind.CLASS else as_category(cell)
-        if text is None or kind in (Kind.CATEGORY, Kind.CLASS):
-            return text
-        if kind is Kind.DATE:
-            return self.dates.read(text)
-        return read_time(text) if kind is Kind.TIME else read_duration(text)
+    def _hint(self, row: Row, key: str) -> str:
+        numeric = (
+            as_category(row.cells.get(k)) for _, k, kind in self.columns if kind is Kind.NUMBER
+        )
+        texts = list(filter(None, numeric))
+        if len(texts) > 1 and not any(readings(text) or text[0].isdigit() for text in texts):
+            return " The row looks like an extra line of the header, such as one of units."
+        if any(key == column.key for column in self.targets):
+            return " A target of classes needs --classify." * bool(self.usable)
+        return " A column of labels needs --categorical." * bool(self.usable)

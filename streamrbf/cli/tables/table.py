@@ -1,152 +1,132 @@
 """Opening one or more files, or standard input, as one table."""
 
-import gzip
-import io
-import re
-import sys
-import zlib
-from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain, tee
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import islice, tee
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streamrbf.cli.paths import STANDARD_INPUT, is_parquet, partition
-from streamrbf.cli.tables.cells import Numbers
-from streamrbf.cli.tables.dates import Dates
-from streamrbf.cli.tables.delimited import read_delimited
-from streamrbf.cli.tables.json_lines import read_json_lines
-from streamrbf.cli.tables.names import listed, matches, position, split_lists, tidy
-from streamrbf.cli.tables.parquet import BATCH_ROWS, as_rows
-from streamrbf.cli.tables.rows import Row, Sheet, marking_missing, read_ahead
+from streamrbf.cli.tables.cells import as_category
+from streamrbf.cli.tables.delimited import DELIMITERS, MOST_MARGIN_LINES
+from streamrbf.cli.tables.formats import open_parquet, open_sheet
+from streamrbf.cli.tables.names import find, keys_of, listed, matches, split_lists
+from streamrbf.cli.tables.rows import Block, Parts, Row, Sheet, rows_of
+from streamrbf.cli.tables.values import DEFAULT_ENCODING, Reader, Spelling
 
-DEFAULT_ENCODING = "utf-8-sig"
 SAMPLE_ROWS = 2000
-JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
-SPREADSHEET_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
-ARCHIVE_SUFFIXES = {".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"}
-JSON_START = re.compile(r"\s*(\[?\s*{|\[\s*$)")  # Arrays too, so that they are named.
-DAMAGE = (OSError, EOFError, zlib.error, UnicodeError, OverflowError, pa.ArrowException)
-
-
-class Spelling(NamedTuple):
-    """What the user said about how the files are written."""
-
-    encoding: str = DEFAULT_ENCODING
-    decimal_mark: str | None = None
-    missing: Sequence[str] = ()
-    date_formats: tuple[str, ...] = ()
 
 
 @dataclass
 class Table:
-    """`rows` yields every row, including those of `sample`, which were read ahead."""
+    """`parts` yields every row once, including those of `sample`, which were read ahead."""
 
     source: str
-    header: list[str]
-    header_as_saved: Sequence[object]
+    format: str
+    header: dict[str, str]  # each column's key in a row, and its name as saved
     sample: list[Row]
-    rows: Iterator[Row]
-    numbers: Numbers
-    dates: Dates
+    parts: Parts
+    reader: Reader
 
-    def sampled(self, i: int) -> list[Any]:
-        return [row.cells[i] for row in self.sample]
+    @property
+    def has_types(self) -> bool:
+        """Whether the file tells the number 1 from the text "1"."""
+        return self.format not in DELIMITERS
 
-    def position(self, name: object) -> int:
-        return position(name, self.header, self.source)
+    def sampled(self, key: str) -> list[Any]:
+        """The column's first cells, without those that the user has marked as missing."""
+        cells = (row.cells.get(key) for row in self.sample)
+        return [cell for cell in cells if as_category(cell, self.reader.marks)]
+
+    def find(self, name: object) -> str:
+        if len(self.header) == 1 and not self.has_types and not matches(name, self.header):
+            raise ValueError(
+                f"{self.source} has no column {name!r}, only {listed(self.header)}. The header "
+                f"must be within {MOST_MARGIN_LINES} lines of the top, and split by commas, "
+                "semicolons, tabs or |."
+            )
+        return find(name, self.header, self.source)
+
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(map(self.find, split_lists(names, self.header))))
 
 
 @contextmanager
 def open_table(
-    paths: Sequence[str], spelling: Spelling, wanted: Sequence[str], *, live: bool = False
+    paths: Sequence[str],
+    spelling: Spelling,
+    wanted: Sequence[str],
+    *,
+    live: bool = False,
+    groups: range | None = None,
 ) -> Iterator[Table]:
     """Open files with the same columns as one table. The `wanted` names locate its header.
 
     A `live` table reads one row ahead at the start and none later, so it never waits for a row
-    that has not been asked for.
+    that has not been asked for. `groups` picks some of a Parquet file's row groups.
     """
     n_ahead = 1 if live else SAMPLE_ROWS
-    with closing(_sheets(paths, spelling.encoding, wanted, n_ahead)) as sheets:
-        source, first = next(sheets)
-        header = list(map(tidy, first.header))
-        later = chain.from_iterable(_aligned(*sheet, header) for sheet in sheets)
-        rows = marking_missing(chain(first.rows, later), spelling.missing)
-        ahead = read_ahead(rows, n_ahead)
-        sample = [row for row in ahead if not row.fault]
-        numbers = Numbers(spelling.decimal_mark, spelling.missing, semicolons=first.semicolons)
-        dates = Dates(spelling.date_formats)
-        yield Table(source, header, first.header, sample, chain(ahead, rows), numbers, dates)
+    with closing(_read(paths, spelling.encoding, wanted, n_ahead, groups)) as parts:
+        source, file_format, header = next(parts)
+        later, ahead = tee(parts)
+        sound = (row for row in islice(rows_of(ahead), SAMPLE_ROWS) if not row.fault)
+        sample = list(islice(sound, n_ahead))
+        del ahead, sound  # or `tee` would keep every row for them
+        yield Table(source, file_format, header, sample, later, Reader(spelling, file_format))
 
 
-def _sheets(
-    paths: Sequence[str], encoding: str, wanted: Sequence[str], n_ahead: int
-) -> Generator[tuple[str, Sheet], None, None]:
-    """Keep each file open until the next is asked for."""
+def _read(
+    paths: Sequence[str], encoding: str, wanted: Sequence[str], n_ahead: int, groups: range | None
+) -> Generator[Any, None, None]:
+    """Yield the first file's name, format and header, then every file's parts under that header."""
     # A folder that all the files share only says where they are kept, unless it is asked for.
     shared = set.intersection(*(set(partition(path).items()) for path in paths))
     shared = {pair for pair in shared if not matches(pair[0], split_lists(wanted, [pair[0]]))}
+    header: dict[str, str] | None = None
     for path in paths:
         source = "standard input" if path == STANDARD_INPUT else path
-        with ExitStack() as stack:
-            with naming_damage(source, encoding):
-                sheet = _open_sheet(path, source, encoding, wanted, n_ahead, stack)
-            header = list(map(tidy, sheet.header))
-            if twice := [name for name, n in Counter(header).items() if name and n > 1]:
-                raise ValueError(f"{source} has more than one column named {listed(twice)}.")
+        with ExitStack() as stack, naming_damage(source, encoding):
+            if is_parquet(path):
+                sheet = open_parquet(path, groups, stack)
+            else:
+                sheet = open_sheet(path, source, encoding, wanted, n_ahead, stack)
+            keys = keys_of(sheet.header, source)
             pairs = partition(path).items()
-            added = dict(p for p in pairs if p not in shared and not matches(p[0], header))
-            rows = _completed(sheet.rows, list(added.values()), source, encoding)
-            yield source, Sheet([*sheet.header, *added], rows, sheet.semicolons)
+            added = dict(p for p in pairs if p not in shared and not matches(p[0], keys))
+            if header is None:
+                header = dict(zip([*keys, *added], [*sheet.header, *added], strict=True))
+                yield source, sheet.format, header
+            renamed = _renaming([*keys, *added], header, sheet, source)
+            yield from (_aligned(p, added, renamed) if added or renamed else p for p in sheet.parts)
 
 
-def _open_sheet(
-    path: str, source: str, encoding: str, wanted: Sequence[str], n_ahead: int, stack: ExitStack
-) -> Sheet:
-    suffix = Path(path).suffix.lower()
-    if suffix in SPREADSHEET_SUFFIXES:
-        raise ValueError(f"{source} is a spreadsheet. Save it as CSV first.")
-    if suffix in ARCHIVE_SUFFIXES:
-        raise ValueError(f"{source} is an archive. Unpack it first: only .gz is read as it is.")
-    opener: Any = gzip.open if suffix == ".gz" else open
-    file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(opener(path, "rb"))
-    if is_parquet(path):
-        stored = pq.ParquetFile(file)
-        return Sheet(stored.schema_arrow.names, as_rows(stored.iter_batches(BATCH_ROWS), source, 0))
-    text = io.TextIOWrapper(file, encoding, newline="")
-    stack.callback(text.detach)  # Standard input is not ours to close.
-    lines, preview = tee(iter(text.readline, ""))
-    first = next(filter(str.strip, preview), "")
-    if first and (suffix in JSON_SUFFIXES or JSON_START.match(first)):
-        return read_json_lines(lines, source, wanted, n_ahead)
-    return read_delimited(lines, source, wanted, live=n_ahead == 1)
-
-
-def _aligned(source: str, sheet: Sheet, header: list[str]) -> Iterator[Row]:
-    """Put a later file's cells in the order of the first file's columns."""
-    if (own := list(map(tidy, sheet.header))) == header:
-        return sheet.rows
-    order = [position(name, own, source) for name in header]
-    if extra := [name for i, name in enumerate(own) if i not in order]:
+def _renaming(own: list[str], header: dict[str, str], sheet: Sheet, source: str) -> dict[str, str]:
+    """The first file's keys for those that a later one spells otherwise. JSON may have any."""
+    is_free = sheet.format == "json"
+    keys = {find(key, own, source): key for key in header if not is_free or matches(key, own)}
+    if not is_free and (extra := [key for key in own if key not in keys]):
         raise ValueError(f"{source} has columns that the first file lacks: {listed(extra)}.")
-    return (r if r.fault else r._replace(cells=[r.cells[i] for i in order]) for r in sheet.rows)
+    return {old: new for old, new in keys.items() if old != new}
 
 
-def _completed(rows: Iterator[Row], added: list[str], source: str, encoding: str) -> Iterator[Row]:
-    with naming_damage(source, encoding):
-        yield from (row._replace(cells=[*row.cells, *added]) for row in rows) if added else rows
+def _aligned(part: Any, added: dict[str, str], renamed: dict[str, str]) -> Any:
+    if isinstance(part, Row):
+        return part._replace(cells={renamed.get(k, k): v for k, v in (part.cells | added).items()})
+    n_rows = len(next(iter(part.columns.values())))
+    columns = part.columns | {key: pa.repeat(cell, n_rows) for key, cell in added.items()}
+    return Block(
+        {renamed.get(key, key): column for key, column in columns.items()},
+        lambda: (_aligned(row, added, renamed) for row in part.rows()),
+    )
 
 
 @contextmanager
 def naming_damage(source: str, encoding: str = DEFAULT_ENCODING) -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
+    except (OSError, UnicodeError, OverflowError, pa.ArrowException) as error:
         if isinstance(error, UnicodeDecodeError) and not is_parquet(source):
             raise ValueError(
                 f"{source} is not {encoding.removesuffix('-sig')} text: it has the byte "

@@ -1,0 +1,102 @@
+"""From cells to the values that a model takes, one at a time or a column at once."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrbf.cli.tables.cells import MISSING, Numbers, Seconds, as_category, readings
+from streamrbf.cli.tables.dates import Dates, read_duration, read_time
+from streamrbf.cli.tables.kinds import Kind
+
+DEFAULT_ENCODING = "utf-8-sig"
+ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "string"}
+ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
+TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+class Spelling(NamedTuple):
+    """How the files are written. What is `usual` for a model holds where a table leaves doubt."""
+
+    encoding: str = DEFAULT_ENCODING
+    decimal_mark: str | None = None
+    missing: Sequence[str] = ()
+    date_formats: Sequence[str] = ()
+    skips_bad_rows: bool = False
+    usual_decimal_mark: str | None = None
+    usual_date_formats: Sequence[str] = ()
+
+
+class Reader:
+    """Reads the cells of one table."""
+
+    def __init__(self, spelling: Spelling, file_format: str) -> None:
+        self.spelling, self.is_typed = spelling, file_format == "parquet"
+        mark = spelling.decimal_mark
+        self.numbers = Numbers(mark, spelling.usual_decimal_mark, semicolons=file_format == ";")
+        self.dates = Dates(spelling.date_formats, spelling.usual_date_formats)
+        self.marks = {"", *(" ".join(text.split()).casefold() for text in spelling.missing)}
+        found = filter(None, map(readings, spelling.missing))  # So -999 also marks -999.00.
+        self._marked = {float(plain.get(mark or ".") or min(plain.values())) for plain in found}
+        self._missing = dict.fromkeys(ARROW_TYPES, self.marks | MISSING)
+        # These are usual names for a category or a class. Parquet has nulls of its own.
+        for kind, names in {Kind.CATEGORY: {"na", "none"}, Kind.CLASS: {"none", "-"}}.items():
+            self._missing[kind] = self.marks | (set() if self.is_typed else MISSING - names)
+
+    def read(self, kind: Kind, cell: object) -> Any:
+        """Return the cell's value, or None if it is missing."""
+        if (text := as_category(cell, self._missing[kind])) is None:
+            return None
+        if kind is Kind.NUMBER:
+            return None if (number := self.numbers.read(cell, text)) in self._marked else number
+        if kind is Kind.CLASS and not readings(text):  # Among words, NA is one more.
+            self._missing[kind] -= {"na"} - self.marks
+        if kind in (Kind.CATEGORY, Kind.CLASS):
+            return text
+        if kind is Kind.DATE:
+            return self.dates.read(text)
+        return read_time(text) if kind is Kind.TIME else read_duration(text)
+
+    def read_column(self, kind: Kind, column: pa.Array) -> pa.Array:
+        """Return what `read` gives for each cell, without calling it twice for the same one."""
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        with suppress(pa.ArrowException):
+            if (values := self._cast(kind, column)) is not None:
+                return values
+        coded = column.dictionary_encode()
+        distinct = [self.read(kind, cell) for cell in cells_of(coded.dictionary)]
+        return pa.array(distinct, ARROW_TYPES[kind]).take(coded.indices)
+
+    def _cast(self, kind: Kind, column: pa.Array) -> pa.Array | None:
+        """Let Arrow convert plain numbers and ISO dates."""
+        if kind is Kind.DATE:
+            text = self._with_nulls(column.cast(pa.string()))
+            return text.cast("timestamp[ns]").cast(ARROW_TYPES[kind], safe=False)
+        if kind is not Kind.NUMBER or pa.types.is_temporal(column.type):
+            return None
+        if column.type in (pa.string(), pa.large_string()):
+            if self.numbers.mark != "." and pc.any(pc.match_substring(column, ".")).as_py():
+                return None
+            column = self._with_nulls(column)
+            column = pc.replace_substring(column, ",", ".") if self.numbers.mark == "," else column
+        elif pa.types.is_decimal(column.type):  # Arrow's own cast may miss the nearest float.
+            column = column.cast(pa.string())
+        numbers = column.cast(pa.float64(), safe=False)
+        is_missing = pc.or_(
+            pc.is_nan(numbers), pc.is_in(numbers, pa.array(self._marked, "float64"))
+        )
+        return None if pc.any(pc.is_inf(numbers)).as_py() else pc.if_else(is_missing, None, numbers)
+
+    def _with_nulls(self, text: pa.Array) -> pa.Array:
+        marks = pa.array(self._missing[Kind.NUMBER], text.type)
+        return pc.if_else(pc.is_in(pc.ascii_lower(text), marks), None, text)
+
+
+def cells_of(column: pa.Array) -> list[object]:
+    if pa.types.is_duration(column.type):
+        ticks, per_second = column.cast(pa.int64()).to_pylist(), TICKS_PER_SECOND[column.type.unit]
+        return [None if n is None else Seconds(n / per_second) for n in ticks]
+    # Python's own dates cannot hold nanoseconds.
+    return (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
