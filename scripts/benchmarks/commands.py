@@ -22,8 +22,9 @@ from benchmarks.models import PEERS
 from benchmarks.workloads import Stream
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
-from streamrbf.cli.options import NEW_FILE, check_destination, spelling_options
-from streamrbf.cli.tables.table import Spelling
+from streamrbf.cli.options import NEW_FILE, spelling_options
+from streamrbf.cli.paths import PICTURE, check_output
+from streamrbf.cli.tables.values import Spelling
 
 
 def _size(flag: str, default: int, least: int, description: str) -> Any:
@@ -94,7 +95,7 @@ def _streams(peers: list[str], picture: Path | None, **source: Any) -> None:
     On River's bundled and synthetic streams, or on each .csv and .csv.gz file in FOLDER.
     """
     if picture:
-        check_destination(picture, [])
+        check_output(picture, PICTURE, [])
         import_extra("benchmarks.picture", "plot", "--picture")  # fails before the long run
     streams.run(_read_streams(**source), peers, picture)
 

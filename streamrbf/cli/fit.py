@@ -74,7 +74,7 @@ def fit(
     schema.announce()
     if not schema.features:
         raise ValueError(NO_FEATURES)
-    model = recipe.build(targets, column_parameters(table, schema))
+    model = recipe.build(targets, column_parameters(table, schema, choice))
     if rows is None:
         cluster = import_extra("streamrbf.cli.cluster", "dask", "--scheduler or --workers")
         with cluster.connect(scheduler, workers):

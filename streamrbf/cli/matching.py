@@ -38,11 +38,13 @@ def open_for(
     return open_table(paths, recall_spelling(model, spelling), wanted)
 
 
-def column_parameters(table: Table, schema: Schema) -> dict[str, tuple[Hashable, ...] | None]:
+def column_parameters(table: Table, schema: Schema, choice: Choice) -> dict[str, Any]:
     """Return the parameters with which a model takes this table's rows as they are."""
     used = [*(column.key for column in schema.columns), *schema.undecided(table.header)]
     ignore = [key for key in dict.fromkeys([*table.header, *schema.left_out]) if key not in used]
-    categorical = schema.names_of(Kind.CATEGORY)
+    # A default model needs no list of its text, and finds more in it without one.
+    named = table.find_all(choice.categorical)
+    categorical = [n for n in schema.names_of(Kind.CATEGORY) if n in named or not choice.raw]
     return {"categorical": tuple(categorical) or None, "ignore": tuple(ignore) or None}
 
 

@@ -99,7 +99,7 @@ def stream(
             rows = rows_of(table.parts)
             if model is None:
                 schema = choose_schema(table, choice)
-                model = recipe.build(schema.target_names, column_parameters(table, schema))
+                model = recipe.build(schema.target_names, column_parameters(table, schema, choice))
                 schema.usable, named = joining_kinds(model), table.find_all(choice.categorical)
                 guessed = [str(n) for n in schema.names_of(Kind.CATEGORY) if n not in named]
                 rows = rechecking_text(rows, guessed, raw=choice.raw) if live else rows

@@ -46,7 +46,8 @@ def figure(report, name):
 
 
 def test_fit_uses_every_kind_and_python_takes_the_same_rows(run, rows):
-    result = run(f"fit rides.csv {AUTO} --out m")
+    pd.DataFrame(rows).sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    result = run(f"fit shuffled.csv {AUTO} --out m")
     assert 2 * figure(result.stdout, "Regressor") < figure(result.stdout, "the mean")
     model = streamrbf.load("m")
     assert set(model.features) == {"at", "station", "opens", "wait"}
