@@ -10,6 +10,7 @@ from streamrbf.storage import moved as _moved
 if TYPE_CHECKING:
     from streamrbf.estimators.classifier import Classifier
     from streamrbf.estimators.default import MultiRegressor, Regressor
+    from streamrbf.estimators.forecaster import Forecaster
     from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
     from streamrbf.estimators.loading import load
     from streamrbf.estimators.merging import merge
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Classifier",
+    "Forecaster",
     "KernelRegressor",
     "MultiKernelRegressor",
     "MultiNGnetRegressor",
@@ -49,7 +51,11 @@ _REGRESSORS = {
     "KernelRegressor": "estimators.kernel",
     "MultiKernelRegressor": "estimators.kernel",
 }
-_CLASSES = {**_REGRESSORS, "Classifier": "estimators.classifier"}
+_CLASSES = {
+    **_REGRESSORS,
+    "Classifier": "estimators.classifier",
+    "Forecaster": "estimators.forecaster",
+}
 _HOMES = {
     **_CLASSES,
     "load": "estimators.loading",

@@ -1,0 +1,417 @@
+"""`Forecaster`: many series, many steps ahead, updated by each observation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from river.time_series import base
+
+from streamrbf.estimators.base import Base
+from streamrbf.estimators.default import Regressor
+from streamrbf.forecasting import tables, timeline
+from streamrbf.forecasting.engine import Engine
+from streamrbf.forecasting.grid import Grid
+from streamrbf.forecasting.schema import REGRESSORS, TIME, Known, Rows, Schema, label
+from streamrbf.forecasting.tables import Table
+from streamrbf.forecasting.timeline import Clocks, Timeline
+from streamrbf.forecasting.times import TimeType
+from streamrbf.inputs import frames, parameters
+from streamrbf.inputs.columns import Name, Record
+from streamrbf.numerics.state import Array
+
+MAX_HORIZON, MAX_SEASON, MAX_SEASONS = 10_000, 100_000, 4
+MAX_REGRESSORS, MAX_FORECASTS = 200, 10**8
+_CORRECTION_SIZE = 32  # MiB, or half of `max_size` if that is less
+_REGRESSORS_PER_MIB = 8
+
+_LENGTH = parameters.integer(1, MAX_SEASON)
+_LENGTHS = parameters.Kind(
+    f"a tuple of up to {MAX_SEASONS} of those",
+    lambda lengths: tuple(parameters.check("season", n, (_LENGTH,)) for n in lengths),
+    lambda lengths: 0 < len(lengths) <= MAX_SEASONS,
+)
+_NAME = parameters.Kind(
+    "a column's name", lambda name: name, lambda name: isinstance(name, str | int)
+)
+_SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+
+
+class Forecaster(Base, base.Forecaster):
+    """Forecasts any number of series, with quantiles, and learns each value as it comes.
+
+    Each series has a bank of exponential smoothers, weighed by their errors at each horizon. One
+    `Regressor` for all series corrects them from lags, the calendar and regressors, as far as it
+    has proved to help. A value costs the same however many came before it.
+
+    Parameters
+    ----------
+    horizon
+        The most steps ahead at which forecasts are tested. You may ask for more.
+    season
+        The steps in a season, a tuple of those, or 1 for none. "auto" takes them from the dates;
+        where there are none, 7, 12, 24 and 52 compete.
+    time, series
+        The entries of a row that hold its time and the name of its series. Rows may lack both. If
+        no entry is called "time", the only one that holds dates is the time. Other entries are
+        regressors, whose values must be known ahead.
+    max_size
+        The MiB that the model may grow to. A series that would not fit is refused.
+
+    Examples
+    --------
+    >>> from river import datasets
+    >>> from streamrbf import Forecaster
+    >>> model = Forecaster(horizon=12)
+    >>> for x, y in datasets.AirlinePassengers():
+    ...     model.learn_one(y, x)
+    >>> lower, upper = model.forecast_interval(12)
+    >>> 400 < lower[0] < model.forecast(12)[0] < upper[0] < 500
+    True
+    """
+
+    _rules: ClassVar = {
+        "horizon": (parameters.integer(1, MAX_HORIZON),),
+        "season": ("auto", None, _LENGTH, _LENGTHS),
+        "time": (_NAME,),
+        "series": (_NAME,),
+        "max_size": (parameters.number("a number of MiB ≥ 1", lambda size: size >= 1),),
+    }
+    _mutable = ("max_size",)
+    _own_attributes = "_schema", "_timeline", "_engine"
+
+    horizon: int
+    season: int | tuple[int, ...] | str | None
+    time: Name
+    series: Name
+    max_size: float
+
+    def __init__(
+        self,
+        horizon: int = 12,
+        *,
+        season: int | tuple[int, ...] | str | None = "auto",
+        time: Name = "time",
+        series: Name = "series",
+        max_size: float = 4096,
+    ) -> None:
+        self._configure(horizon=horizon, season=season, time=time, series=series, max_size=max_size)
+
+    def _check_together(self) -> None:
+        if self.time == self.series:
+            raise ValueError(f"time and series cannot both be {self.time!r}")
+
+    def _configure(self, **given: Any) -> None:
+        super()._configure(**given)
+        self._schema, self._timeline = Schema(self.time, self.series), Timeline(Grid())
+        self._engine = Engine.on_grid(Grid(), self.horizon, self.season, None)
+
+    def _obey(self, name: str, value: Any) -> None:
+        if self._nbytes > value * 2**20:
+            raise ValueError(
+                f"the model already takes {self._nbytes / 2**20:.1f} MiB, over {value}"
+            )
+
+    # What was learned.
+
+    @property
+    def n_rows(self) -> int:
+        """The number of values learned."""
+        return self._engine.panel.n_values
+
+    @property
+    def n_outliers(self) -> int:
+        """How many of them were so wild that the smoothers took them as missing."""
+        return self._engine.panel.n_outliers
+
+    @property
+    def series_names(self) -> tuple[Hashable, ...]:
+        """The series, in the order in which they came. Rows that name none make one, `None`."""
+        return tuple(self._timeline.ids)
+
+    @property
+    def regressors(self) -> tuple[Name, ...]:
+        """The entries whose values the future must give."""
+        return tuple(each.name for each in self._schema.regressors if each.kind)
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The lengths of the seasons in use."""
+        return tuple(self._engine.panel.bank.periods.tolist())
+
+    @property
+    def health(self) -> dict[str, dict[int, float]]:
+        """A backtest of the forecasts so far, as `{measure: {horizon: value}}`.
+
+        `error` is the mean absolute error, and `naive_error` that of repeating the last season.
+        `coverage` is that of the 90% interval, and `forecasts` counts those that were tested. On
+        many rows, all four are estimated from a sample.
+        """
+        with self._lock:
+            return self._engine.health()
+
+    @property
+    def _nbytes(self) -> int:
+        return self._engine.nbytes + self._timeline.clocks.nbytes
+
+    # Learning.
+
+    def learn_one(self, y: float | None, x: Record | None = None) -> None:
+        """Learn a series' next value, which may be missing. A call that raises changes nothing."""
+        self._learn(Table.of_dicts([x]), tables.to_numbers("target", "y", [y])[0])
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        """Learn a long frame, in any order, as `learn_one` would learn it in order of time.
+
+        `X` may be `None` for one series that has no times, or has them in the index of `y`.
+        """
+        if X is None and hasattr(getattr(y, "index", None), "names"):
+            X = y.to_frame().iloc[:, :0]
+        table = Table({}, len(y)) if X is None else self._table("X", X)
+        if table.n_rows or len(y):
+            name, column = frames.one_column("target", "y", y, table.n_rows)
+            if name in table.columns:
+                raise ValueError(f"X holds the target, {name!r}: drop that column")
+            name = "y" if name is None else name
+            self._learn(table, tables.to_numbers("target", name, tables.to_column(column))[0])
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget everything, and then `learn_many`."""
+        fresh = self.clone()
+        fresh.learn_many(X, y)
+        with self._lock:
+            vars(self).update({name: vars(fresh)[name] for name in self._own_attributes})
+        return self
+
+    def _table(self, argument: str, frame: Any) -> Table:
+        return Table.of_frame(argument, frame, (self._schema.time, self.series))
+
+    def _learn(self, table: Table, y: Array) -> None:
+        with self._lock:
+            known = self._timeline.ids
+            schema = self._schema if known else self._schema.starting_with(table)
+            schema, rows = schema.read_past(table, y)
+            if known and (None in known) != (rows.names == [None]):
+                raise ValueError(
+                    f"either every row names its series in {self.series!r}, or none does"
+                )
+            if not schema.time_type.unit:
+                self._timeline.fill_times(rows, schema.time_type)
+            self._learn_rows(schema, rows.in_time_order())
+
+    def _learn_rows(self, schema: Schema, rows: Rows) -> None:
+        line, engine = self._timeline, self._engine
+        grid = line.grid_for(rows, schema.time_type)
+        if not (line.ids and grid.agrees_with(line.grid)):
+            rows, line = line.early_rows(rows), Timeline(grid)
+            engine = Engine.on_grid(grid, self.horizon, self.season, self._new_correction())
+        steps = line.steps(rows, schema.time_type)
+        capacity = self._capacity_for(engine, line, rows)
+        # Nothing has changed so far, and nothing is refused from here on.
+        line.grid = line.grid._replace(last_day=grid.last_day)
+        engine.resize(capacity, len(schema.regressors))
+        self._adopt(schema, line, engine)
+        engine.learn(line.advance(rows, steps, capacity), steps, rows.values)
+
+    def _adopt(self, schema: Schema, line: Timeline, engine: Engine) -> None:
+        engine.text = [at for at, each in enumerate(schema.regressors) if each.kind == "text"]
+        self._schema, self._timeline, self._engine = schema, line, engine
+
+    def _new_correction(self) -> Regressor | None:
+        if self.max_size < 2:
+            return None
+        size = min(_CORRECTION_SIZE, self.max_size / 2)
+        return Regressor(max_size=size, forgetting_factor=1, track_level=False, late_labels=False)
+
+    def _capacity_for(self, engine: Engine, line: Timeline, rows: Rows) -> int:
+        """How many series to make room for, if those of these rows fit."""
+        new = [name for name in rows.names if name not in line.ids]
+        n_series, n_regressors = len(line.ids) + len(new), rows.values.shape[1] - REGRESSORS
+        if n_series <= engine.capacity and n_regressors == engine.panel.usual.shape[1]:
+            return engine.capacity
+        size = engine.correction.max_size if engine.correction else 0
+        if n_regressors > (most := min(MAX_REGRESSORS, int(_REGRESSORS_PER_MIB * size))):
+            raise ValueError(
+                f"there are {n_regressors} regressors, but there is room for {most}: use fewer"
+                + ", or start again with a larger max_size" * (most < MAX_REGRESSORS)
+            )
+        fixed, each = engine.most_bytes(n_regressors)
+        each += line.bytes_per_series(rows.values.shape[1])
+        if n_series > (most := int((self.max_size * 2**20 - fixed) // each)):
+            what = label(new[max(most - len(line.ids), 0)]) if new else "a new regressor"
+            raise ValueError(
+                f"{what} does not fit within max_size={self.max_size:g}: {n_series:,} series need "
+                f"a max_size of at least {math.ceil((fixed + n_series * each) / 2**20)}"
+            )
+        return min(timeline.room_for(n_series, engine.capacity), most)
+
+    # Forecasting.
+
+    def forecast(
+        self, horizon: int, xs: Sequence[Record] | None = None, *, series: Hashable = None
+    ) -> list[float]:
+        """The next `horizon` values of a series; zeros before any learning. Nothing changes.
+
+        `xs` holds a row for each step, with its regressors. Times in it decide the steps.
+        """
+        return self._forecast_one(horizon, xs, series, ())[:, 0].tolist()
+
+    def forecast_interval(
+        self,
+        horizon: int,
+        xs: Sequence[Record] | None = None,
+        coverage: float = 0.9,
+        *,
+        series: Hashable = None,
+    ) -> tuple[list[float], list[float]]:
+        """`(lower, upper)`: for each step, the bounds that should hold this share of values."""
+        tail = (1 - parameters.check("coverage", coverage, _SHARE)) / 2
+        _, lower, upper = self._forecast_one(horizon, xs, series, (tail, 1 - tail)).T.tolist()
+        return lower, upper
+
+    def _forecast_one(
+        self, horizon: int, xs: Sequence[Record] | None, series: Hashable, levels: Sequence[float]
+    ) -> Array:
+        horizon = _checked_horizon(horizon, 1)
+        table = None if xs is None else Table.of_dicts(list(xs)[:horizon])
+        with self._lock:
+            known = self._timeline.ids
+            if not known and series is None:
+                return np.tile([0.0, -math.inf, math.inf], (horizon, 1))
+            rows = self._schema.read_future(table or Table({}, horizon))
+            if series is not None and rows.names not in ([None], [series]):
+                raise ValueError(f"xs is of {rows.names}, but {label(series)} was asked for")
+            if rows.names == [None]:
+                rows.names[0] = next(iter(known)) if series is None and len(known) == 1 else series
+            if len(rows.series) < horizon:
+                raise _too_short("xs", rows.names[0], len(rows.series), horizon)
+            return self._forecast(rows, table, levels)
+
+    def forecast_many(
+        self,
+        horizon: int,
+        future: Any = None,
+        quantiles: Sequence[float] = (),
+        *,
+        series: Sequence[Hashable] | None = None,
+    ) -> Any:
+        """A long frame of each series' next steps: series, time, `forecast`, `q0.1` and so on.
+
+        `future` holds the regressors, and its times decide the steps. If it has no column of
+        series, it holds for them all. It may leave out a series that has stopped. `series` lists
+        the only ones to forecast. The result is a frame of the same library as `future`, or else
+        as the last one learned.
+        """
+        levels = [parameters.check("a quantile", q, _SHARE) for q in np.ravel(quantiles).tolist()]
+        with self._lock:
+            schema, line = self._schema, self._timeline
+            if not line.ids:
+                raise ValueError("there is no series to forecast: learn some rows first")
+            names = list(line.ids if series is None else dict.fromkeys(_listed(series)))
+            horizon = _checked_horizon(horizon, len(names))
+            table = None if future is None else self._table("future", future)
+            given = schema.read_future(table or Table({}, horizon))
+            rows = self._next_rows(given, names, horizon, series is None)
+            answers = self._forecast(rows, table, levels).T
+        named = {} if names == [None] else {self.series: tables.spread(rows.names, rows.series)}
+        named[schema.time] = schema.time_type.to_arrow(rows.values[:, TIME])
+        named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
+        return tables.to_frame(named, table.backend if table else schema.backend)
+
+    def _next_rows(self, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
+        """The first `horizon` rows of the future that follow each series, by series and time."""
+        line, ids = self._timeline, self._timeline.find(names)
+        if given.names == [None]:
+            series = np.repeat(np.arange(len(names)), len(given.series))
+            rows = Rows(names, series, np.tile(given.values, (len(names), 1)))
+        else:
+            places = np.full(len(line.ids) + 1, -1)
+            places[ids] = np.arange(len(ids))
+            found = line.find(given.names) if is_all else [line.ids.get(n, -1) for n in given.names]
+            rows = Rows(names, places[found][given.series], given.values)
+        is_listed = np.isin(np.arange(len(names)), rows.series)
+        is_past = rows.values[:, TIME] <= line.clocks.time[ids][rows.series]
+        rows = rows.take((rows.series >= 0) & ~is_past)
+        rows = rows.take(np.lexsort((rows.values[:, TIME], rows.series)))
+        rows = rows.take(tables.rank_within(rows.series) < horizon)
+
+        counts, steps = np.bincount(rows.series, minlength=len(names)), line.clocks.step[ids]
+        has_stopped = is_all & ~is_listed & (steps < steps.max(initial=-math.inf) - horizon)
+        if (is_short := (counts < horizon) & ~has_stopped).any():
+            raise _too_short("future", names[is_short.argmax()], counts[is_short][0], horizon)
+        return rows
+
+    def _forecast(self, rows: Rows, table: Table | None, levels: Sequence[float]) -> Array:
+        line, time_type = self._timeline, self._schema.time_type
+        ids = line.find(rows.names)[rows.series]
+        self._schema.require_regressors(rows, table)
+        steps = line.clocks.step[ids].astype(np.int64) + 1 + tables.rank_within(ids)
+        if np.isnan(rows.values[:, TIME]).all():
+            line.fill_times(rows, time_type)
+        elif line.grid.size:
+            steps = line.steps(rows, time_type)
+        return self._engine.forecast(ids, steps, rows.values, levels)
+
+    # Storing.
+
+    def _contents(self) -> dict[str, Any]:
+        engine, line = self._engine, self._timeline
+        correction = engine.correction._state() if engine.correction else {"arrays": {}}
+        arrays = {f"correction.{name}": each for name, each in correction.pop("arrays").items()}
+        return {
+            "schema": _plain(self._schema),
+            "grid": _plain(line.grid),
+            "series": list(line.ids),
+            "correction": correction,
+            "arrays": {**engine.to_arrays(), **line.clocks.to_arrays("clocks."), **arrays},
+        }
+
+    def _restore(self, contents: Mapping[str, Any]) -> None:
+        arrays, correction = contents["arrays"], None
+        if contents["correction"]:
+            own = {
+                n.removeprefix("correction."): a
+                for n, a in arrays.items()
+                if n.startswith("correction.")
+            }
+            correction = object.__new__(Regressor)
+            correction.__setstate__({**contents["correction"], "arrays": own, "attributes": {}})
+        time, series, time_type, regressors, backend = contents["schema"]
+        schema = Schema(
+            time, series, TimeType(*time_type), tuple(Known(*r) for r in regressors), backend
+        )
+        schema.time_type.check()
+        engine = Engine.from_arrays(arrays, len(regressors), correction)
+        sizes = {"series": engine.capacity, "columns": REGRESSORS + len(regressors)}
+        clocks = Clocks.from_arrays(arrays, sizes, "clocks.")
+        line = Timeline(Grid(*contents["grid"]), contents["series"], clocks)
+        line.check(len(contents["series"]))
+        self._adopt(schema, line, engine)
+
+
+def _plain(value: Any) -> Any:
+    """Plain tuples for named ones, so that a pickle names none of our classes."""
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
+
+
+def _listed(series: Any) -> Sequence[Any]:
+    return [series] if isinstance(series, str | int) else series
+
+
+def _checked_horizon(horizon: Any, n_series: int) -> int:
+    horizon = parameters.check("horizon", horizon, (parameters.integer(1, 100 * MAX_HORIZON),))
+    if horizon * n_series > MAX_FORECASTS:
+        raise ValueError(
+            f"{n_series:,} series × {horizon:,} steps is past {MAX_FORECASTS:,} forecasts"
+        )
+    return horizon
+
+
+def _too_short(argument: str, name: Any, n_rows: int, horizon: int) -> ValueError:
+    return ValueError(
+        f"{argument} has {n_rows} rows after the last time of {label(name)}, but the horizon is "
+        f"{horizon}: give a row, with its regressors, for each step"
+    )

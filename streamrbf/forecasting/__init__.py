@@ -1,0 +1,1 @@
+"""What `Forecaster` is made of: the grid of times, the smoothers, and the backtest."""

@@ -1,0 +1,190 @@
+"""The grid of times that all series share: how long a step is, and which days have one.
+
+Dates are microseconds since 1970. A row lies a whole number of steps after the one before it in its
+series, to within a tolerance. That one rule takes in months of unequal length, days of 23 hours,
+and a logger's jitter.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrbf.numerics.compile.jit import batch_entry_point
+from streamrbf.numerics.state import Array
+
+SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3600e6, 86_400e6
+YEAR = 365.2425 * DAY
+_MONTH = YEAR / 12
+_EVERY_DAY, _BUSINESS_DAYS = "1111111", "1111100"
+_TOLERANCE = 0.18  # of a step
+_MOST_STEPS = 2.0**50
+_LONGEST_SEASON = 2016  # a week of five minutes
+
+
+class Grid(NamedTuple):
+    is_dated: bool = False
+    size: float = 0.0  # of a step, or 0 until some series has two times
+    phase: float = 0.0
+    months: int = 0  # in a step, if it is counted in those
+    last_day: int = 0  # the latest day of a month that a monthly series was on
+    weekdays: str = _EVERY_DAY  # a 1 for each day that has a step, from Monday
+
+    def __str__(self) -> str:
+        units = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+        if not self.is_dated:
+            return f"steps of {self.step:g}"
+        if self.weekdays != _EVERY_DAY:
+            names = zip(
+                ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], self.weekdays, strict=True
+            )
+            return "steps on " + ", ".join(name for name, is_open in names if is_open == "1")
+        unit = next((name for name, length in units.items() if self.step % length == 0), "second")
+        count, unit = (self.months, "month") if self.months else (self.step / units[unit], unit)
+        return f"steps of {count:g} {unit}{'s' * (count != 1)}"
+
+    def check(self) -> None:
+        if not (
+            0 <= self.size < math.inf
+            and abs(self.phase) <= 1
+            and 0 <= self.months <= self.size
+            and 0 <= self.last_day <= 31
+            and len(self.weekdays) == 7
+            and {"1"} <= set(self.weekdays) <= {"0", "1"}
+        ):
+            raise ValueError(f"{self!r} is not a grid of times")
+
+    @property
+    def step(self) -> float:
+        return self.size or (DAY if self.is_dated else 1.0)
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The lengths of the cycles in the calendar that suit these steps."""
+        if self.weekdays != _EVERY_DAY:
+            return (self.weekdays.count("1"),)
+        if self.step > 3.5 * DAY:
+            lengths = [round(YEAR / self.step)]
+        else:
+            cycles = (cycle / self.step for cycle in (MINUTE, HOUR, DAY, 7 * DAY))
+            lengths = [int(length) for length in cycles if length.is_integer()]
+        return tuple(length for length in lengths if 1 < length <= _LONGEST_SEASON)[-2:]
+
+    def agrees_with(self, other: Grid) -> bool:
+        return math.isclose(self.size, other.size) and self.weekdays == other.weekdays
+
+    def positions(self, times: Array, offsets: Array) -> Array:
+        """In steps since 1970. A day that has no step gives NaN."""
+        if self.weekdays == _EVERY_DAY:
+            return times / self.step - self.phase
+        days, start = _days(times + offsets), np.datetime64(0, "D")
+        is_open = np.is_busday(days, self.weekdays)
+        return np.where(is_open, np.busday_count(start, days, self.weekdays), math.nan)
+
+    @property
+    def follows_wall_clock(self) -> bool:
+        return self.is_dated and (self.months > 0 or self.step % DAY == 0)
+
+    def after(self, times: Array, steps: np.ndarray) -> Array:
+        """The times so many steps later."""
+        if self.months:
+            days, months = _days(times), _days(times).astype("M8[M]")
+            day = _day_of_month(days)
+            day = np.where(_day_of_month(days + 1) == 1, np.maximum(day, self.last_day), day)
+            months = months + steps * self.months
+            later = np.minimum(months.astype("M8[D]") + (day - 1), (months + 1).astype("M8[D]") - 1)
+        elif self.weekdays != _EVERY_DAY:
+            later = np.busday_offset(days := _days(times), steps, "backward", self.weekdays)
+        else:
+            return times + steps * self.step
+        return times + (later - days).astype(float) * DAY
+
+
+def _days(walls: Array) -> np.ndarray:
+    return (walls // DAY).astype("M8[D]")
+
+
+def _day_of_month(days: np.ndarray) -> np.ndarray:
+    return (days - days.astype("M8[M]")).astype(int) + 1
+
+
+def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid:
+    """The grid of these rows. If they fit none, one that shows which of them is astray."""
+    order = np.lexsort((times, series))
+    gaps = np.diff(times[order])[np.diff(series[order]) == 0]
+    if not len(gaps := np.sort(gaps[gaps > 0])):
+        return known
+    days = np.unique(_days(times + offsets)) if known.is_dated else None
+    typical = gaps[(len(gaps) - 1) // 2]
+    grid, *finer = (
+        _rounded(float(size), gaps, days)
+        for size in (typical, gaps[0], DAY if known.is_dated else 1.0)
+    )
+    if astray := _share_astray(grid, gaps):
+        # Finer steps explain many missing rows. They must not explain away one stray time.
+        is_sparse = astray >= 0.25 or len(gaps) <= 4
+        fitting = (g for g in finer if g.size >= typical / 8 and not _share_astray(g, gaps))
+        grid = next(fitting if is_sparse else iter(()), known if known.size else grid)
+    if days is not None and grid.size == DAY and (weekdays := _open_weekdays(days)) != _EVERY_DAY:
+        return Grid(True, DAY, weekdays=weekdays)
+    first = float(times.min()) / grid.size
+    return grid._replace(phase=first - round(first), weekdays=_EVERY_DAY)
+
+
+def _share_astray(grid: Grid, gaps: Array) -> float:
+    steps = gaps / grid.size
+    return float(np.mean(np.abs(steps - np.maximum(steps.round(), 1)) > _TOLERANCE))
+
+
+def _rounded(size: float, gaps: Array, days: np.ndarray | None) -> Grid:
+    """Steps of about this size, in the calendar's own units."""
+    if days is None:
+        return Grid(False, float(f"{size:.9g}"))
+    months = round(size / _MONTH)
+    if months and abs(size - months * _MONTH) < 4 * DAY:
+        day = _day_of_month(days)
+        is_aligned = np.ptp(day) == 0 or (_day_of_month(days + 1) == 1).all()
+        if is_aligned or ((gaps / DAY).round() % round(size / DAY)).any():  # not every 28 days
+            return Grid(True, months * _MONTH, months=months, last_day=int(day.max()))
+    if (gaps == size).sum() <= max(len(gaps) / 2, 2):
+        for unit in DAY, HOUR, MINUTE, SECOND:
+            if abs(size - (whole := round(size / unit) * unit)) <= 0.05 * min(size, unit):
+                return Grid(True, whole)
+    return Grid(True, size)
+
+
+def _open_weekdays(days: np.ndarray) -> str:
+    """Leave out the days of the week that never come, while the others nearly always do."""
+    seen = np.bincount((days.astype(int) + 3) % 7, minlength=7)
+    weekdays = "".join("1" if count else "0" for count in seen)
+    span, n_open = (
+        int((days[-1] - days[0]).astype(int)),
+        np.busday_count(days[0], days[-1], weekdays),
+    )
+    is_shown = span > n_open if weekdays == _BUSINESS_DAYS else span >= 14
+    return weekdays if is_shown and len(days) > 0.8 * n_open else _EVERY_DAY
+
+
+@batch_entry_point
+def count_steps(
+    series: np.ndarray, positions: Array, last_position: Array, last_step: Array, steps: np.ndarray
+) -> int:
+    """Number the rows, up to the first that is off the grid or not later than its series' last.
+
+    `last_position` and `last_step` move along with the rows. A new series has NaN in them.
+    """
+    for at in range(len(series)):
+        own, position = series[at], positions[at]
+        if math.isnan(last_position[own]):
+            step = np.rint(position)
+        else:
+            ahead = np.rint(position - last_position[own])
+            if ahead < 1 or not abs(position - last_position[own] - ahead) <= _TOLERANCE:
+                return at
+            step = last_step[own] + ahead
+        if not abs(step) < _MOST_STEPS:
+            return at
+        last_position[own], last_step[own], steps[at] = position, step, int(step)
+    return len(series)

@@ -1,0 +1,131 @@
+"""What the columns of a table mean, and the checked rows that they give."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrbf.forecasting import tables, times
+from streamrbf.forecasting.tables import Table
+from streamrbf.forecasting.times import TimeType
+from streamrbf.inputs.columns import in_sorted_order
+from streamrbf.numerics.state import Array
+
+TIME, OFFSET, VALUE, REGRESSORS = range(4)  # the columns of a checked row
+
+
+class Rows(NamedTuple):
+    names: list[Any]  # of the series; `None` stands for the only one, if rows name none
+    series: np.ndarray  # each row's place in `names`
+    values: Array
+
+    def take(self, chosen: np.ndarray) -> Rows:
+        return Rows(self.names, self.series[chosen], self.values[chosen])
+
+    def in_time_order(self) -> Rows:
+        return self.take(np.argsort(self.values[:, TIME], kind="stable"))
+
+    def label(self, row: Any) -> str:
+        return label(self.names[self.series[row]])
+
+
+def label(name: Any) -> str:
+    return "the series" if name is None else f"series {name!r}"
+
+
+class Known(NamedTuple):
+    """A regressor, which is known ahead."""
+
+    name: Any
+    kind: str = ""  # "numbers" or "text", once it has had a value
+    has_gaps: bool = False
+
+
+class Schema(NamedTuple):
+    time: Any
+    series: Any
+    time_type: TimeType = TimeType()
+    regressors: tuple[Known, ...] = ()
+    backend: str | None = None  # of the last frame learned
+
+    def starting_with(self, table: Table) -> Schema:
+        """Settle which column holds the times. If none has their name, the only dates do."""
+        for parameter, name in ("time", self.time), ("series", self.series):
+            if name != parameter and name not in table.columns:
+                raise ValueError(
+                    f"{parameter}={name!r}, but the rows have only {list(table.columns)[:20]}"
+                )
+        dated = [] if self.time in table.columns else set(table.dated()) - {self.series}
+        if len(dated) > 1:
+            raise ValueError(f"{in_sorted_order(dated)} all hold dates: name one as `time`")
+        time = next(iter(dated), self.time)
+        return self._replace(
+            time=time, time_type=times.read(time, table.columns.get(time, [])[:1])[0]
+        )
+
+    def read_past(self, table: Table, y: Array) -> tuple[Schema, Rows]:
+        """The rows to learn, and the schema once their regressors have joined it."""
+        known = {self.time, self.series, *(each.name for each in self.regressors)}
+        joining = map(Known, in_sorted_order(table.columns.keys() - known))
+        regressors, rows = self._read(table, [*self.regressors, *joining], self.time_type)
+        rows.values[:, VALUE] = y
+        if self.time_type.unit and (lacking := np.isnan(rows.values[:, TIME])).any():
+            raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
+        learned = rows.values[~np.isnan(y), REGRESSORS:].T
+        regressors = [
+            each._replace(has_gaps=each.has_gaps or bool(np.isnan(values).any()))
+            for each, values in zip(regressors, learned, strict=True)
+        ]
+        backend = table.backend or self.backend
+        return self._replace(regressors=tuple(regressors), backend=backend), rows
+
+    def read_future(self, table: Table) -> Rows:
+        """The rows to forecast. Those of a series that was only counted may give step numbers."""
+        time_type = self.time_type if self.time_type.unit else TimeType("integer")
+        rows = self._read(table, self.regressors, time_type)[1]
+        if 0 < (lacking := np.isnan(rows.values[:, TIME])).sum() < table.n_rows:
+            raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
+        return rows
+
+    def require_regressors(self, rows: Rows, table: Table | None) -> None:
+        """One may be missing from a row of the future only if it has been in the past."""
+        for each, values in zip(self.regressors, rows.values[:, REGRESSORS:].T, strict=True):
+            is_given = table is not None and (not table.backend or each.name in table.columns)
+            if each.kind and not (is_given and each.has_gaps) and np.isnan(values).any():
+                raise ValueError(
+                    f"the future of {rows.label(np.isnan(values).argmax())} lacks the regressor "
+                    f"{each.name!r}: give its value for each step ahead, or learn without it"
+                )
+
+    def _read(
+        self, table: Table, regressors: Sequence[Known], time_type: TimeType
+    ) -> tuple[list[Known], Rows]:
+        names, series = [None], np.zeros(table.n_rows, np.int64)
+        if self.series in table.columns:
+            names, series = tables.distinct(table.columns[self.series])
+            if any(map(tables.is_missing, names)):
+                raise ValueError(f"a row has no value for {self.series!r}, which names its series")
+        values = np.full((table.n_rows, REGRESSORS + len(regressors)), math.nan)
+        rows, read = Rows(names, series, values), []
+        found, moments = times.read(self.time, table.columns.get(self.time, []))
+        if found.unit and str(found) != str(time_type):
+            raise TypeError(
+                f"the times of {rows.label(0)} are {found}, but those before were {time_type}"
+            )
+        if found.unit:
+            values[:, TIME] = moments
+        values[:, OFFSET] = time_type.offsets(np.nan_to_num(values[:, TIME]))
+        for at, each in enumerate(regressors, REGRESSORS):
+            if each.name in table.columns:
+                column = table.columns[each.name]
+                values[:, at], kind = tables.to_numbers("regressor", each.name, column)
+                if kind and each.kind and kind != each.kind:
+                    raise TypeError(
+                        f"regressor {each.name!r} held {each.kind}, but now holds {kind}"
+                    )
+                each = each._replace(kind=each.kind or kind)
+            read.append(each)
+        return read, rows

@@ -1,0 +1,129 @@
+"""Times as users write them, to floats and back. Dates become microseconds since 1970 in UTC."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrbf.forecasting.grid import DAY
+from streamrbf.inputs.columns import is_null, to_float
+from streamrbf.numerics.state import Array
+
+_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d.*)?)?")
+_UNITS = "", "integer", "number", "D", "s", "ms", "us", "ns"
+
+
+class TimeType(NamedTuple):
+    unit: str = ""  # empty where rows have no time, and are only counted
+    zone: str | None = None
+
+    def __str__(self) -> str:
+        if self.is_dated:
+            return "dates with a time zone" if self.zone else "dates without a time zone"
+        return "numbers" if self.unit else "absent"
+
+    def check(self) -> None:
+        if self.unit not in _UNITS:
+            raise ValueError(f"{self.unit!r} is not a unit of time")
+        self.offsets(np.zeros(1))
+
+    @property
+    def is_dated(self) -> bool:
+        return self.unit in _UNITS[3:]
+
+    def offsets(self, times: Array) -> Array:
+        """How far the zone's wall clock is ahead at these times."""
+        if not self.zone:
+            return np.zeros(len(times))
+        moments = pa.array(times.astype(np.int64), pa.timestamp("us", self.zone))
+        return _microseconds(pc.local_timestamp(moments)) - times
+
+    def from_wall_clock(self, walls: Array) -> Array:
+        if not self.zone:
+            return walls
+        naive = pa.array(walls.astype(np.int64), pa.timestamp("us"))
+        return _microseconds(
+            pc.assume_timezone(naive, self.zone, ambiguous="earliest", nonexistent="latest")
+        )
+
+    def to_arrow(self, times: Array) -> pa.Array:
+        if not self.is_dated:
+            is_whole = self.unit != "number" and not (times % 1).any()
+            return pa.array(times.astype(np.int64) if is_whole else times)
+        moments = pa.array(times.astype(np.int64), pa.timestamp("us", self.zone))
+        if self.unit == "D":
+            return moments if (times % DAY).any() else moments.cast(pa.date32())
+        return moments.cast(pa.timestamp(self.unit, self.zone), safe=False)
+
+    def show(self, time: float) -> str:
+        return str(self.to_arrow(np.array([time]))[0].as_py()).removesuffix(" 00:00:00")
+
+
+def _microseconds(moments: pa.Array) -> Array:
+    counts = moments.cast(pa.timestamp("us", getattr(moments.type, "tz", None)), safe=False)
+    return counts.cast(pa.int64()).to_numpy(zero_copy_only=False).astype(float)
+
+
+def is_date(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_ISO.fullmatch(value))
+    return isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp")
+
+
+def read(name: Any, values: pa.Array | Sequence[Any]) -> tuple[TimeType, Array]:
+    """The type of a column of times, and its values. A missing one is NaN."""
+    if isinstance(values, pa.Array):
+        kind = values.type
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return TimeType(getattr(kind, "unit", "D"), getattr(kind, "tz", None)), _microseconds(
+                values
+            )
+        if pa.types.is_integer(kind):
+            return TimeType("integer"), values.to_numpy(zero_copy_only=False).astype(float)
+        coded = values.dictionary_encode(null_encoding="encode")
+        found, times = read(name, coded.dictionary.to_pylist())
+        return found, times[coded.indices.to_numpy()]
+    pairs = [_read_one(name, value) for value in values]
+    types = [kind for kind, _ in pairs if kind.unit] or [TimeType()]
+    if len(kinds := sorted(set(map(str, set(types))))) > 1:
+        raise TypeError(f"the times in {name!r} mix {kinds[0]} with {kinds[1]}")
+    return types[0], np.array([time for _, time in pairs])
+
+
+def _read_one(name: Any, value: Any) -> tuple[TimeType, float]:
+    if is_null(value) or value != value:
+        return TimeType(), math.nan
+    if isinstance(value, str):
+        value = _parse(name, value)
+    elif isinstance(value, np.datetime64):
+        value = value.astype("M8[us]").item()
+    elif hasattr(value, "to_timestamp"):  # a period of pandas
+        value = value.to_timestamp()
+    if not isinstance(value, dt.date):
+        unit = "integer" if isinstance(value, int | np.integer) else "number"
+        return TimeType(unit), to_float("time", name, value)
+    if not isinstance(value, dt.datetime):
+        return TimeType("D"), (value - _EPOCH.date()).days * DAY
+    offset, wall = value.utcoffset(), dt.datetime.combine(value, value.time(), None)
+    zone = None if offset is None else pa.scalar(value).type.tz
+    return TimeType("us", zone), (wall - _EPOCH - (offset or dt.timedelta())) / _MICROSECOND
+
+
+def _parse(name: Any, text: str) -> dt.date:
+    try:
+        if len(text) > len("2024-01-31"):
+            return dt.datetime.fromisoformat(text)
+        return dt.date.fromisoformat(f"{text}-01" if len(text) == len("2024-01") else text)
+    except ValueError:
+        raise ValueError(
+            f"the time {text!r:.60} in {name!r} is not a date such as 2024-01-31 or "
+            "2024-01-31T09:00: parse it first"
+        ) from None
