@@ -9,6 +9,7 @@ from benchmarks import (
     growth,
     merging,
     parts,
+    reading,
     report,
     sources,
     stalls,
@@ -120,6 +121,14 @@ def _wide(rows: int) -> None:
 def _predicting(rows: int, repeats: int) -> None:
     """predict_many beside LightGBM."""
     import_extra("benchmarks.predicting", "peers", "This comparison").run(rows, repeats)
+
+
+@main.command("reading")
+@_size("--rows", 300_000, 10, "Rows in the file.")
+@_repeats(3)
+def _reading(rows: int, repeats: int) -> None:
+    """streamrbf score beside pyarrow.csv and predict_many."""
+    reading.run(rows, repeats)
 
 
 @main.command("stalls")
