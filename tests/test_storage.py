@@ -148,10 +148,10 @@ def test_a_save_removes_what_a_killed_one_left(tmp_path):
 def test_a_save_leaves_the_draft_of_a_running_one_alone(path):
     drafts = []
 
-    def fill_while_another_saves(file):
-        drafts.append(file.name)
+    def fill_while_another_saves(draft):
+        drafts.append(draft.name)
         file.write_whole(path, lambda other: other.write(b"quick"))
-        file.write(b"slow")
+        draft.write(b"slow")
 
     file.write_whole(path, fill_while_another_saves)
     assert (len(drafts), path.read_bytes()) == (1, b"slow")

@@ -1,7 +1,6 @@
 """What each part of `Regressor` gains in error and costs in time, found by leaving it out."""
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,25 +11,21 @@ from benchmarks.streams import WARM_UP_ROWS, check_scorable, geometric_mean, sco
 from benchmarks.timing import predict_then_learn, using_threads
 from benchmarks.workloads import Stream
 from streamrbf import Regressor
-from streamrbf.estimators.default import RECIPE
-from streamrbf.stream.recipe import Recipe
+from streamrbf.stream.pipeline import Pipeline
 
 
-def _without(learner: str) -> type[Regressor]:
-    smooth, local = (
-        {name: kind for name, kind in kinds.items() if name != learner}
-        for kinds in (RECIPE.smooth, RECIPE.local)
-    )
-
+def _without(name: str) -> type[Regressor]:
     class Reduced(Regressor):
-        def _recipe(self) -> Recipe:
-            return dataclasses.replace(RECIPE, smooth=smooth, local=local)
+        def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+            whole = super()._assemble(parameters)
+            kept = [type(each)(**each.settings) for each in whole.learners if each.name != name]
+            return Pipeline(kept, whole.head, parameters)
 
     return Reduced
 
 
 LEFT_OUT: dict[str, Callable[[], Any]] = {
-    **{name: _without(name) for name in RECIPE.learners},
+    **{name: _without(name) for name in ("rbf", "ngnet", "trees", "neighbours")},
     "level": partial(Regressor, track_level=False),
 }
 

@@ -8,7 +8,7 @@ HEAVIEST = 1e30  # the largest weight of a row
 
 
 class Cell(NamedTuple):
-    """What the keys need to know of a cell of the checked row."""
+    """What a cell of the checked row holds, and a number made from its name."""
 
     role: int
     salt: int

@@ -8,10 +8,11 @@ shift, and whether its unit has changed.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.core.protocol import Scale
+from streamrbf.core.learner import Scale
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, array, real
 
@@ -19,9 +20,15 @@ RECENT = 32  # values that each column keeps
 WARM_UP = 16  # a column's first values are judged together, since any of them may be the outlier
 LARGEST = 1e75  # beyond this a value is always an outlier: its fourth power would overflow
 
-# An outlier lies this many spans outside the range.
-TOLERANCE = 10.0
-TEXTBOOK_TOLERANCE = 1e6  # when the user has fixed the formula, only the absurd is kept out
+
+class Scaling(NamedTuple):
+    tolerance: float  # an outlier lies this many spans outside the range
+    follows_units: bool  # whether a change of units, or a target's shift, starts the model over
+
+
+ADAPTIVE = Scaling(10.0, True)
+FIXED = Scaling(1e6, False)  # when the user has fixed the formula, only the absurd is kept out
+
 _FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its size
 
 # Outliers that come apart and differ are a heavy tail, and each multiplies the tolerance.
@@ -39,10 +46,9 @@ _FEWEST_STEPS = 8
 class Scaler(Scale):
     """Keeps the `Scale` of the features, or of the targets."""
 
-    tolerance: float = real(TOLERANCE)
+    tolerance: float = real(ADAPTIVE.tolerance)
     indicator: Array = array("columns")  # 1 while it has only ever been seen as 1: missing is 0
     is_bounded: Array = array("columns")  # 1 if we made its values ourselves: none is an outlier
-    is_warm: Array = array("columns")
     recent: Array = array("columns", RECENT)  # a ring, outliers included
     seen: Array = array("columns")  # values that have entered the ring
     former_span: Array = array("columns")  # before a shift; it serves until the column varies

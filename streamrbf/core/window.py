@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Example, Learner, LearnerState
+from streamrbf.core.learner import Example, Learner, LearnerState
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, State, array, part, real, whole
 from streamrbf.numerics.vector import copy
@@ -106,13 +106,13 @@ Windowed = TypeVar("Windowed", bound=WindowState)
 class WindowLearner(Learner[Windowed]):
     """A learner whose window doubles as it fills, within its `share` of the `max_size` MiB."""
 
-    share: ClassVar[float]
-    share_setting: ClassVar[str]  # the parameter that gives another
+    is_local = True
+    share: ClassVar[float]  # unless its settings give another
 
     @property
     def budget(self) -> int:
         """The most bytes that the state may take, unless `FIRST_ROWS` rows need more."""
-        share = self.parameters.get(self.share_setting, self.share)
+        share = self.parameters.get("share", self.share)
         return int(share * self.parameters["max_size"] * 2**20)
 
     @abc.abstractmethod
@@ -169,8 +169,3 @@ class WindowLearner(Learner[Windowed]):
         old = window.oldest_first()[: max(window.count - fresh_rows, 0)]
         faded = factor * window.weight[old]
         window.weight[old] = faded * (faded >= NEGLIGIBLE)
-
-    def pooled_rows(self, shards: Sequence[Self]) -> Rows:
-        """The rows of these learners' windows, weighted as they were given."""
-        held = [(shard.state.window.rows(), shard.example.mean_weight) for shard in shards]
-        return Rows.join([rows._replace(w=rows.w * unit) for rows, unit in held])

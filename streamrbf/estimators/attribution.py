@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.heads.stack import Stack, StackHead
 from streamrbf.inputs.columns import Category, feature_of
 from streamrbf.inputs.encoder import Encoder
 from streamrbf.numerics.state import Array
@@ -20,9 +22,27 @@ def owners_of(encoder: Encoder) -> Owners:
     return np.array([place[feature_of(cell)] for cell in encoder.features.names], np.intp)
 
 
+def stack_of(pipeline: Pipeline) -> Stack:
+    return cast(StackHead[Any], pipeline.head).stack
+
+
+def levels(pipeline: Pipeline) -> Array:
+    """What the level added to the prediction last made."""
+    answer = pipeline.answer
+    return answer.prediction - answer.predictions[:, stack_of(pipeline).plain_stage]
+
+
+def gradient(pipeline: Pipeline) -> Array:
+    """(targets, features): the derivatives of the base at the row last predicted."""
+    example, estimates = pipeline.answer.example, pipeline.answer.estimates[: len(pipeline.smooth)]
+    weights = stack_of(pipeline).stacker.sensitivities(estimates, example.targets)
+    slopes = np.einsum("lt,ltf->tf", weights, [learner.jacobian() for learner in pipeline.smooth])
+    return slopes * (np.isnan(example.cells) | (example.cells == example.x))
+
+
 def blank_row(pipeline: Pipeline) -> Array:
     """A row of which nothing is known. An indicator cannot be missing, so it holds its mean."""
-    features = pipeline.parts.features
+    features = pipeline.stream.features
     return np.where(features.indicator > 0, features.mean, math.nan)
 
 
@@ -51,7 +71,7 @@ def contributions(pipeline: Pipeline, row: Array, owners: Owners) -> Array:
 
 def importances(pipeline: Pipeline, owners: Owners) -> Array:
     """Each feature's share of the squared changes in predictions when its values are shuffled."""
-    rows, n_features = pipeline.parts.sample.rows, owners.max(initial=-1) + 1
+    rows, n_features = pipeline.stream.sample.rows, owners.max(initial=-1) + 1
     order = np.random.default_rng(0).permutation(len(rows))
     rows, others = rows[order], rows[np.roll(order, 1)]
 
@@ -61,17 +81,17 @@ def importances(pipeline: Pipeline, owners: Owners) -> Array:
 
     answers = pipeline.predict_rows(read, (n_features + 1) * len(rows), 0)[0]
     answers = answers.reshape(n_features + 1, len(rows), pipeline.shape[1])
-    changes = (answers[:-1] - answers[-1]) * pipeline.parts.targets.inverse_deviations()
+    changes = (answers[:-1] - answers[-1]) * pipeline.stream.targets.inverse_deviations()
     sums = np.square(changes).sum(axis=(1, 2))
     return sums / sums.sum() if sums.any() else np.ones(n_features) / max(n_features, 1)
 
 
 def missing_share(pipeline: Pipeline, encoder: Encoder) -> float:
     """The share of the user's values that were missing in recent rows."""
-    parts, present = pipeline.parts, dict.fromkeys(encoder.names, 0.0)
-    shares = parts.health.presence().tolist()
+    stream, present = pipeline.stream, dict.fromkeys(encoder.names, 0.0)
+    shares = stream.health.presence().tolist()
     for cell, share, is_indicator in zip(
-        encoder.features.names, shares, parts.features.indicator, strict=True
+        encoder.features.names, shares, stream.features.indicator, strict=True
     ):
         if isinstance(cell, Category):
             present[cell.feature] += share

@@ -76,7 +76,7 @@ class BasisModel(Model):
                 metric = metric[features]
             return BasisTable(
                 features=self._input_names,
-                centers=widened(basis.points[: basis.count], pipeline.parts.features.stand_ins()),
+                centers=widened(basis.points[: basis.count], pipeline.stream.features.stand_ins()),
                 widths=basis.rates[: basis.count] ** -0.5,
                 metric=metric,
                 origin=widened(basis.shift[None])[0] * (not basis.function.is_stationary),

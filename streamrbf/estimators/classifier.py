@@ -2,43 +2,32 @@
 
 from __future__ import annotations
 
-import dataclasses
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from river import base
 
+from streamrbf.core.head import LEVEL
+from streamrbf.core.learner import Learner
 from streamrbf.core.window import MOST_ROWS
 from streamrbf.estimators import default, explain
 from streamrbf.estimators.model import asking
 from streamrbf.estimators.protocols import NamedTarget
+from streamrbf.heads.classes import Softmax
 from streamrbf.inputs import labels
 from streamrbf.inputs.columns import Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.inputs.limits import MAX_TARGETS
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
+from streamrbf.learners.effects.learner import Effects
+from streamrbf.learners.neighbours import Neighbours
+from streamrbf.learners.trees.learner import Trees
 from streamrbf.numerics.state import Array
-from streamrbf.stream.parts import LEVEL, REFUSED
-from streamrbf.stream.recipe import Recipe
+from streamrbf.stream.pipeline import Pipeline
+from streamrbf.stream.state import REFUSED
 
-# Each row that is kept has a label for every class, so the windows need more of `max_size`.
-_ROOM = {
-    "rbf_share": 0.1,
-    "tables_share": 0.25,
-    "neighbours_share": 0.28,
-    "most_fitted_rows": 2 * MOST_ROWS,
-}
-_RECIPE = dataclasses.replace(
-    default.RECIPE,
-    smooth={"rbf": RBFNetwork},
-    # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
-    settings={**default.RECIPE.settings, "n_centers": 64, **_ROOM},
-    n_codes=64,
-    classifies=True,
-    has_spread=False,
-)
 # Every one-hot vector is a slice of this.
 _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
 
@@ -46,7 +35,7 @@ _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
 class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     """The default model for up to 200 classes, which may be any hashable values.
 
-    An RBF network, boosted tables and nearest neighbours estimate each class's share of the rows
+    An RBF network, boosted trees and nearest neighbours estimate each class's share of the rows
     like this one. A softmax weighs them and the recent labels into calibrated probabilities.
 
     It takes the parameters of `Regressor`, and the same raw rows and late labels.
@@ -60,8 +49,16 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     True
     """
 
-    def _recipe(self) -> Recipe:
-        return _RECIPE
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        # Each row that is kept has a label for every class, so the windows need larger shares.
+        # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
+        learners: list[Learner[Any]] = [
+            RBFNetwork(**default.RBF_SETTINGS, n_centers=64, share=0.1),
+            Trees(share=0.25, prior=0.4),
+            Neighbours(share=0.28, most_fitted_rows=2 * MOST_ROWS),
+            Effects(prior=0.5, n_codes=64),
+        ]
+        return Pipeline(learners, Softmax(), parameters)
 
     @property
     def _multiclass(self) -> bool:
@@ -104,13 +101,13 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
         with self._lock:
             self._predict(x, asking(level))
             classes = self._encoder.targets.names
-            return classes[self._pipeline.parts.prediction.argmax()] if classes else None
+            return classes[self._pipeline.answer.prediction.argmax()] if classes else None
 
     def predict_proba_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:  # type: ignore[override]
         """`{class: probability}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
             self._predict(x, asking(level))
-            return dict(zip(self.classes, self._pipeline.parts.prediction.tolist(), strict=True))
+            return dict(zip(self.classes, self._pipeline.answer.prediction.tolist(), strict=True))
 
     def predict_proba_many(self, X: Any, *, level: bool = True) -> Any:
         """A column of probabilities for each of `classes`, in the same kind of container as `X`."""

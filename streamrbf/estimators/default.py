@@ -2,43 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from streamrbf.core.learner import Learner
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.estimators.regression import Regression
+from streamrbf.heads import regression
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
+from streamrbf.learners.effects.learner import Effects
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.ngnet.learner import NGnet
-from streamrbf.learners.trees.learner import Tables
-from streamrbf.stream.recipe import Recipe
+from streamrbf.learners.trees.learner import Trees
+from streamrbf.stream.pipeline import Pipeline
 from streamrbf.stream.size import DEFAULT_MAX_SIZE
 
 _SMALLEST_SIZE = 1  # MiB
-RECIPE = Recipe(
-    smooth={"rbf": RBFNetwork, "ngnet": NGnet},
-    local={"tables": Tables, "neighbours": Neighbours},
-    priors={"ngnet": 0.3, "tables": 0.4, "keys": 0.5},
-    settings={
-        "transfer": "gaussian",
-        "centers": "auto",
-        "n_centers": 80,
-        "error_goal": 0.0,
-        "width": "auto",
-        "ridge": "auto",
-        "tail": "linear",
-        "n_units": 64,
-        "rbf_share": 0.25,  # of `max_size`
-        "ngnet_share": 0.06,
-    },
-    one_pass=("ngnet",),
-    has_keys=True,
-    keeps_sign=True,
-    has_spread=True,
-)
+RBF_SETTINGS = {
+    "transfer": "gaussian",
+    "centers": "auto",
+    "error_goal": 0.0,
+    "width": "auto",
+    "ridge": "auto",
+    "tail": "linear",
+}
 
 
 class DefaultModel(Model):
@@ -74,15 +64,22 @@ class DefaultModel(Model):
             seed=seed,
         )
 
-    def _recipe(self) -> Recipe:
-        return RECIPE
-
 
 class _DefaultRegression(DefaultModel, Regression):
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        learners: list[Learner[Any]] = [
+            RBFNetwork(**RBF_SETTINGS, n_centers=80, share=0.25),
+            NGnet(n_units=64, share=0.06, prior=0.3, one_pass=True),
+            Trees(prior=0.4),
+            Neighbours(),
+            Effects(prior=0.5),
+        ]
+        return Pipeline(learners, regression.Regression(), parameters)
+
     def gradient_one(self, x: Record) -> Any:
         """`{feature: ∂y/∂feature}` of the smooth part alone, the RBF network and the NGnet.
 
-        Tables and neighbours add steps, which have no slope, and nor have categories and dates.
+        Trees and neighbours add steps, which have no slope, and nor have categories and dates.
         For several targets, a dict for each.
         """
         return super().gradient_one(x)
@@ -91,7 +88,7 @@ class _DefaultRegression(DefaultModel, Regression):
 class Regressor(_DefaultRegression, SingleTarget):
     """The default model: it needs no tuning, and takes rows and labels as they come.
 
-    An RBF network and an NGnet learn the smooth part, boosted tables and nearest neighbours the
+    An RBF network and an NGnet learn the smooth part, boosted trees and nearest neighbours the
     steps and the detail, and a stacker weighs them and the recent residuals.
 
     Parameters

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import narwhals.stable.v2 as nw
 
+from streamrbf.estimators import family
 from streamrbf.estimators.basis import NEIGHBOURS, BasisModel
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import columns, frames, parameters
@@ -14,9 +15,9 @@ from streamrbf.inputs.columns import Layout, Name
 from streamrbf.inputs.frames import Table
 from streamrbf.learners.basis.fields import FIELDS
 from streamrbf.learners.basis.kernel import couplings
-from streamrbf.learners.basis.kernel.selector import KernelMachine
+from streamrbf.learners.basis.kernel.selector import KernelMachine, KernelSelector
 from streamrbf.learners.basis.selector import DEFAULT_BUDGET
-from streamrbf.stream.recipe import Recipe, of_one_family
+from streamrbf.stream.pipeline import Pipeline
 
 
 def _aligned(given: Any) -> Any:
@@ -63,11 +64,10 @@ class _Kernel(BasisModel):
 
     kernel: str
 
-    def _recipe(self) -> Recipe:
-        is_field = bool(couplings.field_of(self._parameters.get("coupling")))
-        if is_field:
-            return Recipe({"learner": KernelMachine}, local_is_level=True, is_field=True)
-        return of_one_family(KernelMachine, NEIGHBOURS)
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        is_textbook = KernelSelector(parameters).is_textbook
+        is_field = bool(couplings.field_of(parameters.get("coupling")))
+        return family.pipeline(KernelMachine(), parameters, NEIGHBOURS, is_textbook, is_field)
 
 
 class KernelRegressor(_Kernel, SingleTarget):

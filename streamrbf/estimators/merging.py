@@ -12,7 +12,6 @@ import numpy as np
 from streamrbf.estimators.model import Model
 from streamrbf.inputs import frames, kinds, limits
 from streamrbf.inputs.columns import Columns, Name, feature_of
-from streamrbf.learners.effects import factors
 from streamrbf.numerics import threads
 from streamrbf.stream import pooling
 from streamrbf.stream.pipeline import Pipeline
@@ -113,7 +112,7 @@ def _check_columns(models: Mapping[int, Model]) -> None:
         for name in _named_targets(model):
             owners.setdefault(("target", name), number)
         for name, indicator in zip(
-            model._encoder.features.names, model._pipeline.parts.features.indicator, strict=True
+            model._encoder.features.names, model._pipeline.stream.features.indicator, strict=True
         ):
             if not indicator and model.absent != "zero":
                 owners.setdefault(("feature", name), number)
@@ -150,7 +149,7 @@ def _drop_early_outliers(models: Sequence[Model], features: Columns, targets: Co
             owners = [
                 (m._pipeline, at) for m, at in zip(models, places, strict=True) if at is not None
             ]
-            cells = [(getattr(pipeline.parts, role), at) for pipeline, at in owners]
+            cells = [(getattr(pipeline.stream, role), at) for pipeline, at in owners]
             for pipeline, _ in itertools.compress(owners, pooling.drop_early_outliers(cells)):
                 pipeline.start_again()
 
@@ -170,14 +169,8 @@ def _lined_up(model: Model, features: Columns, targets: Columns) -> Pipeline:
 
     own_features = model._encoder.features.extended(unseen, unseen)
     own_targets = model._encoder.targets.extended(classes, classes)
-    orders = {
-        "features": [own_features.position[name] for name in features.names],
-        "targets": [own_targets.position[name] for name in targets.names],
-    }
-    skewed = orders["targets"] if pipeline.recipe.has_spread else []
-    pipeline.parts.reorder({**orders, "skewed": skewed})
-    if pipeline.keys:
-        factors.reorder(pipeline.keys, orders)
-    for learner in pipeline.learners:
-        learner.reorder(**orders)
+    pipeline.reorder(
+        [own_features.position[name] for name in features.names],
+        [own_targets.position[name] for name in targets.names],
+    )
     return pipeline

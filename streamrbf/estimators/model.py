@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamrbf.core.dataset import Dataset
+from streamrbf.core.head import DEVIATION, LEVEL, REMEMBER
 from streamrbf.core.row import HEAVIEST
 from streamrbf.estimators import attribution, explain
 from streamrbf.estimators.base import Base
@@ -26,9 +27,7 @@ from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
 from streamrbf.storage import migration
 from streamrbf.stream import fitting
-from streamrbf.stream.parts import DEVIATION, LEVEL, REMEMBER
 from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.recipe import Recipe
 
 
 def asking(level: bool) -> int:
@@ -59,7 +58,8 @@ class Model(Base):
     # What a subclass provides.
 
     @abc.abstractmethod
-    def _recipe(self) -> Recipe: ...
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        """The learners and the head, which know nothing."""
 
     @abc.abstractmethod
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
@@ -83,11 +83,11 @@ class Model(Base):
         self._target_name: Name | None = None
         self._target_name_was_set = self._has_warned_of_width = False
         self._pipeline = self._new_pipeline()
-        self._encoder = (RawEncoder if self._pipeline.keys else Encoder)(self._parameters)
+        self._encoder = (RawEncoder if self._pipeline.transformer else Encoder)(self._parameters)
 
     def _new_pipeline(self) -> Pipeline:
         seed = secrets.randbits(62) if self.seed is None else self.seed
-        return Pipeline(self._recipe(), {**copy.deepcopy(self._parameters), "seed": seed})
+        return self._assemble({**copy.deepcopy(self._parameters), "seed": seed})
 
     def _obey(self, name: str, value: Any) -> None:
         self._pipeline.reconfigure(name, value)
@@ -107,7 +107,7 @@ class Model(Base):
     @property
     def n_rows(self) -> int:
         """The number of rows learned."""
-        return self._pipeline.parts.rows
+        return self._pipeline.stream.rows
 
     @property
     def changes(self) -> list[int]:
@@ -135,9 +135,9 @@ class Model(Base):
         yet, and `labels` those that the other numbers rest on.
         """
         with self._lock:
-            parts = self._pipeline.parts
+            stream = self._pipeline.stream
             missing = attribution.missing_share(self._pipeline, self._encoder)
-            return {**parts.health.report(), "missing": missing, "waiting": parts.waiting.count}
+            return {**stream.health.report(), "missing": missing, "waiting": stream.pending.count}
 
     @property
     def _input_names(self) -> tuple[Name, ...]:
@@ -161,7 +161,7 @@ class Model(Base):
         targets = self._encoder.targets.read("target", y, math.nan, new_targets)
         weight = columns.to_weight(w)
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
-            if not self._pipeline.parts.waiting.count:
+            if not self._pipeline.stream.pending.count:
                 return
             new_features, new_targets = {}, {}  # the step passes it over, and it waits no more
         if new_features or new_targets:
@@ -173,7 +173,7 @@ class Model(Base):
         pipeline = self._pipeline
         pipeline.make_ready(n_new_rows=1)
         pipeline.write(pipeline.row, 0, *row, *targets, weight)
-        pipeline.parts.ignored = self._encoder.ignored(x)
+        pipeline.stream.ignored = self._encoder.ignored(x)
         pipeline.attend(pipeline.learn_row())
 
     def _plan_columns(
@@ -221,7 +221,7 @@ class Model(Base):
                 if value == value:
                     return value
         features.write(pipeline.row, 0, *self._encoder.row(x))
-        pipeline.parts.ignored = self._encoder.ignored(x)
+        pipeline.stream.ignored = self._encoder.ignored(x)
         pipeline.expect_questions(1, wanted)
         return pipeline.predict_row(wanted)
 
@@ -272,18 +272,18 @@ class Model(Base):
 
     def _pass_over(self, batch: Batch, chosen: np.ndarray) -> None:
         """These rows teach nothing, but they wait no more."""
-        if chosen.any() and self._pipeline.parts.waiting.count:
+        if chosen.any() and self._pipeline.stream.pending.count:
             features, weights = self._encoder.table(batch), np.zeros(batch.n_rows)
             rows = self._encoder.rows(features, {}, weights, slice(0, batch.n_rows))
             self._pipeline.learn_rows(rows.take(chosen), self._encoder.ignored_in(batch)[chosen])
 
     def _one_hot_indicators(self, batch: Batch) -> list[Name]:
         """Columns whose zeros a dict would leave out, and so do not count against an indicator."""
-        place, flags = self._encoder.features.position, self._pipeline.parts.features.indicator
+        place, flags = self._encoder.features.position, self._pipeline.stream.features.indicator
         return [name for name in batch.one_hot_names() if name not in place or flags[place[name]]]
 
     def _mark_indicators(self, names: Sequence[Name]) -> None:
-        place, flags = self._encoder.features.position, self._pipeline.parts.features.indicator
+        place, flags = self._encoder.features.position, self._pipeline.stream.features.indicator
         for name in place.keys() & names:
             flags[place[name]] = self._encoder.is_indicator(name, True)
 
@@ -390,7 +390,7 @@ class Model(Base):
         self._target_name_was_set = bool(state["target_name_was_set"])
         if not isinstance(self._target_name, Name):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
-        sizes = {"features": len(self._encoder.features), "targets": len(self._encoder.targets)}
-        limits.check_columns(*sizes.values())
+        sizes = len(self._encoder.features), len(self._encoder.targets)
+        limits.check_columns(*sizes)
         limits.check_columns(0, self._encoder.targets.array_width)
-        migration.load_arrays(self._pipeline, state, sizes)
+        self._pipeline.load_arrays(migration.arrays(state), *sizes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from streamrbf.core import limits
 from streamrbf.core.dataset import Dataset
+from streamrbf.estimators import family
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import parameters
@@ -18,7 +19,7 @@ from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch
 from streamrbf.learners.ngnet.learner import DEFAULT_OPTIONS, NGnet
 from streamrbf.numerics.state import Array
-from streamrbf.stream.recipe import Recipe, of_one_family
+from streamrbf.stream.pipeline import Pipeline
 
 _NEIGHBOURS = 480
 _OPTION_RULES: dict[str, parameters.Rule] = {
@@ -72,8 +73,8 @@ class _NGnet(Model):
             seed=seed,
         )
 
-    def _recipe(self) -> Recipe:
-        return of_one_family(NGnet, _NEIGHBOURS)
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        return family.pipeline(NGnet(), parameters, _NEIGHBOURS)
 
     @property
     def _learner(self) -> NGnet:
@@ -118,7 +119,7 @@ class _NGnet(Model):
                 raise ValueError(f"y holds none of the model's targets, {list(self.targets)}")
             features, weights = self._encoder.known_table(batch), np.ones(batch.n_rows)
             rows = self._encoder.rows(features, targets, weights, slice(0, batch.n_rows))
-            x = np.where(np.isnan(rows.x), self._pipeline.parts.features.stand_ins(), rows.x)
+            x = np.where(np.isnan(rows.x), self._pipeline.stream.features.stand_ins(), rows.x)
             return self._learner.log_likelihood(rows._replace(x=x))
 
     @property
@@ -128,7 +129,7 @@ class _NGnet(Model):
             network, count = self._learner.state, self._learner.state.count
             features, targets = self._encoder.features.shown, self._encoder.targets.shown
             centers, covariances, slopes, intercepts = self._learner.units(features)
-            variances = self._pipeline.parts.targets.variance[targets]
+            variances = self._pipeline.stream.targets.variance[targets]
             return UnitTable(
                 features=self._input_names,
                 centers=centers,

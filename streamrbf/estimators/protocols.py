@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from river import base
 
+from streamrbf.core.head import LEVEL, REMEMBER
 from streamrbf.estimators.model import Model, asking
 from streamrbf.estimators.uncertainty import Uncertainty
 from streamrbf.inputs import columns, frames, limits
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
-from streamrbf.stream.parts import LEVEL, REFUSED, REMEMBER
+from streamrbf.stream.state import REFUSED
 
 _ONLY_TARGET = "y"
 
@@ -118,7 +119,7 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
         """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
             self._predict(x, asking(level))
-            return self._encoder.targets.label(self._pipeline.parts.prediction.tolist())
+            return self._encoder.targets.label(self._pipeline.answer.prediction.tolist())
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
         batch = Batch(y, "y")

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from streamrbf.estimators import family
 from streamrbf.estimators.basis import NEIGHBOURS, BasisModel
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name
 from streamrbf.inputs.frames import Table
-from streamrbf.learners.basis.rbf.selector import TAILS, RBFNetwork
+from streamrbf.learners.basis.rbf.selector import TAILS, RBFNetwork, RBFSelector
 from streamrbf.learners.basis.selector import DEFAULT_CENTERS
 from streamrbf.learners.basis.shapes import TRANSFERS
-from streamrbf.stream.recipe import Recipe, of_one_family
+from streamrbf.stream.pipeline import Pipeline
 
 _POINTS = parameters.numeric_array("an array or frame of points", 2, lambda points: True)
 _WIDTHS = parameters.numeric_array("one positive number per centre", 1, lambda w: np.all(w > 1e-75))
@@ -72,8 +73,9 @@ class _RBF(BasisModel):
             seed=seed,
         )
 
-    def _recipe(self) -> Recipe:
-        return of_one_family(RBFNetwork, NEIGHBOURS)
+    def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
+        is_textbook = RBFSelector(parameters).is_textbook
+        return family.pipeline(RBFNetwork(), parameters, NEIGHBOURS, is_textbook)
 
     def _check_together(self) -> None:
         is_given = not isinstance(self.centers, str)

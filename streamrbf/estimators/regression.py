@@ -6,10 +6,10 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
+from streamrbf.core.head import LEVEL
 from streamrbf.estimators import attribution
 from streamrbf.estimators.model import Model
 from streamrbf.inputs.columns import Category, Reading, Record, feature_of
-from streamrbf.stream.parts import LEVEL
 
 _LEVEL_ENTRY = "(level)"
 
@@ -32,11 +32,12 @@ class Regression(Model):
         """
         with self._lock:
             self._predict(x, LEVEL)
-            parts, owners = self._pipeline.parts, attribution.owners_of(self._encoder)
-            levels = parts.prediction - parts.stacker.said[:, parts.plain_stage]
-            found = attribution.contributions(
-                self._pipeline, parts.row[: len(owners)].copy(), owners
+            pipeline, levels = self._pipeline, attribution.levels(self._pipeline)
+            cells, owners = (
+                pipeline.answer.example.cells.copy(),
+                attribution.owners_of(self._encoder),
             )
+            found = attribution.contributions(pipeline, cells, owners)
             explanations = [dict(zip(self.features, own, strict=True)) for own in found.T.tolist()]
             for explanation, level in zip(explanations, levels.tolist(), strict=True):
                 explanation[_LEVEL_ENTRY] = explanation.get(_LEVEL_ENTRY, 0.0) + level
@@ -49,7 +50,7 @@ class Regression(Model):
         """
         with self._lock:
             self._predict(x, 0)
-            slopes = self._pipeline.gradient()[:, self._encoder.features.shown].tolist()
+            slopes = attribution.gradient(self._pipeline)[:, self._encoder.features.shown].tolist()
             # Of the default models' readings, only a duration's is a number to the user.
             places = {
                 str(name) if isinstance(name, Category) else feature_of(name): place

@@ -6,18 +6,20 @@ import abc
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from streamrbf.core.head import AS_ASKED, DEVIATION, LEVEL
 from streamrbf.estimators.model import asking
 from streamrbf.estimators.regression import Regression
 from streamrbf.estimators.river_private import gaussian
+from streamrbf.heads import regression
+from streamrbf.heads.distribution import Distribution
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Record
 from streamrbf.inputs.frames import Batch
-from streamrbf.stream.distribution import Distribution
-from streamrbf.stream.parts import AS_ASKED, DEVIATION, LEVEL
+from streamrbf.numerics.state import Array
 
 _SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 
@@ -38,8 +40,12 @@ class Uncertainty(Regression):
     def _distribution_one(self, x: Record, wanted: int) -> Distribution:
         self._pipeline.make_ready(n_new_rows=0)
         self._predict(x, wanted | DEVIATION)
-        parts = self._pipeline.parts
-        return Distribution(self._pipeline, parts.prediction, parts.sides, bool(wanted & LEVEL))
+        answer = self._pipeline.answer
+        return self._distribution(answer.prediction, answer.scales, bool(wanted & LEVEL))
+
+    def _distribution(self, means: Array, scales: Array, level: bool) -> Distribution:
+        head = cast(regression.Regression, self._pipeline.head)
+        return Distribution(head, self._pipeline.stream.targets, means, scales, level)
 
     def _quantiles_one(self, x: Record, shares: Sequence[float], level: bool) -> list[Any]:
         with self._lock:
@@ -52,8 +58,7 @@ class Uncertainty(Regression):
     def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool) -> list[Any]:
         batch = Batch(X)
         with self._lock:
-            means, sides = self._predict_batch(batch, level, spread=True)
-            found = Distribution(self._pipeline, means, sides, level)
+            found = self._distribution(*self._predict_batch(batch, level, spread=True), level)
             return [
                 self._per_row(found.quantile(share), batch, NormalDist().inv_cdf(share))
                 for share in shares

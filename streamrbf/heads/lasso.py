@@ -10,8 +10,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
@@ -46,13 +44,6 @@ class Lasso(State):
     @property
     def weights(self) -> Array:
         return self.prior + self.departure
-
-    def start_at(self, weights: Array, rows: float, penalty: Penalty) -> None:
-        """As if so many rows with independent inputs had led to these weights."""
-        self.departure, self.rows[:] = weights - self.prior, rows
-        self.gram[:] = rows * np.eye(len(self.prior)) * (self.departure != 0)[:, None]
-        pull = penalty.threshold * math.sqrt(rows) * np.sign(self.departure)
-        self.gradient = pull + penalty.prior_rows * self.departure
 
     def forget(self, factor: float) -> None:
         self.gram *= factor

@@ -1,4 +1,4 @@
-"""The classifier's last stage: a softmax over what the stacker has said of each class.
+"""The classifier's last stage: a softmax over the stacker's estimates of each class.
 
 A class's score is w·z, where z holds its terms. All classes share w, so a new one is usable at once
 and a rare one is calibrated by the others. The weights take online Newton steps on the log loss: an
@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from streamrbf.core.head import BASE, N_STAGES, VALUE
 from streamrbf.heads import lasso
 from streamrbf.heads.lasso import Lasso, Penalty
-from streamrbf.heads.stacker import BASE, N_ANSWERS, VALUE
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, real, scratch
@@ -31,11 +31,9 @@ _NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvat
 _LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
 
 
-class Softmax(State):
-    """The axis `softmaxes` has length 1 in a classifier, and 0 in a regressor."""
-
-    plain: Lasso = part(Lasso, targets="softmaxes", inputs="plain_terms")
-    levelled: Lasso = part(Lasso, targets="softmaxes", inputs="terms")
+class SoftmaxWeights(State):
+    plain: Lasso = part(Lasso, targets="shared", inputs="plain_terms")
+    levelled: Lasso = part(Lasso, targets="shared", inputs="terms")
     class_weight: Array = array("targets")  # the sum over its rows
     total_weight: float = real()
     squared_weight: float = real()
@@ -46,7 +44,7 @@ class Softmax(State):
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         plain = N_OWN_TERMS + sizes["smooth"] + sizes["corrections"]
-        return {"plain_terms": plain, "terms": plain + sizes["recents"]}
+        return {"plain_terms": plain, "terms": plain + sizes["lags"], "shared": 1}
 
     def start(self) -> None:
         self.plain.prior[:N_OWN_TERMS] = self.levelled.prior[:N_OWN_TERMS] = _PRIORS
@@ -59,11 +57,6 @@ class Softmax(State):
 
 
 @inlined
-def is_used(softmax: Softmax) -> bool:
-    return len(softmax.plain.rows) > 0
-
-
-@inlined
 def argmax(values: Array) -> int:
     best = 0
     for index in range(len(values)):
@@ -72,20 +65,20 @@ def argmax(values: Array) -> int:
 
 
 @inlined
-def share(softmax: Softmax, target: int) -> float:
+def share(softmax: SoftmaxWeights, target: int) -> float:
     """The class's share of the weight of all rows."""
     return softmax.class_weight[target] / softmax.total_weight if softmax.total_weight else 0.0
 
 
 @inlined
-def count(softmax: Softmax, target: int, weight: float) -> None:
+def count(softmax: SoftmaxWeights, target: int, weight: float) -> None:
     softmax.class_weight[target] += weight
     softmax.total_weight += weight
     softmax.squared_weight += weight * weight
 
 
 @inlined
-def worth(softmax: Softmax, weight: float) -> float:
+def worth(softmax: SoftmaxWeights, weight: float) -> float:
     """A row's part in the effective number of rows, (Σw)²/Σw², and at most 1."""
     return min(weight * (softmax.total_weight + weight) / (softmax.squared_weight + weight**2), 1.0)
 
@@ -99,22 +92,22 @@ def _log_lift(estimate: float, usual: float) -> float:
 
 
 @compiled
-def read(softmax: Softmax, said: Array) -> None:
-    """Fill `terms` from what was `said` of a row. All are bounded, whatever the row holds."""
-    for target in range(len(said)):
-        terms, own = softmax.terms[target], said[target]
+def read(softmax: SoftmaxWeights, predictions: Array) -> None:
+    """Fill `terms` from a row's `predictions`. All are bounded, whatever the row holds."""
+    for target in range(len(predictions)):
+        terms, own = softmax.terms[target], predictions[target]
         usual = share(softmax, target) + _LEAST_SHARE
         terms[LINEAR], terms[LOG_SHARE] = clip(own[VALUE], 0.0, 1.0), math.log(usual)
         terms[LOG_VALUE], terms[LOG_BASE] = (
             _log_lift(own[VALUE], usual),
             _log_lift(own[BASE], usual),
         )
-        for index in range(len(own) - N_ANSWERS):
-            terms[N_OWN_TERMS + index] = clip(own[N_ANSWERS + index], -1.0, 1.0)
+        for index in range(len(own) - N_STAGES):
+            terms[N_OWN_TERMS + index] = clip(own[N_STAGES + index], -1.0, 1.0)
 
 
 @compiled
-def predict(softmax: Softmax, weights: Lasso) -> None:
+def predict(softmax: SoftmaxWeights, weights: Lasso) -> None:
     """After `read`: fill `probabilities` under these weights."""
     scores, best = softmax.probabilities, -math.inf
     for target in range(len(scores)):
@@ -129,7 +122,7 @@ def predict(softmax: Softmax, weights: Lasso) -> None:
 
 
 @compiled
-def learn(softmax: Softmax, weights: Lasso, labels: Array, weight: float) -> None:
+def learn(softmax: SoftmaxWeights, weights: Lasso, labels: Array, weight: float) -> None:
     """After `read`: take a Newton step on a row with one-hot `labels`.
 
     The curvature is the mean of the loss's own and of its squared gradient. On average those are

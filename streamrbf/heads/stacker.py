@@ -5,27 +5,25 @@ Each of three stages regresses the residual of the one before:
     START       the main learner's estimate
     BASE        + its distance back to the targets' range, and to the other smooth learners
     VALUE       + the local learners' corrections
-    PREDICTION  + the level, from the inputs of `history`
+    PREDICTION  + the level, from the inputs of `lags`
 
-All that a row is judged by is in one array, `said`, so that it can wait for a late label.
+All that a row is judged by is in one array, `predictions`, so that it can wait for a late label.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from streamrbf.core.protocol import Scale
+from streamrbf.core.head import BASE, N_STAGES, PREDICTION, START, VALUE
+from streamrbf.core.learner import Scale
 from streamrbf.heads import lasso
 from streamrbf.heads.lasso import Lasso, Penalty
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, part, scratch, whole
+from streamrbf.numerics.state import Array, State, part, setting
 from streamrbf.numerics.vector import clip
 
-# The first entries of `said`: the stages, and the last label known by then. Inputs follow.
-START, BASE, VALUE, PREDICTION, LAST_KNOWN, N_ANSWERS = range(6)
 FURTHEST = 1.0  # spans beyond the targets' range that an estimate may go
 
 BLEND_PENALTY = Penalty(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)
@@ -36,18 +34,13 @@ _KEPT_AFTER_CHANGE = 0.1
 
 
 class Stacker(State):
-    restrains: int = whole(1, at_most=1)  # off where the user has fixed the formula
-    keeps_sign: int = whole(at_most=1)  # a target that has never been negative stays so
-    ties_targets: int = whole(at_most=1)  # one set of the level's weights serves them all
+    clips_range: int = setting()  # off where the user has fixed the formula
+    keeps_sign: int = setting()  # a target that has never been negative stays so
+    ties_targets: int = setting()  # one set of the level's weights serves them all
 
     blend: Lasso = part(Lasso, inputs="smooth")
     detail: Lasso = part(Lasso, inputs="corrections")
-    level: Lasso = part(Lasso, inputs="recents")
-    said: Array = scratch("targets", "entries")
-
-    @staticmethod
-    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return {"entries": N_ANSWERS + sizes["smooth"] + sizes["corrections"] + sizes["recents"]}
+    level: Lasso = part(Lasso, inputs="lags")
 
     def follow_change(self) -> None:
         for stage in self.blend, self.detail, self.level:
@@ -55,7 +48,7 @@ class Stacker(State):
 
     def sensitivities(self, estimates: Array, scale: Scale) -> Array:
         """(smooth learners, targets): the derivatives of the base in these estimates."""
-        beyond = np.abs(estimates - np.clip(estimates, scale.low, scale.high)) * self.restrains
+        beyond = np.abs(estimates - np.clip(estimates, scale.low, scale.high)) * self.clips_range
         weights = self.blend.weights.T
         slopes = weights * (beyond == 0)
         is_free = beyond[0] < FURTHEST * (scale.high - scale.low)
@@ -66,7 +59,7 @@ class Stacker(State):
 
 @inlined
 def _first_correction(stacker: Stacker) -> int:
-    return N_ANSWERS + len(stacker.blend.prior)
+    return N_STAGES + len(stacker.blend.prior)
 
 
 @inlined
@@ -80,12 +73,12 @@ def _signed(stacker: Stacker, scale: Scale, target: int, value: float) -> float:
 
 
 @compiled
-def blend(stacker: Stacker, estimates: Array, scale: Scale, base: Array) -> None:
-    """Fill `base` from the smooth learners' (learners, targets) estimates."""
-    for target in range(len(base)):
-        said, start, low, high = stacker.said[target], estimates[0, target], -1e150, 1e150
+def blend(stacker: Stacker, estimates: Array, scale: Scale, predictions: Array) -> None:
+    """Find the base, from the smooth learners' (learners, targets) estimates."""
+    for target in range(len(predictions)):
+        own, start, low, high = predictions[target], estimates[0, target], -1e150, 1e150
         reach = 0.0
-        if stacker.restrains:
+        if stacker.clips_range:
             low, high = scale.low[target], scale.high[target]
             reach = FURTHEST * (high - low)
         # Written so that a NaN passes, and shows.
@@ -93,49 +86,49 @@ def blend(stacker: Stacker, estimates: Array, scale: Scale, base: Array) -> None
             low - reach if start < low - reach else high + reach if start > high + reach else start
         )
         inside = clip(start, low, high)
-        said[START], said[N_ANSWERS] = start, inside - start
+        own[START], own[N_STAGES] = start, inside - start
         for learner in range(1, len(stacker.blend.prior)):
             other = estimates[learner, target]
-            said[N_ANSWERS + learner] = (
+            own[N_STAGES + learner] = (
                 other if math.isnan(other) else clip(other, low, high)
             ) - inside
-        base[target] = start + lasso.combine(stacker.blend, target, said[N_ANSWERS:])
-        said[BASE] = said[VALUE] = said[PREDICTION] = base[target]
+        base = start + lasso.combine(stacker.blend, target, own[N_STAGES:])
+        own[BASE] = own[VALUE] = own[PREDICTION] = base
 
 
 @compiled
-def correct(stacker: Stacker, estimates: Array, scale: Scale) -> None:
+def correct(stacker: Stacker, estimates: Array, scale: Scale, predictions: Array) -> None:
     """After `blend`: find the value, from the local learners' (estimates, targets)."""
-    for target in range(len(stacker.said)):
-        said = stacker.said[target]
-        inputs = said[_first_correction(stacker) :]
+    for target in range(len(predictions)):
+        own = predictions[target]
+        inputs = own[_first_correction(stacker) :]
         for index in range(len(stacker.detail.prior)):
-            inputs[index] = estimates[index, target] - said[BASE]
-        value = said[BASE] + lasso.combine(stacker.detail, target, inputs)
-        said[VALUE] = said[PREDICTION] = _signed(stacker, scale, target, value)
+            inputs[index] = estimates[index, target] - own[BASE]
+        value = own[BASE] + lasso.combine(stacker.detail, target, inputs)
+        own[VALUE] = own[PREDICTION] = _signed(stacker, scale, target, value)
 
 
 @compiled
-def add_level(stacker: Stacker, scale: Scale) -> None:
-    """After `correct`, and once the level's inputs are in `said`: find the prediction."""
-    for target in range(len(stacker.said)):
-        said, owner = stacker.said[target], 0 if stacker.ties_targets else target
-        level = lasso.combine(stacker.level, owner, said[first_level_input(stacker) :])
-        said[PREDICTION] = _signed(stacker, scale, target, said[VALUE] + level)
+def add_level(stacker: Stacker, scale: Scale, predictions: Array) -> None:
+    """After `correct`, and once the lags are in `predictions`: find the prediction."""
+    for target in range(len(predictions)):
+        own, owner = predictions[target], 0 if stacker.ties_targets else target
+        level = lasso.combine(stacker.level, owner, own[first_level_input(stacker) :])
+        own[PREDICTION] = _signed(stacker, scale, target, own[VALUE] + level)
 
 
 @compiled
-def learn(stacker: Stacker, said: Array, labels: Array, weight: float, stage: int) -> None:
-    """Learn the stages up to `stage` from what was `said` of a row. NaN is a missing label."""
+def learn(stacker: Stacker, predictions: Array, labels: Array, weight: float, stage: int) -> None:
+    """Learn the stages up to `stage` from a row's `predictions`. NaN is a missing label."""
     # Following a drifting mean is the level's job. A learner that was credited with it would
     # bring its noise along.
     centres = stage == PREDICTION and len(stacker.blend.prior) > 1
     for target in range(len(labels)):
-        label, own = labels[target], said[target]
+        label, own = labels[target], predictions[target]
         if math.isnan(label):
             continue
-        if stacker.restrains:
-            inputs, residual = own[N_ANSWERS:], label - own[START]
+        if stacker.clips_range:
+            inputs, residual = own[N_STAGES:], label - own[START]
             lasso.learn(stacker.blend, BLEND_PENALTY, target, inputs, residual, weight, centres)
         if stage >= VALUE and len(stacker.detail.prior):
             inputs, residual = own[_first_correction(stacker) :], label - own[BASE]

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core import window
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Example, inverse_deviation, inverse_roots
+from streamrbf.core.learner import Example, Steps, inverse_deviation, inverse_roots
 from streamrbf.core.window import FIRST_ROWS, WindowLearner, WindowState
 from streamrbf.numerics import codes
 from streamrbf.numerics.codes import LINE, add_gap, load
@@ -209,12 +209,11 @@ def _recode_all(memory: Memory, example: Example) -> None:
 class Neighbours(WindowLearner[Memory]):
     """`example.base` must be set before `predict`, and must not yet have learned the row.
 
-    The parameter `neighbours_share` replaces its share of `max_size`, and `most_fitted_rows` lets
-    `fit` keep more rows than a stream would.
+    The setting `most_fitted_rows` lets `fit` keep more rows than a stream would.
     """
 
-    state_type, steps, share = Memory, (predict, window.find_variance, update), 0.1
-    share_setting = "neighbours_share"
+    name, state_type, share = "neighbours", Memory, 0.1
+    steps = Steps(predict, window.find_variance, update)
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
     reads_base = True
 
@@ -250,15 +249,6 @@ class Neighbours(WindowLearner[Memory]):
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
         self.fit(data, **options)
-
-    def merge(self, shards: Sequence[Self]) -> None:
-        """Keep a random choice of the shards' rows, with the residuals that they had there."""
-        x, y, w = self.pooled_rows(shards)
-        states = [shard.state for shard in shards]
-        residual = np.vstack([state.residual[state.window.oldest_first()] for state in states])
-        order = np.random.default_rng(self.parameters["seed"]).permutation(np.flatnonzero(w))
-        rows = Rows(x, y, w / self.example.mean_weight).take(order)
-        self._hold(rows, residual[order], self.capacity_for(rows.size))
 
     def _hold(self, rows: Rows, residual: Array, capacity: int) -> None:
         rows, residual = rows.take(slice(-capacity, None)), residual[-capacity:]

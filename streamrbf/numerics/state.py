@@ -54,6 +54,10 @@ class _Number(_Field):
         getattr(state, self.view)[self.slot] = value
 
 
+class _Setting(_Number):
+    """Unlike other numbers that are not kept, it holds in a borrowed state."""
+
+
 class _Array(_Field):
     def __init__(
         self, axes: tuple[str | int, ...], fill: float, role: str, padded: bool, dtype: DTypeLike
@@ -124,6 +128,11 @@ def whole(initial: int = 0, *, at_most: str | int | None = None, kept: bool = Tr
     return _Number(int(initial), kept, at_most)
 
 
+def setting() -> Any:
+    """Declare an integer that the owner writes from its parameters. It is not stored."""
+    return _Setting(0, kept=False)
+
+
 def array(
     *axes: str | int, fill: float = 0.0, padded: bool = False, dtype: DTypeLike = float
 ) -> Any:
@@ -165,6 +174,8 @@ class State:
         cls._fields = dict(cls._fields)
         for name, field in list(vars(cls).items()):
             if isinstance(field, _Field):
+                if name in cls._fields:  # code that holds the base class would read an empty slot
+                    raise TypeError(f"{cls.__name__} declares the field {name} again")
                 field.slot, cls._fields[name] = cls._n_slots, field
                 cls._n_slots += field.n_slots
         fields = cls._fields.values()
@@ -271,7 +282,7 @@ class State:
         for name, field in self._fields.items():
             if isinstance(field, _Part):
                 setattr(twin, name, getattr(self, name).borrow())
-            elif isinstance(field, _Number) and not field.kept:
+            elif type(field) is _Number and not field.kept:
                 setattr(twin, name, field.initial)
         return twin
 
@@ -303,7 +314,8 @@ class State:
     ) -> Self:
         """Undo `to_arrays`, refusing whatever could send compiled code out of bounds.
 
-        `sizes` holds the lengths of the axes that are already known.
+        `sizes` holds the lengths of the axes that are already known. A migration may give `None`
+        for a field that the older format lacked, which then starts as it is declared.
         """
         sizes = dict(sizes)
         cls._measure(arrays, prefix, sizes, {})
@@ -313,8 +325,13 @@ class State:
         state = object.__new__(cls)
         state._allocate(sizes)
         for name, field in cls._fields.items():
-            if isinstance(field, _Part) and field.kept:
-                nested = field.kind.from_arrays(arrays, field.translate(sizes), f"{prefix}{name}.")
+            if arrays.get(prefix + name, ()) is None:
+                if isinstance(field, _Part):
+                    setattr(state, name, field.kind(**field.translate(state._sizes)))
+            elif isinstance(field, _Part) and field.kept:
+                nested = field.kind.from_arrays(
+                    arrays, field.translate(state._sizes), f"{prefix}{name}."
+                )
                 setattr(state, name, nested)
             elif field.kept:
                 _check_values(prefix + name, field, arrays[prefix + name], sizes)
@@ -333,6 +350,8 @@ class State:
     ) -> None:
         """Read the length of each axis into `sizes`; all arrays that share an axis must agree."""
         for name, field in cls._fields.items():
+            if arrays.get(prefix + name, ()) is None:
+                continue
             if isinstance(field, _Part) and field.kept:
                 field.kind._measure(arrays, f"{prefix}{name}.", sizes, field.axes)
             elif field.kept:

@@ -1,4 +1,4 @@
-"""What format 1 stored around its learner, as today's parts and neighbours."""
+"""Format 1's arrays as those of format 2. It held the three families alone."""
 
 from __future__ import annotations
 
@@ -6,87 +6,149 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.scaler import Scaler
-from streamrbf.core.window import FIRST_ROWS
-from streamrbf.heads import history
-from streamrbf.heads.stacker import BLEND_PENALTY, DETAIL_PENALTY, LEVEL_PENALTY
-from streamrbf.learners.neighbours import Memory
-from streamrbf.stream.parts import Parts
-from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.waiting import FIRST_SLOTS
+from streamrbf.storage.arrays import Arrays, blank, prefixed, renamed, under
 
-Arrays = Mapping[str, NDArray[Any]]
-
-_SAME = ("rows", "mean_weight", "features", "targets", "plain", "levelled")
-# The old level's five inputs, in their order.
-_LEVEL_INPUTS = [*range(history.LAST_LABEL), history.STEP_BACK]
 _EVIDENCE = 400.0  # the most rows that an old weight is worth
+_NEW_SHARE = 0.68  # of the stream, at which format 2 rebuilt a basis
 
 
-def parts(old: Arrays) -> dict[str, NDArray[Any]]:
-    sizes = {"features": len(old["features.mean"]), "targets": len(old["targets.mean"])}
-    has_neighbours = len(old["recall.filled"]) > 0
-    stages = {"smooth": 1, "corrections": 2 * has_neighbours, "recents": history.N_INPUTS}
-    new = Parts(learners=0, softmaxes=0, spreads=0, slots=FIRST_SLOTS, **stages, **sizes)
-    _scaler(new.features, old, "features")
-    _scaler(new.targets, old, "targets")
-    new.features.indicator = old["indicator"]
-    _stacker(new, old)
-    _sample(new, old)
-    arrays = new.to_arrays()
-    arrays |= {key: old[key] for key in arrays if key in old and key.split(".")[0] in _SAME}
-    for key in old:
-        if key.startswith(("visible.", "hidden.")):
-            arrays[f"detector.{key}"] = old[key]
-    return arrays | Memory(rows=FIRST_ROWS, **sizes).to_arrays("neighbours.")
+def upgrade(stored: Mapping[str, Any]) -> Arrays:
+    old, learner, changes = under("stream.", stored), under("learner.", stored), stored["changes"]
+    n_targets = len(old["targets.mean"])
+    learner = _ngnet(learner) if "center" in learner else _expansion(learner, changes)
+    return {
+        **renamed(old, {"visible": "detector.visible", "hidden": "detector.hidden"}),
+        **blank("", "health plain_spread levelled_spread detector.spells"),
+        **blank("influence.", "labels limit was_cut last_x last_y genuine_rows"),
+        **_scaler(old, "features."),
+        **_scaler(old, "targets."),
+        "features.indicator": old["indicator"],
+        "changes": changes,
+        **prefixed("learner.", learner),
+        **prefixed("neighbours.", _neighbours(old)),
+        **prefixed("history.", _lags(old)),
+        **prefixed("sample.", _sample(old)),
+        **_stacker(old),
+        **blank("waiting.", "first span asked_at copies width answers"),
+        "waiting.identity": np.zeros(4, np.int64),
+        "waiting.inputs": np.zeros((4, n_targets, 12 + 2 * _has_neighbours(old)), np.float32),
+    }
 
 
-def _scaler(scaler: Scaler, old: Arrays, name: str) -> None:
-    first_values, scaler.is_warm = old[f"{name}.opening"], old[f"{name}.settled"]
-    scaler.recent[:, : first_values.shape[1]] = first_values
-    scaler.seen = old[f"{name}.count"] * (scaler.is_warm == 0)
+def _has_neighbours(old: Arrays) -> bool:
+    return len(old["recall.filled"]) > 0
 
 
-def _sample(new: Parts, old: Arrays) -> None:
+def _scaler(old: Arrays, prefix: str) -> Arrays:
+    first_values, is_warm = old[prefix + "opening"], old[prefix + "settled"]
+    new = "indicator is_bounded former_span run last_outlier tail repeats log_steps unusual"
+    return blank(prefix, new) | {
+        prefix + "is_warm": is_warm,
+        prefix + "recent": np.pad(first_values, ((0, 0), (0, 32 - first_values.shape[1]))),
+        prefix + "seen": old[prefix + "count"] * (is_warm == 0),
+    }
+
+
+def _sample(old: Arrays) -> Arrays:
     """No rows were kept, so they are drawn from each feature's moments and range."""
     mean, variance = old["features.mean"], np.maximum(old["features.variance"], 0.0)
-    x = mean + np.sqrt(variance) * np.random.default_rng(0).normal(size=new.sample.x.shape)
-    new.sample.start_from(np.clip(x, old["features.low"], old["features.high"]), len(x))
+    x = mean + np.sqrt(variance) * np.random.default_rng(0).normal(size=(128, len(mean)))
+    return {"x": np.clip(x, old["features.low"], old["features.high"]), "offered": np.array(128)}
 
 
-def _stacker(new: Parts, old: Arrays) -> None:
-    stacker, recent, rows = new.stacker, new.history, float(old["level.rows"])
-    stacker.restrains = int(old["overshoot.enabled"])
-    stacker.ties_targets = recent.is_uniform = int(old["level.tied"])
-    evidence = min(rows, _EVIDENCE)
-    stacker.blend.start_at(1.0 - old["overshoot.trust"][:, None], evidence, BLEND_PENALTY)
-    if len(stacker.detail.prior):
-        stacker.detail.start_at(old["recall.gain"][:, None] * [1.0, 0.0], evidence, DETAIL_PENALTY)
-    weights, share = np.zeros_like(stacker.level.departure), old["level.blend"][:, 2]
-    weights[:, _LEVEL_INPUTS], weights[:, history.LAST_LABEL] = (
-        (1 - share[:, None]) * old["level.weights"],
-        share,
-    )
-    stacker.level.start_at(weights, evidence, LEVEL_PENALTY)
-
-    recent.rows, recent.last_x = rows, old["level.last_x"]
-    recent.last_value, recent.usual_step = old["level.last_value"], old["level.usual_step"]
-    recent.usual_value = recent.last_value
-    recent.longest_distance = 2.0 * float(old["level.usual_jump"]) + 1.0
-    recent.averages[:, : history.LAST_LABEL] = old["level.history"]
-    recent.averages[:, history.LAST_LABEL :] = (recent.last_value + recent.averages[:, 0])[:, None]
+def _stacker(old: Arrays) -> Arrays:
+    rows, share = min(float(old["level.rows"]), _EVIDENCE), old["level.blend"][:, 2]
+    level = np.zeros((len(share), 11))
+    level[:, [0, 1, 2, 3, 7]], level[:, 4] = (1 - share[:, None]) * old["level.weights"], share
+    detail = old["recall.gain"][:, None] * [1.0, 0.0][: 2 * _has_neighbours(old)]
+    return {
+        **prefixed("stacker.blend.", _lasso(1.0 - old["overshoot.trust"][:, None], rows, 3.0, 0.0)),
+        **prefixed("stacker.detail.", _lasso(detail, rows, 10.0, 0.5)),
+        **prefixed("stacker.level.", _lasso(level, rows, 20.0, 1.5)),
+    }
 
 
-def hand_over_rows(pipeline: Pipeline, old: Arrays) -> None:
-    """Give the neighbours the remembered rows. Only residuals were kept, so labels are remade."""
-    count, capacity = int(old["recall.count"]), len(old["recall.filled"])
-    if count:
-        order = np.roll(np.arange(count), -(int(old["recall.rows"]) + 1) * (count == capacity))
-        (learner, neighbours), x = pipeline.learners, old["recall.x"].T[order]
-        pipeline.make_ready(n_new_rows=0)
-        base = learner.predict_rows(x)[0]
-        rows = Rows(x, base + old["recall.residuals"].T[order], old["recall.filled"][order])
-        neighbours.fit(Dataset(rows), base=lambda kept: base[-len(kept) :])
+def _lasso(weights: Any, rows: float, prior_rows: float, threshold: float) -> Arrays:
+    """As if so many rows with independent inputs had led to these weights, under this penalty."""
+    n_targets, n_inputs = weights.shape
+    return {
+        "prior": np.zeros(n_inputs),
+        "departure": weights,
+        "rows": np.full(n_targets, rows),
+        "noise": np.zeros(n_targets),
+        "gram": rows * np.eye(n_inputs) * (weights != 0)[:, None],
+        "gradient": threshold * np.sqrt(rows) * np.sign(weights) + prior_rows * weights,
+        "mean_input": np.zeros_like(weights),
+        "mean_response": np.zeros(n_targets),
+    }
+
+
+def _lags(old: Arrays) -> Arrays:
+    level = under("level.", old)
+    last_label = (level["last_value"] + level["history"][:, 0])[:, None]
+    return blank("", "slopes value_slopes") | {
+        **{name: level[name] for name in ("last_x", "last_value", "usual_step")},
+        "rows": np.array(level["rows"], float),
+        "usual_value": level["last_value"],
+        "longest_distance": np.array(2.0 * level["usual_jump"] + 1.0),
+        "averages": np.hstack([level["history"], *[last_label] * 3]),
+    }
+
+
+def _neighbours(old: Arrays) -> Arrays:
+    """Only residuals were kept. The labels made up for them start with no weight in the stacker."""
+    count, slots = int(old["recall.count"]), len(old["recall.filled"])
+    order = np.roll(np.arange(count), -(int(old["recall.rows"]) + 1) * (count == slots))
+    most = 480 if slots <= 512 else 2016
+    order, capacity = order[-most:], min(max(1 << count.bit_length(), 64), most)
+    free = (0, capacity - len(order))
+    x = np.pad(old["recall.x"][:, order], ((0, 0), free))
+    residual = np.pad(old["recall.residuals"].T[order], (free, (0, 0)), constant_values=np.nan)
+    mean, variance = old["features.mean"], old["features.variance"]
+    gain = (variance > 1e-290) / np.sqrt(np.maximum(variance, 1e-290))
+    emphasis = (gain > 0) * np.sqrt(1 / max(len(gain), 1) + 1e-4)
+    standard = np.clip((x - mean[:, None]) * gain[:, None], -1e9, 1e9)
+    codes = 2**13 * emphasis[:, None] * (1 + standard / (2 + np.abs(standard)))
+    return blank("", "window.pending_fade noise recoded wait") | {
+        "window.count": np.array(len(order)),
+        "window.next_slot": np.array(len(order) % capacity),
+        "window.x": x,
+        "window.y": old["targets.mean"] + residual,
+        "window.weight": np.pad(old["recall.filled"][order], free),
+        "residual": residual,
+        "labels": np.sum(~np.isnan(residual), axis=0, dtype=float),
+        "centre": mean,
+        "gain": gain,
+        "emphasis": emphasis,
+        "codes": codes.astype(np.uint16),
+    }
+
+
+def _ngnet(old: Arrays) -> Arrays:
+    """Every feature is an input of the units, however many there are."""
+    return {
+        **old,
+        **blank("", "linear screening runs"),
+        "scored": np.array(old["received"].sum()),
+        "mean_error": old["mean_noise"],
+        "mean_spread": np.array(1.0),
+        "columns": np.arange(old["slopes"].shape[2]),
+    }
+
+
+def _expansion(old: Arrays, changes: Any) -> Arrays:
+    """A rebuild that was under way starts again."""
+    names = {"sample": "reservoir", "born": "serials", "draft": "pilot"}
+    names |= {"strangers": "misfit", "hurry": "early_rebuilds"}
+    arrays = {".".join(names.get(word, word) for word in key.split(".")): old[key] for key in old}
+    arrays |= {f"backlog.{key}": old[f"backlog.{key}"][:0] for key in "xyw"}
+    # Its next rebuild was due when the stream had doubled since the last, and still is.
+    since = old["since"] + (2 * _NEW_SHARE - 1) * (old["age"] - old["since"]) * (old["hurry"] == 0)
+    return arrays | {
+        "has_forgotten": np.array(len(changes) > 0, np.int64),
+        "since": np.array(since + old["rebuilding"] * old["age"]),
+        "rebuilding": np.array(0, np.int64),
+        "is_lost": np.array(0, np.int64),
+        "backlog.count": np.array(0, np.int64),
+    }

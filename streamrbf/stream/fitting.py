@@ -28,11 +28,11 @@ def fit(
     pipeline.widen(indicators, data.at_hand.y.shape[1], cells)
     if not np.any(np.abs(data.at_hand.y) <= LARGEST):
         raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
-    if pipeline.keys:
+    if pipeline.transformer:
         stack_fitting.fit(pipeline, data)
         return
-    parts = pipeline.parts
+    stream = pipeline.stream
     learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)
-    parts.sample.start_from(parts.features.inliers(sample.thinned(data.at_hand.x)), data.n_rows)
-    clean = data.map(functools.partial(learner_batch.clean, parts.features, parts.targets))
-    pipeline.calibrate(pipeline.learners[0].fit(clean, **options))
+    stream.sample.start_from(stream.features.inliers(sample.thinned(data.at_hand.x)), data.n_rows)
+    clean = data.map(functools.partial(learner_batch.clean, stream.features, stream.targets))
+    pipeline.head.calibrate(pipeline.learners[0].fit(clean, **options))

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.core import protocol
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Example, Handle
+from streamrbf.core.learner import Example, Handle, Learner
 from streamrbf.core.scaler import Scaler
 from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import batch_entry_point
+from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 from streamrbf.stream.pipeline import Pipeline
@@ -37,11 +37,11 @@ def describe(scaler: Scaler, values: Array, weights: Array, n_rows: int) -> None
 
 def describe_all(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
     """Take the scales of the features and the targets from rows that stand for so many."""
-    parts = pipeline.parts
-    describe(parts.features, rows.x, rows.w, n_rows)
-    describe(parts.targets, rows.y, rows.w, n_rows)
-    parts.rows, parts.mean_weight = n_rows, float(rows.w.mean())
-    pipeline.install(parts)
+    stream = pipeline.stream
+    describe(stream.features, rows.x, rows.w, n_rows)
+    describe(stream.targets, rows.y, rows.w, n_rows)
+    stream.rows, stream.mean_weight = n_rows, float(rows.w.mean())
+    pipeline.install(stream)
 
 
 def clean_features(features: Scaler, x: Array) -> Array:
@@ -62,9 +62,9 @@ def clean(features: Scaler, targets: Scaler, rows: Rows) -> Rows:
 def fit_all(pipeline: Pipeline, rows: Rows) -> None:
     """Fit every learner afresh to clean rows. The local ones keep the last of them."""
 
-    def fit(name: str, learner: protocol.Learner[Any], **options: Any) -> None:
+    def fit(learner: Learner[Any], **options: Any) -> None:
         learner.start()
-        if name in pipeline.recipe.one_pass:
+        if learner.settings.get("one_pass"):
             _stream(learner, rows)
         else:
             learner.fit(Dataset(rows), **options)
@@ -75,7 +75,7 @@ def fit_all(pipeline: Pipeline, rows: Rows) -> None:
 def fit_more(pipeline: Pipeline, rows: Rows, n_new: int) -> None:
     """After `fit_all` on all but the last `n_new` rows."""
 
-    def fit(name: str, learner: protocol.Learner[Any], **options: Any) -> None:
+    def fit(learner: Learner[Any], **options: Any) -> None:
         learner.example.rows -= n_new
         learner.fit_more(Dataset(rows), n_new, **options)
 
@@ -84,29 +84,29 @@ def fit_more(pipeline: Pipeline, rows: Rows, n_new: int) -> None:
 
 def _teach_each(pipeline: Pipeline, teach: Callable[..., None]) -> None:
     """Side by side and without forgetting. Those that read the base wait for the others."""
-    named = dict(zip(pipeline.recipe.learners, pipeline.learners, strict=True))
     relevance = np.zeros(pipeline.shape[0])
 
-    def teach_apart(name: str, **options: Any) -> Array:
-        learner = named[name]
-        own = learner.example = pipeline.parts.example.copy()
+    def teach_apart(learner: Learner[Any], **options: Any) -> Array:
+        own = learner.example = pipeline.answer.example.copy()
         own.forgetting, own.detects_change, own.relevance = 1.0, 0, relevance
-        teach(name, learner, **options)
+        teach(learner, **options)
         return own.relevance
 
-    later = [name for name in named if named[name].reads_base]
-    local = [name for name in pipeline.recipe.local if name not in later]
+    local = [
+        each for each in pipeline.learners if each.is_local and each is not pipeline.transformer
+    ]
     # A local learner keeps to one thread. The smooth ones share out their rows among the others.
     with ThreadPoolExecutor(1) as aside:
         each = aside.map if threads.get_threads() > 1 else map
-        found = each(threads.serial_blas(teach_apart), local)
-        relevance = np.sum([*map(teach_apart, pipeline.recipe.smooth), *found], axis=0)
-    for name in later:
-        teach_apart(name, base=functools.partial(base, pipeline))
-    pipeline.install(pipeline.parts)
+        found = each(threads.serial_blas(teach_apart), [one for one in local if not one.reads_base])
+        relevance = np.sum([*map(teach_apart, pipeline.smooth), *found], axis=0)
+    for learner in local:
+        if learner.reads_base:
+            teach_apart(learner, base=functools.partial(base, pipeline))
+    pipeline.install(pipeline.stream)
 
 
-def _stream(learner: protocol.Learner[Any], rows: Rows) -> None:
+def _stream(learner: Learner[Any], rows: Rows) -> None:
     """One pass of the online update, in a random order."""
     random = np.random.default_rng(learner.parameters["seed"])
     order = random.permutation(rows.size)[:_ONE_PASS_ROWS]
@@ -119,23 +119,24 @@ def _stream(learner: protocol.Learner[Any], rows: Rows) -> None:
 def _estimate_rows(learner: Handle, example: Example, x: Array, estimates: Array) -> None:
     for index in range(len(x)):
         copy(example.x, x[index])
-        protocol.predict(learner, example)
+        call(learner.predict, learner.state, example)
         copy(estimates[index], learner.state.estimate)
 
 
 def base(pipeline: Pipeline, x: Array) -> Array:
     """The stacker's blend of the smooth learners for clean features, within the targets' range."""
-    parts, smooth = pipeline.parts, pipeline.learners[: len(pipeline.recipe.smooth)]
-    for learner in smooth:
+    stream = pipeline.stream
+    for learner in pipeline.smooth:
         learner.make_ready(n_new_rows=0)
-    handles, weights = [learner.link() for learner in smooth], parts.stacker.blend.weights.T.copy()
-    weights[0] = 1.0 - weights[1:].sum(axis=0)
+    handles, weights = [learner.link() for learner in pipeline.smooth], pipeline.head.base_weights()
 
     def blend(block: slice) -> Array:
-        own, example = np.ascontiguousarray(x[block]), parts.example.borrow()
+        own, example = np.ascontiguousarray(x[block]), stream.answer.example.borrow()
         answers = np.empty((len(handles), len(own), len(example.y)))
         for handle, estimates in zip(handles, answers, strict=True):
             _estimate_rows(handle.borrow(), example, own, estimates)
-        return np.sum(weights[:, None] * np.clip(answers, parts.targets.low, parts.targets.high), 0)
+        return np.sum(
+            weights[:, None] * np.clip(answers, stream.targets.low, stream.targets.high), 0
+        )
 
     return np.vstack(list(threads.in_order(blend, threads.blocks(len(x), _BLOCK_ROWS))))

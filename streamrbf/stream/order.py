@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.core.protocol import inverse_roots
+from streamrbf.core.learner import inverse_roots
 from streamrbf.numerics.state import Array
 
 _IN_ORDER = 0.99  # the correlation of a date's rank with the row's: a few rows may come late

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.core.scaler import WARM_UP, Scaler, inlying_range
-from streamrbf.numerics.state import State
+from streamrbf.numerics.state import Array
 from streamrbf.stream import stack_merging
-from streamrbf.stream.parts import Parts
 from streamrbf.stream.pipeline import Pipeline
+from streamrbf.stream.state import Stream
 
 
 def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
@@ -37,52 +37,39 @@ def drop_early_outliers(columns: Sequence[tuple[Scaler, int]]) -> list[bool]:
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     """Teach a new pipeline what others know, whose columns are lined up with its own."""
-    is_refit = pipeline.keys and len(shards) > 1
+    is_refit = pipeline.transformer and len(shards) > 1
     kept = list(map(stack_merging.kept_rows, shards)) if is_refit else []
     if any(rows.size for rows in kept):
         stack_merging.merge(pipeline, shards, kept)
         return
-    pipeline.keys = shards[0].keys
-    pipeline.start(_pool(pipeline, [shard.parts for shard in shards]))
-    if not is_refit:  # else each has only just started over
-        _merge_learners(pipeline, shards)
+    pipeline.start(_pool(pipeline, [shard.stream for shard in shards]))
+    scaled_errors = None if is_refit else _merge_learners(pipeline, shards)  # else none has a row
+    pipeline.fit_parts_together()
+    pipeline.head.pool([shard.head for shard in shards], [shard.stream.rows for shard in shards])
+    if scaled_errors is not None:
+        pipeline.head.calibrate(scaled_errors)
     pipeline.forget_order()
 
 
-def _merge_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
-    recipe = pipeline.recipe
-    kept = pipeline.learners[: len(recipe.smooth if recipe.local_is_level else recipe.learners)]
-    for learner, *others in zip(kept, *(shard.learners for shard in shards), strict=False):
-        if len(others) == 1:
-            learner.state = others[0].state
-        elif (scaled_errors := learner.merge(others)) is not None and len(kept) == 1:
-            pipeline.calibrate(scaled_errors)
+def _merge_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> Array | None:
+    """A family's local learners only serve its level, which starts afresh."""
+    if len(shards) > 1:
+        return pipeline.learners[0].merge([shard.learners[0] for shard in shards])
+    kept = pipeline.learners if pipeline.transformer else pipeline.smooth
+    for learner, other in zip(kept, shards[0].learners, strict=False):
+        learner.state = other.state
+    return None
 
 
-def _pool(pipeline: Pipeline, shards: Sequence[Parts]) -> Parts:
-    """The level and the change detector start afresh: they describe the rows that came last."""
-    pooled = pipeline.new_parts(len(shards[0].features.mean), len(shards[0].targets.mean))
+def _pool(pipeline: Pipeline, shards: Sequence[Stream]) -> Stream:
+    pooled = pipeline.new_stream(len(shards[0].features.mean), len(shards[0].targets.mean))
     rows = [shard.rows for shard in shards]
-    pooled.rows = sum(rows)
+    pooled.rows, pooled.role, pooled.salt = sum(rows), shards[0].role, shards[0].salt
     pooled.mean_weight = np.average([shard.mean_weight for shard in shards], weights=rows)
     _pool_scales(pooled.features, [shard.features for shard in shards])
     _pool_scales(pooled.targets, [shard.targets for shard in shards])
     pooled.sample.pool([shard.sample for shard in shards])
-    _average(pooled.stacker.blend, [shard.stacker.blend for shard in shards], rows)
-    if not pipeline.recipe.local_is_level:
-        _average(pooled.stacker.detail, [shard.stacker.detail for shard in shards], rows)
-    pooled.softmax = shards[0].softmax  # a classifier comes here alone, or knowing nothing
-    _average(pooled.plain, [shard.plain for shard in shards], rows)
-    for state, *own in zip(*(each.plain_spread.states for each in (pooled, *shards)), strict=True):
-        _average(state, own, rows)
     return pooled
-
-
-def _average(pooled: State, states: Sequence[State], weights: Sequence[float]) -> None:
-    for name, field in pooled._fields.items():
-        if field.kept and isinstance(getattr(pooled, name), np.ndarray):
-            values = [getattr(state, name) for state in states]
-            setattr(pooled, name, np.average(values, axis=0, weights=weights))
 
 
 def _pool_scales(pooled: Scaler, parts: Sequence[Scaler]) -> None:

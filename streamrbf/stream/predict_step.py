@@ -4,214 +4,166 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core import protocol, scaler
-from streamrbf.core.protocol import Handle
-from streamrbf.heads import history, softmax, spread, stacker
-from streamrbf.heads.spread import ABOVE, BELOW, SHIFT, Spread
-from streamrbf.heads.stacker import LAST_KNOWN, PREDICTION, VALUE
-from streamrbf.learners.effects import keys
-from streamrbf.learners.effects.keys import Keys, keys_at
-from streamrbf.numerics.compile import lowering
+from streamrbf.core import scaler
+from streamrbf.core.head import AS_ASKED, DEVIATION, REMEMBER
+from streamrbf.core.learner import Handle, handle_at
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point, inlined
+from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.stream import waiting
-from streamrbf.stream.parts import (
-    AS_ASKED,
-    DEVIATION,
-    LEVEL,
-    REMEMBER,
-    Parts,
-)
+from streamrbf.stream import pending
+from streamrbf.stream.state import Stream
 
 _HUGE = 1e150
 
 
 @inlined
-def learner_at(parts: Parts, index: int) -> Handle:
-    return protocol.handle_at(parts.learners[index])
+def learner_at(stream: Stream, index: int) -> Handle:
+    return handle_at(stream.learners[index])
 
 
 @inlined
-def count_smooth(parts: Parts) -> int:
-    return len(parts.stacker.blend.prior)
-
-
-@inlined
-def first_key_input(parts: Parts) -> int:
-    return stacker.first_level_input(parts.stacker) + history.N_INPUTS
-
-
-@inlined
-def spread_of(parts: Parts, stage: int) -> Spread:
-    return parts.levelled_spread if stage == PREDICTION else parts.plain_spread
-
-
-@entry_point
-def look_up_keys(parts: Parts, own: Keys) -> None:
-    if keys.look_up(own, parts.row, parts.targets):
-        parts.estimated = 0
+def call_head(stream: Stream, step: int) -> None:
+    if step:
+        call(step, stream.head.state, stream.answer)
 
 
 @compiled
-def _estimate(parts: Parts, first: int, stop: int) -> None:
+def _make_features(stream: Stream) -> None:
+    example = stream.answer.example
+    for cell, known in enumerate(example.cells):
+        value = example.cells[cell] = stream.row[cell]
+        if value != known and not (math.isnan(value) and math.isnan(known)):
+            stream.estimated = 0
+    if not stream.estimated:
+        copy(example.made, example.cells)
+        for index in range(stream.n_running):
+            learner = learner_at(stream, index)
+            if learner.transform:
+                call(learner.transform, learner.state, example)
+
+
+@compiled
+def _gather_estimates(stream: Stream, first: int, stop: int) -> None:
     """Have these learners predict, and gather their estimates from row `first` on."""
-    example, place = parts.example, first
+    answer, scale, place = stream.answer, stream.targets, first
     for index in range(first, stop):
-        learner = learner_at(parts, index)
-        protocol.predict(learner, example)
+        learner = learner_at(stream, index)
+        call(learner.predict, learner.state, answer.example)
         for which in range(learner.n_estimates):
             estimate = learner.state.second_estimate if which else learner.state.estimate
-            for target in range(len(example.y)):
-                is_learned = parts.targets.live[target]
-                parts.estimates[place, target] = (
-                    estimate[target] if is_learned else parts.targets.mean[target]
+            for target, is_live in enumerate(scale.live):
+                answer.estimates[place, target] = (
+                    estimate[target] if is_live else scale.mean[target]
                 )
             place += 1
 
 
 @compiled
-def stack(parts: Parts, learning: bool) -> None:
-    """Fill the stacker's answers for the row, unless they hold already."""
-    example, said, n_smooth = parts.example, parts.stacker.said, count_smooth(parts)
-    if parts.keys:
-        lowering.call(parts.look_up_keys, parts, keys_at(parts.keys))
-    features = keys_at(parts.keys).features if parts.keys else parts.row
-    if not scaler.read(parts.features, features, learning, example.x) and parts.estimated:
+def estimate(stream: Stream, learning: bool) -> None:
+    """Run the learners on the row, unless their estimates hold already."""
+    example = stream.answer.example
+    _make_features(stream)
+    if not scaler.read(stream.features, example.made, learning, example.x) and stream.estimated:
         return
-    _estimate(parts, 0, n_smooth)
-    stacker.blend(parts.stacker, parts.estimates, parts.targets, example.base)
-    if parts.last_stage >= VALUE:
-        _estimate(parts, n_smooth, len(parts.learners))
-        if parts.keys:
-            last_rows = parts.estimates[len(parts.estimates) - keys.N_ESTIMATES :]
-            keys.fill_estimates(keys_at(parts.keys), parts.targets, example.base, last_rows)
-        stacker.correct(parts.stacker, parts.estimates[n_smooth:], parts.targets)
-    if parts.last_stage >= PREDICTION:
-        for target in range(len(said)):
-            parts.values[target] = said[target, VALUE]
-        first = stacker.first_level_input(parts.stacker)
-        history.fill_inputs(parts.history, example, parts.values, said, first)
-        for target in range(len(said) if parts.keys else 0):
-            inputs = said[target, first_key_input(parts) :]
-            keys.fill_inputs(
-                keys_at(parts.keys), parts.targets, target, said[target, VALUE], inputs
-            )
-    if softmax.is_used(parts.softmax):
-        softmax.read(parts.softmax, said)
-        softmax.predict(parts.softmax, parts.softmax.levelled)
-        copy(said[:, PREDICTION], parts.softmax.probabilities)
-    elif parts.last_stage >= PREDICTION:
-        stacker.add_level(parts.stacker, parts.targets)
-    for target in range(len(said)):
-        said[target, LAST_KNOWN] = parts.health.last_label[target]
-    parts.estimated = 1
+    _gather_estimates(stream, 0, stream.n_smooth)
+    call_head(stream, stream.head.blend)
+    _gather_estimates(stream, stream.n_smooth, stream.n_running)
+    call_head(stream, stream.head.correct)
+    example.n_lags = 0
+    for index in range(stream.n_running if example.tracks_level else 0):
+        learner = learner_at(stream, index)
+        if learner.find_lags:
+            call(learner.find_lags, learner.state, example)
+    stream.estimated = stream.answer.is_fresh = 1
+
+
+@inlined
+def ask_head(stream: Stream, wanted: int) -> None:
+    stream.answer.wanted = wanted
+    call_head(stream, stream.head.predict)
+    stream.answer.is_fresh = 0
 
 
 @compiled
-def find_deviations(parts: Parts, n_learners: int) -> None:
-    """Fill `deviation` with the smooth learners' own, kept positive and finite."""
+def find_deviations(stream: Stream, n_learners: int) -> None:
+    """Fill the answer's `deviation` with the smooth learners' own, kept positive and finite."""
+    answer, scale = stream.answer, stream.targets
     for index in range(n_learners):
-        protocol.find_variance(learner_at(parts, index), parts.example)
-    scale, n_smooth = parts.targets, count_smooth(parts)
-    for target in range(len(parts.deviation)):
+        learner = learner_at(stream, index)
+        if learner.find_variance:
+            call(learner.find_variance, learner.state, answer.example)
+    for target in range(len(answer.deviation)):
         deviation, size = 0.0, abs(scale.mean[target])
-        for index in range(n_smooth):
-            deviation += math.sqrt(learner_at(parts, index).state.variance[target]) / n_smooth
+        for index in range(stream.n_smooth):
+            variance = learner_at(stream, index).state.variance[target]
+            deviation += math.sqrt(variance) / stream.n_smooth
         if scale.count[target] < 2.0:
             deviation = max(1.0, size)
         elif not scale.live[target]:
             deviation = math.sqrt(scale.variance[target])
         if not math.isnan(deviation):
             deviation = clip(deviation, max(1e-13 * size, 1.0 / _HUGE), _HUGE)
-        parts.deviation[target] = deviation
+        answer.deviation[target] = deviation
 
 
 @compiled
-def _predict_spread(parts: Parts, said: Array, target: int, stage: int) -> None:
-    first = stacker.first_level_input(parts.stacker)
-    spread.predict(spread_of(parts, stage), parts.example, target, said[target], first, stage)
+def recall(stream: Stream, slot: int) -> None:
+    """Tell the head what it said of the row that waits in this slot, if any."""
+    answer = stream.answer
+    answer.delay = stream.rows - stream.pending.asked_at[slot] if slot >= 0 else 0
+    if answer.delay:
+        pending.recall(stream.pending, slot, answer.predictions, answer.asked)
+        for target in range(len(answer.asked)):
+            copy(answer.asked_scales[target], stream.pending.scales[slot, target])
 
 
 @inlined
-def has_own_sides(parts: Parts, target: int, stage: int, slot: int) -> bool:
-    return slot >= 0 and stage == parts.last_stage and parts.waiting.sides[slot, target, BELOW] > 0
-
-
-@compiled
-def find_sides(parts: Parts, said: Array, target: int, stage: int, slot: int) -> None:
-    """Fill a target's `sides`: those that the row in `slot` was given, or else the present ones."""
-    own, sides, deviation = spread_of(parts, stage), parts.sides[target], parts.deviation[target]
-    if not spread.is_ready(own, target):
-        sides[SHIFT], sides[BELOW], sides[ABOVE] = 0.0, deviation, deviation
-        return
-    _predict_spread(parts, said, target, stage)
-    copy(sides, own.sides)
-    if has_own_sides(parts, target, stage, slot):
-        spread.recall(own, target, parts.waiting.sides[slot, target], sides)
-    spread.widen_if_novel(own, target, deviation, sides)
-
-
-@inlined
-def _remembers(parts: Parts, wanted: int) -> bool:
-    return parts.late_labels > 0 and parts.rows > 0 and wanted & REMEMBER > 0 and wanted & LEVEL > 0
-
-
-@inlined
-def _remember(parts: Parts, features: Array) -> None:
-    said, own = parts.stacker.said, spread_of(parts, parts.last_stage)
-    slot = waiting.remember(parts.waiting, features, parts.ignored, parts.rows, said)
-    parts.waiting.latest = slot
-    for target in range(len(said)):
-        if spread.is_ready(own, target):
-            _predict_spread(parts, said, target, parts.last_stage)
-            spread.keep(own, target, parts.waiting.sides[slot, target])
+def _remembers(stream: Stream, wanted: int) -> bool:
+    return stream.late_labels > 0 and stream.rows > 0 and wanted & REMEMBER > 0
 
 
 @entry_point
-def predict_row(parts: Parts, wanted: int) -> float:
-    """Fill `prediction` for `row`, and return its first entry.
+def predict_row(stream: Stream, wanted: int) -> float:
+    """Fill the answer for `row`, and return its first prediction.
 
     The result is NaN for an infinite feature, or if there is no room to remember the row.
     """
-    features = parts.row[: len(parts.example.x)]
-    for value in features:
+    answer, waiting = stream.answer, stream.pending
+    cells = stream.row[: len(stream.role)]
+    for value in cells:
         if math.isinf(value):
             return math.nan
-    remembers = _remembers(parts, wanted)
-    if remembers and waiting.needs_room(parts.waiting):
+    remembers = _remembers(stream, wanted)
+    if remembers and pending.needs_room(waiting):
         return math.nan
-    stack(parts, False)
-    said, stage = parts.stacker.said, parts.last_stage if wanted & LEVEL else parts.plain_stage
-    slot = waiting.find(parts.waiting, features, parts.ignored) if wanted & AS_ASKED else -1
-    if slot >= 0:
-        waiting.recall(parts.waiting, slot, said)
-        said = parts.waiting.recalled
-    for target in range(len(said)):
-        parts.prediction[target] = said[target, stage]
-    if softmax.is_used(parts.softmax) and stage != PREDICTION:
-        softmax.predict(parts.softmax, parts.softmax.plain)
-        copy(parts.prediction, parts.softmax.probabilities)
+    estimate(stream, False)
+    answer.delay = 0
+    if wanted & AS_ASKED:
+        ask_head(stream, 0)
+        recall(stream, pending.find(waiting, cells, stream.ignored))
     if wanted & DEVIATION:
-        find_deviations(parts, count_smooth(parts))
-        for target in range(len(said)):
-            find_sides(parts, said, target, stage, slot)
+        find_deviations(stream, stream.n_smooth)
+    ask_head(stream, wanted if remembers else wanted & ~REMEMBER)
     if remembers:
-        _remember(parts, features)
-    return parts.prediction[0] if len(said) else 0.0
+        slot = pending.remember(waiting, cells, stream.ignored, stream.rows, answer.predictions)
+        waiting.latest = slot
+        for target in range(len(answer.prediction)):
+            copy(waiting.scales[slot, target], answer.given_scales[target])
+    return answer.prediction[0] if len(answer.prediction) else 0.0
 
 
 @batch_entry_point
 def predict_rows(
-    parts: Parts, x: Array, ignored: Array, wanted: int, means: Array, sides: Array
+    stream: Stream, x: Array, ignored: Array, wanted: int, means: Array, scales: Array
 ) -> None:
-    """Fill `means` for checked rows, and `sides` if they are wanted."""
+    """Fill `means` for checked rows, and `scales` if they are wanted."""
     for index in range(len(x)):
-        copy(parts.row, x[index])
-        parts.ignored = ignored[index]
-        predict_row(parts, wanted)
-        if _remembers(parts, wanted):
-            waiting.count_copy(parts.waiting)
-        copy(means[index], parts.prediction)
-        for target in range(len(parts.sides) if wanted & DEVIATION else 0):
-            copy(sides[index, target], parts.sides[target])
+        copy(stream.row, x[index])
+        stream.ignored = ignored[index]
+        predict_row(stream, wanted)
+        if _remembers(stream, wanted):
+            pending.count_copy(stream.pending)
+        copy(means[index], stream.answer.prediction)
+        for target in range(means.shape[1] if wanted & DEVIATION else 0):
+            copy(scales[index, target], stream.answer.scales[target])

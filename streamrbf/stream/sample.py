@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamrbf.learners.effects.slots import scramble
 from streamrbf.numerics.compile.jit import inlined
+from streamrbf.numerics.hashing import scramble
 from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.numerics.vector import copy
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from streamrbf.core import calendar
+from streamrbf.core.head import Head
 from streamrbf.core.scaler import Scaler
-from streamrbf.learners.effects.keys import Keys
-from streamrbf.stream.parts import Parts
+from streamrbf.stream.state import Stream
 
 Place = Callable[[int, float], None]  # tells the learners a late column's value in earlier rows
 
@@ -26,28 +27,28 @@ def end_warm_ups(scalers: Sequence[tuple[Scaler, Place]], is_first: bool) -> boo
     return is_spoiled
 
 
-def follow_moves(parts: Parts, keys: Keys | None, is_textbook: bool) -> bool:
+def follow_moves(stream: Stream, head: Head[Any]) -> bool:
     """Follow shifts and changes of units. Return whether they outdate all that was learned."""
     outdated = []
-    for scaler in parts.features, parts.targets:
+    for scaler in stream.features, stream.targets:
         for column in scaler.shifted():
             # A feature has moved to new ground; a target has left all that was learned behind.
-            if scaler is parts.features or is_textbook:
+            if scaler is stream.features or not stream.follows_units:
                 scaler.extend(column)
             else:
                 outdated.append((scaler, column))
-    outdated += _in_new_units(parts, keys)
+    outdated += _in_new_units(stream, head)
     for scaler, column in outdated:
         scaler.renew(column)
     return bool(outdated)
 
 
-def _in_new_units(parts: Parts, keys: Keys | None) -> list[tuple[Scaler, int]]:
+def _in_new_units(stream: Stream, head: Head[Any]) -> list[tuple[Scaler, int]]:
     """The columns whose steps have changed in size, unless a sensor is merely stuck."""
     # Dates and categories have no unit to change.
-    features = [c for c in parts.features.rescaled() if not keys or keys.role[c] == calendar.NUMBER]
-    targets = parts.targets.rescaled()
+    features = [c for c in stream.features.rescaled() if stream.role[c] == calendar.NUMBER]
+    targets = stream.targets.rescaled()
     # Errors shrink with the target's unit, so they cannot tell when both have changed.
-    if not (parts.detector.errors_have_doubled() or (features and targets)):
+    if not (head.errors_have_doubled() or (features and targets)):
         return []
-    return [(parts.features, c) for c in features] + [(parts.targets, c) for c in targets]
+    return [(stream.features, c) for c in features] + [(stream.targets, c) for c in targets]

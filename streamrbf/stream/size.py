@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from streamrbf.core.protocol import Learner
-from streamrbf.learners.effects.keys import Keys
-from streamrbf.stream.parts import Parts
-
 DEFAULT_MAX_SIZE = 32  # MiB
-_KEYS_SHARE = 0.25
-_LEAST_WAITING_SHARE = 0.03
-# The bytes that no share bounds: for each feature, each target, and each pair of one of each.
-_FEATURE_BYTES, _TARGET_BYTES, _PAIR_BYTES = 5000, 22_000, 300
-_SPREAD_BYTES = 14_000  # more for each target that has intervals
+_LEAST_PENDING_SHARE = 0.03
+# The bytes that no share bounds: for each feature, and each pair of a feature and a target.
+_FEATURE_BYTES, _PAIR_BYTES = 5000, 300
 _COLUMNS_SHARE = 0.36  # as much as the other shares leave unused
 
 
-def check_columns(max_size: float, n_features: int, n_targets: int, has_spread: bool) -> None:
-    per_target = _TARGET_BYTES + _SPREAD_BYTES * has_spread + _PAIR_BYTES * n_features
-    n_bytes = n_features * _FEATURE_BYTES + n_targets * per_target
+def check_columns(
+    parameters: Mapping[str, Any], n_features: int, n_targets: int, target_bytes: int
+) -> None:
+    max_size = parameters.get("max_size", math.inf)
+    n_bytes = n_features * _FEATURE_BYTES + n_targets * (target_bytes + _PAIR_BYTES * n_features)
     if (needed := n_bytes / _COLUMNS_SHARE / 2**20) > max_size:
         raise ValueError(
             f"{n_features} features and {n_targets} targets or classes do not fit within "
@@ -29,15 +25,7 @@ def check_columns(max_size: float, n_features: int, n_targets: int, has_spread: 
         )
 
 
-def key_bytes(max_size: float) -> int:
-    return int(_KEYS_SHARE * max_size * 2**20)
-
-
-def waiting_bytes(
-    max_size: float, parts: Parts, learners: Sequence[Learner[Any]], keys: Keys | None
-) -> float:
-    """The rows that wait for labels may have what all else can never need."""
-    taken = parts.nbytes - parts.waiting.nbytes + sum(each.most_bytes for each in learners)
-    if keys:
-        taken += key_bytes(max_size) + keys.nbytes - keys.table.nbytes - keys.trail.nbytes
-    return max(max_size * 2**20 - taken, _LEAST_WAITING_SHARE * max_size * 2**20)
+def left_over(parameters: Mapping[str, Any], taken: float) -> float:
+    """The rows that wait for labels may have the bytes that all else can never need."""
+    n_bytes = parameters.get("max_size", DEFAULT_MAX_SIZE) * 2**20
+    return max(n_bytes - taken, _LEAST_PENDING_SHARE * n_bytes)

@@ -6,10 +6,11 @@ and the calibrators judge answers for unseen rows. Last, the learners take those
 
 from __future__ import annotations
 
+import copy
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,12 @@ from numpy.typing import NDArray
 
 from streamrbf.core import calendar
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.scaler import LARGEST, Scaler
-from streamrbf.heads.spread import ABOVE, BELOW, SHIFT
-from streamrbf.learners.effects import factors, key_batch
-from streamrbf.learners.effects.keys import Keys
-from streamrbf.numerics.state import Array
+from streamrbf.core.head import DEVIATION
+from streamrbf.core.scaler import LARGEST
+from streamrbf.core.transformer import Transformer
+from streamrbf.numerics.state import Array, State
 from streamrbf.stream import learner_batch, order, sample
-from streamrbf.stream.parts import DEVIATION
 from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.recipe import Recipe
 
 Indices = NDArray[np.intp]
 
@@ -33,23 +31,34 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
-_PROBE_ROWS = 1000  # enough to show which numbers are factors
-_TRIAL = {"is_trial": True, "track_level": False, "forgetting_factor": 1.0}
+_TRIAL = {"track_level": False, "forgetting_factor": 1.0}
 
 progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
 
 
-def fit(pipeline: Pipeline, data: Dataset, earlier: Keys | None = None) -> None:
-    """Fit a pipeline that has its columns and nothing else. `earlier` keys know of other rows."""
-    assert pipeline.keys
-    data = data.map(_with_zeros if pipeline.recipe.classifies else _labelled)
-    dates = data.at_hand.x.T[pipeline.keys.role == calendar.TREND]
+def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None:
+    """Fit a pipeline that has its columns and nothing else.
+
+    `earlier` is a state of its transformer that knows of other rows.
+    """
+    data = data.map(_with_zeros if pipeline.head.targets_are_indicators else _labelled)
+    dates = data.at_hand.x.T[pipeline.stream.role == calendar.TREND]
     if data.at_hand.size == data.n_rows and any(map(order.is_in_order, dates)):
         _fit_history(pipeline, data)
     else:
         _fit_set(pipeline, data, earlier)
-    pipeline.parts.rows = data.n_rows
-    pipeline.install(pipeline.parts)
+    pipeline.stream.rows = data.n_rows
+    pipeline.install(pipeline.stream)
+
+
+def _transformer(pipeline: Pipeline) -> Transformer[Any]:
+    assert pipeline.transformer
+    return pipeline.transformer
+
+
+def _take(pipeline: Pipeline, state: State) -> None:
+    _transformer(pipeline).state = state
+    pipeline.fit_parts_together()
 
 
 def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
@@ -57,8 +66,8 @@ def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
 
     If that leaves few for a batch, all are streamed, and then the learners alone are fitted anew.
     """
-    assert pipeline.keys
-    rows, blank, places = data.at_hand, pipeline.keys.copy(), np.arange(data.n_rows)
+    transformer = _transformer(pipeline)
+    rows, blank, places = data.at_hand, transformer.state.copy(), np.arange(data.n_rows)
     fitted, held = np.split(places, [max(rows.size - _MOST_HELD_OUT, 0)])
     if has_batch := len(fitted) >= _FEW_ROWS:
         _fit_without(pipeline, blank, None, data, fitted, held)
@@ -66,45 +75,45 @@ def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
     pipeline.learn_rows(rows.take(held if has_batch else places))
     if not has_batch and not pipeline.changes:
         progress.info("the learners")
-        targets = pipeline.parts.targets
+        targets, streamed = pipeline.stream.targets, transformer.state
         learner_batch.describe(targets, rows.y, rows.w, rows.size)
-        x = key_batch.learn_means(blank, targets, rows._replace(y=targets.inliers(rows.y)))[1]
-        pipeline.jump(lambda: _fit_learners(pipeline, rows._replace(x=x), rows.size))
-        _leave_trail(pipeline, rows)
+        transformer.state = blank
+        x = transformer.learn_features(rows._replace(y=targets.inliers(rows.y)))
+        transformer.state = streamed
+        pipeline.replace_function(lambda: _fit_learners(pipeline, rows._replace(x=x), rows.size))
+        _keep_cells(pipeline, rows)
 
 
-def _fit_set(pipeline: Pipeline, data: Dataset, earlier: Keys | None) -> None:
-    assert pipeline.keys
-    rows, blank, blank_parts = data.at_hand, pipeline.keys, pipeline.parts.copy()
+def _fit_set(pipeline: Pipeline, data: Dataset, earlier: State | None) -> None:
+    transformer = _transformer(pipeline)
+    rows, blank, blank_stream = data.at_hand, transformer.state, pipeline.stream.copy()
     shuffled = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
-    errors = []
+    trials = []
     for fitted, held in _folds(shuffled):
         x = _fit_without(pipeline, blank, earlier, data, fitted, held)
         if rows.size == data.n_rows and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
             progress.info("every row in order, as the last ones contradict the rest")
-            pipeline.keys, pipeline.changes = blank, []
-            pipeline.start(blank_parts)
+            transformer.state, pipeline.changes = blank, []
+            pipeline.start(blank_stream)
             pipeline.learn_rows(rows)
             return
         had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
         progress.info("the stacker and the intervals")
-        untaught = pipeline.keys.copy()
+        untaught = transformer.state.copy()
         _try_learners(pipeline, rows.take(held))
-        if pipeline.recipe.has_spread:
-            errors.append(_scaled_errors(pipeline, untaught, rows.take(held)))
-    if errors:
-        _calibrate(pipeline, np.vstack(errors))
+        trials.append(_errors_and_scales(pipeline, untaught, rows.take(held)))
+    pipeline.head.calibrate_scales(*map(np.vstack, zip(*trials, strict=True)))
     pipeline.forget_order()
 
     progress.info("the learners, with the rows that were held out")
-    parts, rows = pipeline.parts, rows.take(np.r_[fitted, held])
+    stream, rows = pipeline.stream, rows.take(np.r_[fitted, held])
     if rows.size >= _FEW_ROWS and had_every_column and not pipeline.changes:
-        clean = learner_batch.clean(parts.features, parts.targets, rows._replace(x=x))
+        clean = learner_batch.clean(stream.features, stream.targets, rows._replace(x=x))
         learner_batch.fit_more(pipeline, clean, len(held))
     else:
         _fit_learners(pipeline, rows._replace(x=x), data.n_rows)
     pipeline.changes = []
-    _leave_trail(pipeline, rows)
+    _keep_cells(pipeline, rows)
 
 
 def _with_zeros(rows: Rows) -> Rows:
@@ -127,16 +136,16 @@ def _folds(places: Indices) -> list[tuple[Indices, Indices]]:
 
 def _ends_in_change(pipeline: Pipeline, rows: Rows, held: Indices, x: Array) -> bool:
     """By the last of the rows held out, whose features are `x`."""
-    count, parts = order.rows_to_show_change(x.shape[1]), pipeline.parts
+    count, stream = order.rows_to_show_change(x.shape[1]), pipeline.stream
     if 2 * count > len(held):
         return False
     last = np.argsort(held)[-count:]
-    raw, y = rows.x[held[last]], parts.targets.inliers(rows.y[held[last]])
+    raw, y = rows.x[held[last]], stream.targets.inliers(rows.y[held[last]])
     errors = y - pipeline.predict_rows(raw.__getitem__, count, wanted=0)[0]
-    steps = y - parts.targets.inliers(_labels_before(rows, held[last]))
+    steps = y - stream.targets.inliers(_labels_before(rows, held[last]))
     features, unit = (
-        learner_batch.clean_features(parts.features, x[last]),
-        parts.targets.inverse_deviations(),
+        learner_batch.clean_features(stream.features, x[last]),
+        stream.targets.inverse_deviations(),
     )
     return order.shows_change(features, unit * errors, unit * steps)
 
@@ -149,121 +158,103 @@ def _labels_before(rows: Rows, chosen: Indices) -> Array:
 def _fit_learners(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
     """The rows have features in place of categories and dates."""
     learner_batch.describe_all(pipeline, rows, n_rows)
-    features, targets = pipeline.parts.features, pipeline.parts.targets
+    features, targets = pipeline.stream.features, pipeline.stream.targets
     features.live[:], targets.live[:] = features.count > 0, targets.count > 0  # the others are late
     learner_batch.fit_all(pipeline, learner_batch.clean(features, targets, rows))
 
 
-def _leave_trail(pipeline: Pipeline, rows: Rows) -> None:
-    """Note the categories and dates of the rows that the learners have just been fitted to."""
-    assert pipeline.keys
-    keys, labels = pipeline.keys, pipeline.parts.targets.inliers(rows.y)
-    raw = rows.x[:, keys.role != calendar.NUMBER]
-    keys.trail = keys.trail.holding(raw[~np.isnan(labels).all(axis=1)])
+def _keep_cells(pipeline: Pipeline, rows: Rows) -> None:
+    labels = pipeline.stream.targets.inliers(rows.y)
+    _transformer(pipeline).keep_cells(rows.x[~np.isnan(labels).all(axis=1)])
 
 
 def _fit_without(
     pipeline: Pipeline,
-    blank: Keys,
-    earlier: Keys | None,
+    blank: State,
+    earlier: State | None,
     data: Dataset,
     fitted: Indices,
     held: Indices,
 ) -> Array:
-    """Fit the learners and the keys afresh. Return the features of the fitted and the held rows.
+    """Fit all the learners afresh. Return the features of the fitted and the held rows.
 
-    Rows that are not at hand teach the keys alone, and count as having come first.
+    Rows that are not at hand teach the transformer alone, and count as having come first.
     """
-    given, n_rows = data.at_hand.take(fitted), data.n_rows - len(held)
-    targets = pipeline.parts.targets
+    transformer, given = _transformer(pipeline), data.at_hand.take(fitted)
+    n_rows, targets = data.n_rows - len(held), pipeline.stream.targets
+
+    def count_remote(count: Callable[[Pipeline, Rows], State]) -> State | None:
+        pool = functools.partial(_pool, transformer.pooled)
+        return data.reduce_remote(functools.partial(count, pipeline), pool)
+
     progress.info("the categories' means")
     learner_batch.describe(targets, given.y, given.w, n_rows)
-    rows, means = given._replace(y=targets.inliers(given.y)), earlier or blank
-    if calendar.CATEGORY in blank.role:
-        means = data.reduce_remote(functools.partial(_count_means, blank, targets), _pool) or means
-    means, x = key_batch.learn_means(means, targets, rows)
-    pipeline.take_keys(means)
-    pipeline.parts.sample.start_from(sample.thinned(rows.x), n_rows)
+    rows = given._replace(y=targets.inliers(given.y))
+    _take(pipeline, blank)
+    remote = calendar.CATEGORY in pipeline.stream.role and count_remote(_count_means)
+    transformer.state = remote or earlier or blank
+    x = transformer.learn_features(rows)
+    pipeline.fit_parts_together()
+    pipeline.stream.sample.start_from(sample.thinned(rows.x), n_rows)
 
     progress.info("the learners")
     _fit_learners(pipeline, given._replace(x=x), n_rows)
 
-    if len(key_batch.find_factors(means, pipeline.parts.targets, rows.take(slice(_PROBE_ROWS)))):
+    if transformer.finds_groups(rows):
         progress.info("the effects of the categories and the calendar")
-        keys = earlier.copy() if earlier else factors.emptied(means)
-        if data.at_hand.size < data.n_rows:
-            stored = pipeline.recipe, pipeline.parameters, pipeline.to_arrays()
-            keys = data.reduce_remote(functools.partial(_count_effects, *stored), _pool) or keys
-        last = pipeline.parts.targets.inliers(_labels_before(data.at_hand, fitted))
-        pipeline.take_keys(_learn_effects(pipeline, keys, rows, x, last))
-    _leave_trail(pipeline, given)
-    assert pipeline.keys
-    unseen = key_batch.read_rows(pipeline.keys, pipeline.parts.targets, data.at_hand.x[held])[0]
-    return np.vstack([x, unseen])
+        if known := count_remote(count_effects) or earlier:
+            transformer.state = known.copy()
+        else:
+            transformer.start()
+        last = pipeline.stream.targets.inliers(_labels_before(data.at_hand, fitted))
+        transformer.learn_residuals(rows, _base(pipeline, x), last)
+        pipeline.fit_parts_together()
+    _keep_cells(pipeline, given)
+    return np.vstack([x, transformer.features_of(data.at_hand.x[held])])
 
 
-def _learn_effects(
-    pipeline: Pipeline, keys: Keys, rows: Rows, x: Array, last: Array | None = None
-) -> Keys:
-    """They explain what the smooth learners leave, given the rows' features `x`."""
-    keys.scale, targets = pipeline.parts.features, pipeline.parts.targets
-    base = learner_batch.base(pipeline, learner_batch.clean_features(pipeline.parts.features, x))
-    return key_batch.learn_rows(keys, targets, rows, base, last)[0]
-
-
-def count_keys(pipeline: Pipeline, rows: Rows) -> Keys:
-    """What these rows alone would teach the keys of a fitted pipeline."""
-    assert pipeline.keys
-    targets = pipeline.parts.targets
-    x = key_batch.read_rows(pipeline.keys, targets, rows.x)[0]
-    inliers = rows._replace(y=targets.inliers(rows.y))
-    return _learn_effects(pipeline, factors.emptied(pipeline.keys), inliers, x)
+def _base(pipeline: Pipeline, x: Array) -> Array:
+    return learner_batch.base(pipeline, learner_batch.clean_features(pipeline.stream.features, x))
 
 
 def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
-    """Teach all but the learners rows whose order means nothing."""
-    chosen = {name: pipeline.parameters.get(name, False) for name in _TRIAL}
+    """Teach the head and the transformer rows whose order means nothing."""
+    chosen = {name: pipeline.parameters[name] for name in _TRIAL}
     for name, value in _TRIAL.items():
         pipeline.reconfigure(name, value)
-    pipeline.learn_rows(rows)
+    pipeline.learn_rows(rows, first_taught=pipeline.learners.index(_transformer(pipeline)))
     for name, value in chosen.items():
         pipeline.reconfigure(name, value)
 
 
-def _scaled_errors(pipeline: Pipeline, untaught: Keys, rows: Rows) -> Array:
-    """From the median, over the deviation on their side, with keys that have not seen the rows."""
-    assert pipeline.keys
-    taught = pipeline.keys
-    pipeline.take_keys(untaught)
+def _errors_and_scales(pipeline: Pipeline, untaught: State, rows: Rows) -> tuple[Array, Array]:
+    """With a state of the transformer that has not seen the rows."""
+    transformer = _transformer(pipeline)
+    taught = transformer.state
+    _take(pipeline, untaught)
     pipeline.make_ready(n_new_rows=0)
-    means, sides = pipeline.predict_rows(rows.x.__getitem__, rows.size, DEVIATION)
-    pipeline.take_keys(taught)
-    errors = pipeline.parts.targets.inliers(rows.y) - means - sides[..., SHIFT]
-    return errors / np.where(errors < 0, sides[..., BELOW], sides[..., ABOVE])
+    means, scales = pipeline.predict_rows(rows.x.__getitem__, rows.size, DEVIATION)
+    _take(pipeline, taught)
+    return pipeline.stream.targets.inliers(rows.y) - means, scales
 
 
-def _calibrate(pipeline: Pipeline, errors: Array) -> None:
-    """On a stream the calibrators wander, to be ready for a change. Here they need not."""
-    below, above = pipeline.calibrators(with_level=False)
-    below.start_from(np.where(errors < 0, errors, math.nan))
-    above.start_from(np.where(errors < 0, math.nan, errors))
+# What some rows alone would teach the transformer. A worker sends no more than that state.
 
 
-# What a worker makes of its rows. It is no larger than the table of keys.
+def _count_means(pipeline: Pipeline, rows: Rows) -> State:
+    transformer = _transformer(copy.deepcopy(pipeline))
+    transformer.learn_features(rows._replace(y=pipeline.stream.targets.inliers(rows.y)))
+    return transformer.state
 
 
-def _count_means(blank: Keys, targets: Scaler, rows: Rows) -> Keys:
-    inliers = rows._replace(y=targets.inliers(rows.y))
-    return key_batch.learn_means(blank, targets, inliers)[0]
+def count_effects(fitted: Pipeline, rows: Rows) -> State:
+    pipeline = copy.deepcopy(fitted)
+    transformer = _transformer(pipeline)
+    base = _base(pipeline, transformer.features_of(rows.x))
+    transformer.start()
+    transformer.learn_residuals(rows._replace(y=pipeline.stream.targets.inliers(rows.y)), base)
+    return transformer.state
 
 
-def _count_effects(
-    recipe: Recipe, parameters: Mapping[str, Any], arrays: Mapping[str, Any], rows: Rows
-) -> Keys:
-    pipeline = Pipeline(recipe, parameters)
-    pipeline.load_arrays(arrays, {})
-    return count_keys(pipeline, rows)
-
-
-def _pool(first: Keys, second: Keys) -> Keys:
-    return factors.pooled([first, second])
+def _pool(pooled: Callable[[list[State]], State], first: State, second: State) -> State:
+    return pooled([first, second])

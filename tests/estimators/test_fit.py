@@ -13,7 +13,7 @@ from rich.progress import Progress
 from streamrbf import Classifier, MultiRegressor, Regressor
 from streamrbf.cli import terminal
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
-from streamrbf.learners.trees.learner import Tables
+from streamrbf.learners.trees.learner import Trees
 from streamrbf.stream import learner_batch
 from tests import raw
 from tests.support import assert_same_learning, records, surface
@@ -135,7 +135,7 @@ def test_learners_are_fitted_side_by_side_and_threads_change_nothing(set_threads
     alone = Regressor().fit(X, y)
     set_threads(2)
     meeting = threading.Barrier(2, timeout=60)
-    for kind in Tables, RBFNetwork:
+    for kind in Trees, RBFNetwork:
         monkeypatch.setattr(kind, "fit", lambda *a, fit=kind.fit: (meeting.wait(), fit(*a)))
     assert_same_learning(Regressor().fit(X, y), alone)
 

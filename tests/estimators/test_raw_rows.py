@@ -132,12 +132,12 @@ def test_ignored_columns_belong_to_a_row_s_identity(kind):
     model = kind(ignore=["id"], late_labels=True)
     model.learn_one({"x": 1.0}, 1.0)
     model.predict_many(pd.DataFrame({"x": 2.0, "id": ["a", "b", "c"]}))
-    waiting = [model._pipeline.parts.waiting.count]
+    waiting = [model.health["waiting"]]
     for row in {"x": 2.0, "id": "b"}, {"x": 2.0, "id": "b"}, {"x": 2.0}:
         model.learn_one(row, 1.0)
-        waiting.append(model._pipeline.parts.waiting.count)
+        waiting.append(model.health["waiting"])
     model.learn_many(pd.DataFrame({"x": 2.0, "id": ["z", "c"]}), [1.0, 1.0], [0.0, 1.0])
-    assert [*waiting, model._pipeline.parts.waiting.count] == [3, 2, 2, 2, 1]
+    assert [*waiting, model.health["waiting"]] == [3, 2, 2, 2, 1]
 
 
 def test_unique_ids_are_harmless():

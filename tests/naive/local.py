@@ -1,4 +1,4 @@
-"""Trees and nearest neighbours, slowly."""
+"""Forest and nearest neighbours, slowly."""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ import streamrbf
 from tests.support import predict, run_python, surface, trained
 
 # Between them they use states, `Lanes`, lines of codes and calls by address.
-SAMPLE = "streamrbf.learners.neighbours.predict streamrbf.core.protocol"
+SAMPLE = "streamrbf.learners.neighbours.predict streamrbf.core.learner"
 
 ON_STOCK_PASSES = """
     import json, sys

@@ -8,7 +8,7 @@ import pytest
 from streamrbf.core import calendar
 from streamrbf.core.calendar import CATEGORY, DAY_SINE, NUMBER, WEEKEND
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Scale
+from streamrbf.core.learner import Scale
 from streamrbf.learners.effects import factors, key_batch, slots
 from streamrbf.learners.effects.keys import Keys, fill_inputs, look_up
 from streamrbf.numerics.compile.jit import entry_point

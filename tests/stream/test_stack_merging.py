@@ -66,7 +66,7 @@ def test_rows_that_a_shard_has_let_go_count_once_for_their_categories():
         streamed(Regressor, X[n::2], y[n::2], max_size=1, forgetting_factor=1.0) for n in (0, 1)
     ]
     assert stack_merging.kept_rows(shards[0]._pipeline).size < 2900
-    statistics = merge(shards)._pipeline.keys.table.statistics[:, 0]
+    statistics = merge(shards)._pipeline.transformer.state.table.statistics[:, 0]
     known = statistics[statistics[:, COUNT] > 0]
     expected = pd.Series(y).groupby(X.shop).agg(["mean", "size"]).sort_values("mean")
     np.testing.assert_allclose(

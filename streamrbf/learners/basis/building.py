@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import inverse_roots
+from streamrbf.core.learner import inverse_roots
 from streamrbf.learners.basis.functions import fill_design
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.learners.basis.state import CONSTANT_TAIL, SCALAR, Basis

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Dataset
-from streamrbf.core.protocol import Example, Learner
+from streamrbf.core.learner import Learner, Steps
 from streamrbf.learners.basis import batch, exact, merging, online, reading, scheduling, solving
 from streamrbf.learners.basis.building import Scaling, make_basis
 from streamrbf.learners.basis.norms import norm_of
@@ -29,16 +29,12 @@ _EMPTY_AXES = ("inputs", "coordinates", "centers", "weights", "latents", "factor
 
 class BasisLearner(Learner[Expansion]):
     state_type = Expansion
-    steps = online.predict, online.find_variance, online.update
+    steps = Steps(online.predict, online.find_variance, online.update)
     selector_type: ClassVar[type[Selector]]
 
-    def __init__(self, parameters: Mapping[str, Any], example: Example) -> None:
-        self.selector = self.selector_type(parameters)
-        super().__init__(parameters, example)
-
-    @property
-    def is_textbook(self) -> bool:
-        return self.selector.is_textbook
+    @functools.cached_property
+    def selector(self) -> Selector:
+        return self.selector_type(self.parameters)
 
     def start(self) -> None:
         n_features, n_targets = self.sizes.values()

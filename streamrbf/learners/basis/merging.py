@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Learner
+from streamrbf.core.learner import Learner
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.building import design, finish
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets

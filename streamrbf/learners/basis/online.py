@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core import protocol
-from streamrbf.core.protocol import Example, Handle
+from streamrbf.core.learner import Example, Handle
 from streamrbf.learners.basis import rls
 from streamrbf.learners.basis.functions import activate, weight_count
 from streamrbf.learners.basis.reservoir import choose_slot, put, repeat
 from streamrbf.learners.basis.state import Backlog, Basis, Expansion, Posterior
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
+from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 
@@ -181,9 +181,9 @@ def replay(learner: Handle, example: Example, backlog: Backlog) -> None:
         vector.copy(example.x, backlog.x[slot])
         vector.copy(example.y, backlog.y[slot])
         example.weight = backlog.w[slot]
-        protocol.predict(learner, example)
-        protocol.find_variance(learner, example)
-        protocol.update(learner, example)
+        call(learner.predict, learner.state, example)
+        call(learner.find_variance, learner.state, example)
+        call(learner.update, learner.state, example)
 
 
 @compiled

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamrbf.core.protocol import NO_VARIANCE
+from streamrbf.core.learner import NO_VARIANCE
 from streamrbf.learners.basis.state import Reservoir
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamrbf.core.protocol import Example, Handle
+from streamrbf.core.learner import Example, Handle
 from streamrbf.learners.basis import adam, descent, functions, online
 from streamrbf.learners.basis.rebuilding import Rebuilt, rebuild
 from streamrbf.learners.basis.reservoir import BACKLOG_SHARE

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import LearnerState
+from streamrbf.core.learner import LearnerState
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole

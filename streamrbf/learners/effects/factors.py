@@ -30,7 +30,7 @@ _TRACKED = {
 _PAIRED = VALUE, HOUR, WEEKDAY
 _MOST_PAIRED = 8  # factors, which make up to 28 pairs
 _MOST_SLOPES = 24
-_MOST_TRACKED = 20  # each is stored with every row that waits for its label
+_MOST_TRACKED = 20  # within `MOST_LAGS`
 _FIRST_SLOTS = 64
 _SPARED = 30.0  # labels of each key outlast a change: a rare key would take long to recover
 # An hour's labels come in a run, whose first few foretell the next and not the same hour next week.

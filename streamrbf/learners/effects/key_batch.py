@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrbf.core import calendar
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Scale
+from streamrbf.core.learner import Scale
 from streamrbf.learners.effects import factors
 from streamrbf.learners.effects.keys import NOT_WHOLE, Keys, effect, learn, look_up
 from streamrbf.numerics.compile.jit import batch_entry_point

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamrbf.core import calendar
 from streamrbf.core.calendar import CATEGORY, NUMBER
-from streamrbf.core.protocol import Scale, inverse_deviation
+from streamrbf.core.learner import MOST_LAGS, LearnerState, Scale, inverse_deviation
 from streamrbf.learners.effects import effects, slots
 from streamrbf.learners.effects.effects import MEMORY, Effects
 from streamrbf.learners.effects.slots import (
@@ -30,16 +30,15 @@ from streamrbf.learners.effects.slots import (
     Slots,
 )
 from streamrbf.learners.effects.trail import Trail
-from streamrbf.numerics.compile import lowering
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, array, part, scratch, whole
+from streamrbf.numerics.hashing import scramble
+from streamrbf.numerics.state import Array, array, part, scratch, whole
 from streamrbf.numerics.vector import clip
 
 # A column of numbers becomes a factor once it has held so many values, all small and whole.
 WHOLE_RUN, _LARGEST_WHOLE = 32, 64.0
 NOT_WHOLE, IS_FACTOR = -1, WHOLE_RUN + 2  # WHOLE_RUN + 1 asks to become one
 
-N_ESTIMATES = 2
 _LAST_INPUT, _GROWN_INPUT, _FIRST_TRACKED = range(3)  # of the level
 
 _MEAN_PRIOR = 2.0  # labels at the overall mean that a category's mean starts from
@@ -51,7 +50,7 @@ _ROUNDING = 1e-6  # deviations
 _GOLDEN_ANGLE = 2.399963  # spreads the targets' loadings, so that no two are alike
 
 
-class Keys(State):
+class Keys(LearnerState):
     """Factors, pairs and tracked statistics are only ever added to: see `factors.py`."""
 
     role: Array = array("features", dtype=np.int64)
@@ -74,9 +73,8 @@ class Keys(State):
     # The row in hand.
     features: Array = scratch("features")
     key: Array = scratch("families", dtype=np.int64)
-    estimate: Array = scratch("targets")  # these two are for the step to pass to `learn`
+    others: Array = scratch("targets")  # these two are working space for the arguments of `learn`
     last_as_asked: Array = scratch("targets")
-    needs_service: int = whole(kept=False)
 
     def check(self) -> None:
         n_factors = len(self.factor)
@@ -89,6 +87,8 @@ class Keys(State):
         )
         if any(((indices < 0) | (indices >= size)).any() for indices, size in bounded):
             raise ValueError("a key refers to a column or a factor that is not there")
+        if self.n_inputs > MOST_LAGS:
+            raise ValueError("too many recent statistics are tracked")
         if len(self.effects.prior) != n_factors + len(self.pair):
             raise ValueError("the effects do not match the families of keys")
         if self.trail.x.shape[1] != np.count_nonzero(self.role != NUMBER):
@@ -96,11 +96,13 @@ class Keys(State):
 
     @property
     def n_inputs(self) -> int:
-        """How many inputs `fill_inputs` gives the stacker for each target."""
-        return _FIRST_TRACKED + len(self.tracked) if len(self.factor) else 0
+        return count_inputs.py_func(self)  # type: ignore[attr-defined]
 
 
-keys_at = lowering.state_reader(Keys)
+@inlined
+def count_inputs(keys: Keys) -> int:
+    """How many inputs `fill_inputs` gives for each target."""
+    return _FIRST_TRACKED + len(keys.tracked) if len(keys.factor) else 0
 
 
 @inlined
@@ -116,8 +118,8 @@ def _factor_key(keys: Keys, factor: int, row: Array) -> int:
         return NO_KEY
     if keys.role[cell] == NUMBER and not _is_small_whole(value):
         return NO_KEY
-    salt = slots.scramble(keys.salt[cell] + grouping)
-    return slots.scramble(salt + calendar.group(grouping, value))
+    salt = scramble(keys.salt[cell] + grouping)
+    return scramble(salt + calendar.group(grouping, value))
 
 
 @inlined
@@ -128,10 +130,10 @@ def _pair_key(keys: Keys, pair: int) -> int:
     if is_unused or keys.effects.slot[first] == NO_SLOT:
         return NO_KEY
     if keys.is_slope[pair]:
-        return slots.scramble(keys.key[first] + keys.salt[second])
+        return scramble(keys.key[first] + keys.salt[second])
     if keys.effects.slot[second] == NO_SLOT:
         return NO_KEY
-    return slots.scramble(keys.key[first] + keys.key[second])
+    return scramble(keys.key[first] + keys.key[second])
 
 
 @inlined
@@ -175,25 +177,21 @@ def _code(key: int) -> float:
 
 
 @compiled
-def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
-    """Fill `features` for a checked row, with NaN for what is missing, and add up its effects.
-
-    Returns whether its keys differ from the last row's.
-    """
+def look_up(keys: Keys, row: Array, targets: Scale) -> None:
+    """Fill `features` for a checked row, with NaN for what is missing, and add up its effects."""
     for cell in range(len(keys.features)):
         value, role = row[cell], keys.role[cell]
         is_moment = role > CATEGORY and not math.isnan(value)
         keys.features[cell] = calendar.feature(role, value, keys.span[cell]) if is_moment else value
     if not len(keys.factor):
-        return False
-    found, n_factors, differs = keys.effects.slot, len(keys.factor), False
+        return
+    found, n_factors = keys.effects.slot, len(keys.factor)
     for family in range(len(found)):
         pair, multiplier = family - n_factors, 1.0
         key = _factor_key(keys, family, row) if pair < 0 else _pair_key(keys, pair)
         if pair >= 0 and keys.is_slope[pair]:
             cell = keys.pair[pair, 1]
             multiplier = _standardised(keys.scale, cell, row[cell])
-        differs |= key != keys.key[family] or multiplier != keys.effects.multiplier[family]
         keys.key[family], keys.effects.multiplier[family] = key, multiplier
         found[family] = NO_SLOT if key == NO_KEY else slots.find(keys.table, key)
     for factor in range(n_factors):
@@ -204,7 +202,6 @@ def look_up(keys: Keys, row: Array, targets: Scale) -> bool:
             else:
                 keys.features[cell] = _mean_feature(keys, found[factor], targets)
     effects.add_up(keys.effects, keys.table)
-    return differs
 
 
 @inlined
@@ -216,21 +213,6 @@ def effect(keys: Keys, target: int) -> float:
 @inlined
 def _size(label: float, targets: Scale, target: int) -> float:
     return abs(label) + _LEAST_SIZE * math.sqrt(targets.variance[target])
-
-
-@inlined
-def fill_estimates(keys: Keys, targets: Scale, base: Array, estimates: Array) -> None:
-    """After `look_up`: the base with the keys' effects, and the additive model of the label."""
-    for target in range(len(base)):
-        alone = targets.mean[target] + keys.effects.sums[target, LABEL]
-        estimates[0, target] = base[target] + effect(keys, target)
-        estimates[1, target] = alone if len(keys.factor) else base[target]
-
-
-@inlined
-def last_label_in(inputs: Array, base: float) -> float:
-    """The last label at the time when `fill_inputs` gave these inputs."""
-    return base + inputs[_LAST_INPUT]
 
 
 @compiled

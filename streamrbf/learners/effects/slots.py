@@ -55,15 +55,6 @@ def bytes_per_slot(n_targets: int) -> int:
 
 
 @inlined
-def scramble(number: int) -> int:
-    """SplitMix64's finaliser, made odd so that it is never `NO_KEY`."""
-    bits = np.uint64(number)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(bits ^ (bits >> np.uint64(31))) | 1  # type: ignore[return-value]
-
-
-@inlined
 def _home(table: Slots, key: int) -> int:
     return (((key >> 32) & 0xFFFFFFFF) * len(table.keys)) >> 32
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.core import protocol
+from streamrbf.core import learner
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example
 from streamrbf.learners.ngnet import sweep
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, gate_floor
 from streamrbf.learners.ngnet.online import STEPS, Network
@@ -98,9 +98,7 @@ def debias(network: Network, example: Example, data: Dataset, priors: Priors) ->
     """One more iteration, with the shares softened as they are online: see `gates.soften`."""
     if network.count > 1:
         rows = data.at_hand.at_most(_NOISE_ROWS, np.random.default_rng(0))
-        estimates = protocol.predict_rows(protocol.link(STEPS, network, example), example, rows.x)[
-            0
-        ]
+        estimates = learner.predict_rows(STEPS, network, example, rows.x)[0]
         errors = np.nan_to_num(rows.y - estimates) * example.targets.inverse_deviations()
         # A unit's own noise understates this, since it has chosen its rows.
         noise = min(max(float(np.mean(errors**2)), network.mean_noise), 1.0)

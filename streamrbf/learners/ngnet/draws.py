@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Learner, inverse_roots
+from streamrbf.core.learner import Learner, inverse_roots
 from streamrbf.learners.ngnet.online import Network
 from streamrbf.numerics.state import Array
 

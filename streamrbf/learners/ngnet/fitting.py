@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from streamrbf.core import protocol
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example, predict_rows
 from streamrbf.learners.ngnet import batch, growth
 from streamrbf.learners.ngnet.batch import Design, Priors
 from streamrbf.learners.ngnet.online import STEPS, Network
@@ -116,8 +115,7 @@ def _choose(
 
 def _errors(network: Network, example: Example, rows: Rows) -> tuple[Array, Array]:
     """As they are, and over the network's own deviations."""
-    learner = protocol.link(STEPS, network, example)
-    means, variances = protocol.predict_rows(learner, example, rows.x)
+    means, variances = predict_rows(STEPS, network, example, rows.x)
     return rows.y - means, (rows.y - means) / np.sqrt(np.maximum(variances, 1e-300))
 
 

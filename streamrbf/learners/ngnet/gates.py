@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import Example, inverse_deviation
+from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.learners.ngnet import linear
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.numerics import lanes, vector

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import Example, inverse_deviation
+from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.learners.ngnet.gates import input_scale
 from streamrbf.learners.ngnet.moments import blend_row, pool
 from streamrbf.learners.ngnet.state import UNSOLVED, Units

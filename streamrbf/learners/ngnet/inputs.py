@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example
 from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.online import Network
 from streamrbf.learners.ngnet.state import UNSOLVED

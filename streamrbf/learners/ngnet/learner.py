@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Learner
+from streamrbf.core.learner import Learner, Steps
 from streamrbf.learners.ngnet import batch, fitting, gates, growth, inputs, linear, merging
 from streamrbf.learners.ngnet.maximise import NO_RELEVANCE
 from streamrbf.learners.ngnet.online import STEPS, Network
@@ -24,13 +24,12 @@ _SCREENED_ROWS = 8192  # by `fit`
 
 
 class NGnet(Learner[Network]):
-    """Its parameters are `n_units`, `seed` and, optionally, `ngnet_share`.
+    """Its parameters are `n_units`, `seed` and, optionally, `share`.
 
     With that, it has only as many units as fit in that share of `max_size` MiB, but at least one.
     """
 
-    state_type = Network
-    steps = STEPS
+    name, state_type, steps = "ngnet", Network, Steps(*STEPS)
 
     def start(self) -> None:
         n_features = len(self.example.x)
@@ -44,10 +43,10 @@ class NGnet(Learner[Network]):
         self.state = network
 
     def _most_units(self, n_inputs: int) -> int:
-        if "ngnet_share" not in self.parameters:
+        if "share" not in self.parameters:
             return int(self.parameters["n_units"])
         fixed, per_unit = self._count_bytes(n_inputs)
-        n_bytes = self.parameters["ngnet_share"] * self.parameters["max_size"] * 2**20
+        n_bytes = self.parameters["share"] * self.parameters["max_size"] * 2**20
         return int(np.clip((n_bytes - fixed) / per_unit, 1, self.parameters["n_units"]))
 
     def _count_bytes(self, n_inputs: int) -> tuple[int, int]:
@@ -63,7 +62,7 @@ class NGnet(Learner[Network]):
     @property
     def most_bytes(self) -> int:
         fixed, per_unit = self._count_bytes(0)
-        return (fixed + self._most_units(0) * per_unit) * ("ngnet_share" in self.parameters)
+        return (fixed + self._most_units(0) * per_unit) * ("share" in self.parameters)
 
     def make_ready(self, n_new_rows: int) -> bool:
         if n_new_rows and not gates.publish_all.signatures:  # type: ignore[attr-defined]
@@ -134,7 +133,7 @@ class NGnet(Learner[Network]):
             self.state, errors = fitting.fit(self.state, self.example, data, random, **options)
             return errors
         # A pass of online learning chooses the inputs, and leaves a residual for the linear part.
-        pilot = type(self)(self.parameters, self.example.copy())
+        pilot = type(self)().join(self.parameters, self.example.copy())
         pilot.example.rows, pilot.example.forgetting, pilot.example.detects_change = 0, 1.0, 1
         rows = data.at_hand.take(random.permutation(data.at_hand.size)[:_SCREENED_ROWS])
         pilot.learn_rows(rows)
@@ -170,7 +169,7 @@ class NGnet(Learner[Network]):
         example = self.example.copy()
         example.reorder({"features": [*columns, *np.delete(range(len(example.x)), columns)]})
         parameters = {"n_units": self._most_units(len(columns)), "seed": self.parameters["seed"]}
-        narrow = type(self)(parameters, example.resized(features=len(columns)))
+        narrow = type(self)().join(parameters, example.resized(features=len(columns)))
         if network is not None:
             narrow.state = network.resized(features=len(columns))
             narrow.state.columns[:] = range(len(columns))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import NO_VARIANCE, Example
+from streamrbf.core.learner import NO_VARIANCE, Example
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array, State, array, real, scratch

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import Example, Scale, inverse_deviation
+from streamrbf.core.learner import Example, Scale, inverse_deviation
 from streamrbf.learners.ngnet.gates import input_scale, publish
 from streamrbf.learners.ngnet.runs import observations
 from streamrbf.learners.ngnet.state import Units

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import Learner
+from streamrbf.core.learner import Learner
 from streamrbf.learners.ngnet import fitting
 from streamrbf.learners.ngnet.draws import draw, unit_weights
 from streamrbf.learners.ngnet.online import Network
@@ -78,7 +78,7 @@ def _absorb(
     random: np.random.Generator,
 ) -> None:
     """Keep one shard's units, and let them learn the others' rows online."""
-    absorber = type(merged)(merged.parameters, merged.example.copy())
+    absorber = type(merged)().join(merged.parameters, merged.example.copy())
     absorber.example.forgetting, absorber.example.detects_change = 1.0, 0
     absorber.state = heaviest.state.copy()
     absorber.state.unsolved[:] = UNSOLVED  # they were solved in the shard's own scales

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import Example, inverse_deviation
+from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.learners.ngnet import gates, growth, linear, runs, screening
 from streamrbf.learners.ngnet.maximise import choose_gated, maximise, update_priors
 from streamrbf.learners.ngnet.moments import accumulate

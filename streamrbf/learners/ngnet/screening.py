@@ -11,7 +11,7 @@ import math
 import numpy as np
 from scipy import special
 
-from streamrbf.core.protocol import NO_VARIANCE, Example, inverse_deviation
+from streamrbf.core.learner import NO_VARIANCE, Example, inverse_deviation
 from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.core.protocol import LearnerState
+from streamrbf.core.learner import LearnerState
 from streamrbf.learners.ngnet.linear import Linear
 from streamrbf.learners.ngnet.runs import Runs
 from streamrbf.learners.ngnet.screening import Screening

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example
 from streamrbf.learners.ngnet import gates
 from streamrbf.learners.ngnet.maximise import LOWEST_NOISE, solve_gate, solve_map, update_priors
 from streamrbf.learners.ngnet.state import Units

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import inverse_roots
+from streamrbf.core.learner import inverse_roots
 from streamrbf.learners.trees.boosting import replace_oldest
 from streamrbf.learners.trees.online import descend, enrol
-from streamrbf.learners.trees.state import TREES, Trees
+from streamrbf.learners.trees.state import TREES, Forest
 from streamrbf.numerics.compile.jit import batch_entry_point
 from streamrbf.numerics.state import Array
 
@@ -21,18 +21,18 @@ _LEAST_SAMPLE, _SAMPLE_SHARE = 512, 1 / 32  # rows on which a split is chosen
 
 
 @batch_entry_point
-def _boost(trees: Trees, sample_size: int, rate: float) -> None:
+def _boost(trees: Forest, sample_size: int, rate: float) -> None:
     replace_oldest(trees, sample_size, rate)
 
 
 @batch_entry_point
-def _enrol_rows(trees: Trees, slots: NDArray[np.intp], x: Array) -> None:
+def _enrol_rows(trees: Forest, slots: NDArray[np.intp], x: Array) -> None:
     for index, slot in enumerate(slots):
         descend(trees, x[index])
         enrol(trees, slot)
 
 
-def enrol_window(trees: Trees) -> None:
+def enrol_window(trees: Forest) -> None:
     """Work out every row's leaves and residual afresh."""
     slots = np.arange(trees.window.count)
     _enrol_rows(trees, slots, np.ascontiguousarray(trees.window.x.T[slots]))
@@ -49,7 +49,7 @@ def _variance(rows: Rows) -> Array:
     return _mean((rows.y - _mean(rows.y, rows.w)) ** 2, rows.w)
 
 
-def _replace(trees: Trees, count: int, variance: Array) -> None:
+def _replace(trees: Forest, count: int, variance: Array) -> None:
     """Replace so many trees, given the labels' variance."""
     noise = trees.noise.copy()
     share = np.sum(noise * inverse_roots(variance) ** 2) / max(int(np.count_nonzero(variance)), 1)
@@ -60,7 +60,7 @@ def _replace(trees: Trees, count: int, variance: Array) -> None:
     trees.noise = noise
 
 
-def fit(trees: Trees, rows: Rows, random: np.random.Generator) -> Array:
+def fit(trees: Forest, rows: Rows, random: np.random.Generator) -> Array:
     """Fit blank trees with room for the rows. Return the errors on rows that were held out.
 
     The first pass over the trees leaves those rows out, and measures the noise on them as it goes.
@@ -83,7 +83,7 @@ def fit(trees: Trees, rows: Rows, random: np.random.Generator) -> Array:
     return errors
 
 
-def refit(trees: Trees, rows: Rows) -> None:
+def refit(trees: Forest, rows: Rows) -> None:
     """One more pass over fitted trees, which have room for these rows."""
     trees.window.fill(rows)
     trees.labels = np.sum(~np.isnan(rows.y), axis=0)

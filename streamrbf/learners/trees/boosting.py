@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.protocol import NO_VARIANCE
+from streamrbf.core.learner import NO_VARIANCE
 from streamrbf.learners.trees.splitting import PRIOR_WEIGHT, find_split
-from streamrbf.learners.trees.state import NO_SPLIT, TREES, Trees
+from streamrbf.learners.trees.state import NO_SPLIT, TREES, Forest
 from streamrbf.numerics.compile.jit import compiled, inlined
 
 HALF_TRUSTED_GAIN = (
@@ -16,7 +16,7 @@ _FEWEST_TO_SPLIT = 4  # rows
 
 
 @inlined
-def _partition(trees: Trees, first: int, last: int, feature: int, threshold: float) -> int:
+def _partition(trees: Forest, first: int, last: int, feature: int, threshold: float) -> int:
     """Move the rows above the threshold to the end, in order, and return where they start."""
     column, rows = trees.window.x[feature], trees.order[first:last]
     n_right = 0
@@ -31,7 +31,7 @@ def _partition(trees: Trees, first: int, last: int, feature: int, threshold: flo
 
 
 @compiled
-def _grow(trees: Trees, tree: int, sample_size: int) -> None:
+def _grow(trees: Forest, tree: int, sample_size: int) -> None:
     """Split the rows that have weight, level by level, and note the leaf of each."""
     n_leaves, count = trees.threshold.shape[1], 0
     for row in range(trees.window.count):
@@ -54,7 +54,7 @@ def _grow(trees: Trees, tree: int, sample_size: int) -> None:
 
 
 @inlined
-def _add_to_residuals(trees: Trees, tree: int, sign: float, n_targets: int) -> None:
+def _add_to_residuals(trees: Forest, tree: int, sign: float, n_targets: int) -> None:
     leaves, fitted = trees.leaf[tree], trees.fitted[tree]
     for row in range(trees.window.count):
         leaf = leaves[row]
@@ -63,7 +63,7 @@ def _add_to_residuals(trees: Trees, tree: int, sign: float, n_targets: int) -> N
 
 
 @inlined
-def _sum_leaves(trees: Trees, tree: int, n_targets: int) -> None:
+def _sum_leaves(trees: Forest, tree: int, n_targets: int) -> None:
     n_leaves = trees.threshold.shape[1]
     sums, weights = trees.node_sum[n_leaves:], trees.node_weight[n_leaves:]
     sums[:] = weights[:] = 0.0
@@ -76,7 +76,7 @@ def _sum_leaves(trees: Trees, tree: int, n_targets: int) -> None:
 
 
 @compiled
-def _shrink_towards_parents(trees: Trees) -> None:
+def _shrink_towards_parents(trees: Forest) -> None:
     """Give each node its parent's value, moved towards its own mean as far as the split is trusted.
 
     Splits that noise could explain then do little harm, so one depth serves every stream.
@@ -103,7 +103,7 @@ def _shrink_towards_parents(trees: Trees) -> None:
 
 
 @inlined
-def _replace(trees: Trees, tree: int, sample_size: int, rate: float, n_targets: int) -> None:
+def _replace(trees: Forest, tree: int, sample_size: int, rate: float, n_targets: int) -> None:
     n_leaves = trees.threshold.shape[1]
     _add_to_residuals(trees, tree, 1.0, n_targets)
     _grow(trees, tree, sample_size)
@@ -128,7 +128,7 @@ def _replace(trees: Trees, tree: int, sample_size: int, rate: float, n_targets: 
 
 
 @compiled
-def replace_oldest(trees: Trees, sample_size: int, rate: float) -> None:
+def replace_oldest(trees: Forest, sample_size: int, rate: float) -> None:
     """Each split is chosen on at most `sample_size` rows; the leaves are fitted to all."""
     for feature in range(len(trees.relevance)):
         trees.relevance[feature] *= 1.0 - 1.0 / TREES

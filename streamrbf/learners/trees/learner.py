@@ -1,18 +1,18 @@
-"""Boosted tables as a learner."""
+"""Boosted trees as a learner."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.protocol import inverse_roots
+from streamrbf.core.learner import inverse_roots
 from streamrbf.core.window import FIRST_ROWS, WindowLearner
 from streamrbf.learners.trees import batch
 from streamrbf.learners.trees.online import STEPS
-from streamrbf.learners.trees.state import MOST_LEAVES, Trees, count_bytes
+from streamrbf.learners.trees.state import MOST_LEAVES, Forest, count_bytes
 from streamrbf.numerics.state import Array
 
 _ROWS_PER_LEAF = 4
@@ -20,22 +20,21 @@ _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has 
 _LEAVES_SHARE = 0.6  # of the budget, at most
 
 
-class Tables(WindowLearner[Trees]):
+class Trees(WindowLearner[Forest]):
     """Gradient boosting that never ends: every few rows, a new tree replaces the oldest.
 
     Each tree is fitted to the residuals that the others leave on a window of recent rows, and its
     leaves then follow the rows that arrive. It learns the target itself, and never reads `base`.
     """
 
-    state_type, steps, share = Trees, STEPS, 0.2
-    share_setting = "tables_share"
+    name, state_type, steps, share = "trees", Forest, STEPS, 0.2
 
     def start(self) -> None:
         # The leaves are most of a young model's memory, and its window is half full on average.
         self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS // 2))
 
-    def _blank(self, capacity: int, n_leaves: int) -> Trees:
-        trees = Trees(rows=capacity, leaves=n_leaves, **self.sizes)
+    def _blank(self, capacity: int, n_leaves: int) -> Forest:
+        trees = Forest(rows=capacity, leaves=n_leaves, **self.sizes)
         trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
         return trees
 
@@ -105,8 +104,3 @@ class Tables(WindowLearner[Trees]):
     def _end_fit(self, capacity: int) -> None:
         self.resize(capacity)
         self.example.relevance = self.state.relevance
-
-    def merge(self, shards: Sequence[Self]) -> Array:
-        """Fit the rows in the shards' windows."""
-        rows = self.pooled_rows(shards)
-        return self.fit(Dataset(rows.take(np.random.default_rng(0).permutation(rows.size))))

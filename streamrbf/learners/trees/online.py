@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from streamrbf.core import window
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example, Steps
 from streamrbf.learners.trees.boosting import replace_oldest
-from streamrbf.learners.trees.state import TREES, Trees
+from streamrbf.learners.trees.state import TREES, Forest
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
@@ -21,7 +21,7 @@ NEW_ROW_BOOST = 10.0  # the trees have fitted their own rows many times over, an
 
 
 @compiled
-def descend(trees: Trees, x: Array) -> None:
+def descend(trees: Forest, x: Array) -> None:
     """Fill `reached`. All trees take each level together, so that their loads overlap."""
     reached, n_leaves = trees.reached, trees.threshold.shape[1]
     if not len(x):
@@ -39,7 +39,7 @@ def descend(trees: Trees, x: Array) -> None:
 
 
 @compiled
-def _add_up(trees: Trees, table: Array, sums: Array) -> None:
+def _add_up(trees: Forest, table: Array, sums: Array) -> None:
     """The offset, plus this table's entry for each leaf reached."""
     if len(sums) == 1:  # in a register
         total = trees.offset[0]
@@ -55,7 +55,7 @@ def _add_up(trees: Trees, table: Array, sums: Array) -> None:
 
 
 @compiled
-def enrol(trees: Trees, slot: int) -> None:
+def enrol(trees: Forest, slot: int) -> None:
     """After `descend`: note the leaves and the residual of a row of the window."""
     for tree in range(TREES):
         trees.leaf[tree, slot] = trees.reached[tree]
@@ -66,13 +66,13 @@ def enrol(trees: Trees, slot: int) -> None:
 
 
 @entry_point
-def predict(trees: Trees, example: Example) -> None:
+def predict(trees: Forest, example: Example) -> None:
     descend(trees, example.x)
     _add_up(trees, trees.value, trees.estimate)
 
 
 @inlined
-def _move_leaves(trees: Trees, weight: float) -> None:
+def _move_leaves(trees: Forest, weight: float) -> None:
     """Share `error` among the leaves reached, each by a step of a running mean."""
     boosted = NEW_ROW_BOOST * weight
     for tree in range(TREES):
@@ -85,7 +85,7 @@ def _move_leaves(trees: Trees, weight: float) -> None:
 
 
 @inlined
-def _rows_to_wait(trees: Trees) -> int:
+def _rows_to_wait(trees: Forest) -> int:
     weight = 0.0
     for target in range(len(trees.noise)):
         weight = max(weight, trees.node_weight[1, target])
@@ -93,7 +93,7 @@ def _rows_to_wait(trees: Trees) -> int:
 
 
 @entry_point
-def update(trees: Trees, example: Example) -> None:
+def update(trees: Forest, example: Example) -> None:
     for target in range(len(example.y)):
         y = example.y[target]
         if not (trees.labels[target] or math.isnan(y)):
@@ -109,4 +109,4 @@ def update(trees: Trees, example: Example) -> None:
     copy(example.relevance, trees.relevance)
 
 
-STEPS = predict, window.find_variance, update
+STEPS = Steps(predict, window.find_variance, update)

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from streamrbf.core.protocol import NO_VARIANCE
-from streamrbf.learners.trees.state import NO_SPLIT, TREES, Trees
+from streamrbf.core.learner import NO_VARIANCE
+from streamrbf.learners.trees.state import NO_SPLIT, TREES, Forest
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.lanes import WIDTH
@@ -35,14 +35,14 @@ _MULTIPLIER, _INCREMENT, _MASK = 6364136223846793005, 1442695040888963407, 2**62
 
 
 @inlined
-def _draw(trees: Trees, count: int) -> int:
+def _draw(trees: Forest, count: int) -> int:
     """A random whole number below `count`."""
     trees.random = (trees.random * _MULTIPLIER + _INCREMENT) & _MASK
     return ((trees.random >> 32) * count) >> 30
 
 
 @inlined
-def _draw_sample(trees: Trees, first: int, count: int, size: int) -> None:
+def _draw_sample(trees: Forest, first: int, count: int, size: int) -> None:
     """One row from each of `size` equal stretches of the node's rows."""
     rows, stride, phase = trees.order[first:], (count << 16) // size, _draw(trees, 2**16)
     for index in range(size):
@@ -53,7 +53,7 @@ def _draw_sample(trees: Trees, first: int, count: int, size: int) -> None:
 
 
 @inlined
-def _choose_target(trees: Trees) -> int:
+def _choose_target(trees: Forest) -> int:
     """All targets share a tree. Each split serves the one that a few rows fit worst."""
     chosen, worst = 0, -1.0
     for row in trees.pivots[:_ROWS_THAT_CHOOSE_TARGET]:
@@ -65,7 +65,7 @@ def _choose_target(trees: Trees) -> int:
 
 
 @inlined
-def _pack_sample(trees: Trees, size: int, target: int) -> tuple[float, float]:
+def _pack_sample(trees: Forest, size: int, target: int) -> tuple[float, float]:
     """Fill `packed`. Return the sample's weight, and the variance of its residuals.
 
     A row's weight is the whole part, and its weighted standardised residual the fraction, scaled
@@ -92,7 +92,7 @@ def _pack_sample(trees: Trees, size: int, target: int) -> tuple[float, float]:
 
 
 @inlined
-def _choose_feature(trees: Trees, attempt: int) -> int:
+def _choose_feature(trees: Forest, attempt: int) -> int:
     """Each in turn. Of too many, half are drawn at random and half from other trees' splits."""
     n_features = len(trees.relevance)
     if n_features <= FEATURES_TRIED:
@@ -105,7 +105,7 @@ def _choose_feature(trees: Trees, attempt: int) -> int:
 
 
 @inlined
-def _try_cuts(trees: Trees, column: Array, size: int, prior: float) -> float:
+def _try_cuts(trees: Forest, column: Array, size: int, prior: float) -> float:
     """Fill `gains` with the share of the squared error that each of `cuts` explains.
 
     Returns the largest. `prior` is a share of the sample's weight.
@@ -123,7 +123,7 @@ def _try_cuts(trees: Trees, column: Array, size: int, prior: float) -> float:
 
 
 @inlined
-def _best_cut(trees: Trees, gain: float) -> tuple[float, float, float]:
+def _best_cut(trees: Forest, gain: float) -> tuple[float, float, float]:
     """The cut with this gain, between the next lower and the next higher that were tried."""
     cut, below, above = NO_SPLIT, -NO_SPLIT, NO_SPLIT
     for lane in range(WIDTH):
@@ -135,7 +135,7 @@ def _best_cut(trees: Trees, gain: float) -> tuple[float, float, float]:
 
 
 @inlined
-def _gather_between(trees: Trees, column: Array, size: int, low: float, high: float) -> int:
+def _gather_between(trees: Forest, column: Array, size: int, low: float, high: float) -> int:
     """Put the sample's values in this range in `spare_values`, and count them."""
     count = 0
     for index in range(size):
@@ -155,7 +155,7 @@ def _centre_in_gap(cut: float, values: Array, above: float) -> float:
 
 
 @compiled
-def find_split(trees: Trees, first: int, count: int, sample_size: int) -> tuple[int, float]:
+def find_split(trees: Forest, first: int, count: int, sample_size: int) -> tuple[int, float]:
     """The feature and threshold for `count` rows of `order`. Adds to the feature's relevance."""
     size, x = min(count, sample_size), trees.window.x
     _draw_sample(trees, first, count, size)

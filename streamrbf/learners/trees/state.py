@@ -17,7 +17,7 @@ MOST_LEAVES = 128
 NO_SPLIT = sys.float_info.max  # a threshold that sends every row left
 
 
-class Trees(WindowState):
+class Forest(WindowState):
     """Node 1 is a tree's root, and node n has children 2n and 2n + 1.
 
     A row's `residual` is its label, less `offset` and the `fitted` value of each `leaf` of it.
@@ -71,6 +71,6 @@ class Trees(WindowState):
 
 
 def count_bytes(n_features: int, n_targets: int) -> tuple[int, int]:
-    """What `Trees` takes for each row of its window, and for each leaf of a tree."""
+    """What `Forest` takes for each row of its window, and for each leaf of a tree."""
     row = 8 * (n_features + 2 * n_targets) + TREES + 36
     return row, TREES * (18 + 16 * n_targets) + 48 * n_targets + 32

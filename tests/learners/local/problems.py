@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.core.protocol import Example
+from streamrbf.core.learner import Example
 
 
 def describe(n_features, n_targets):
@@ -13,7 +13,7 @@ def describe(n_features, n_targets):
 
 
 def make(kind, n_features=4, n_targets=1, max_size=32):
-    return kind({"max_size": max_size, "seed": 0}, describe(n_features, n_targets))
+    return kind().join({"max_size": max_size, "seed": 0}, describe(n_features, n_targets))
 
 
 def rule(x):

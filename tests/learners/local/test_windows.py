@@ -5,15 +5,15 @@ import pytest
 
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.neighbours import Neighbours
-from streamrbf.learners.trees.learner import Tables
+from streamrbf.learners.trees.learner import Trees
 from tests.learners.local.problems import describe, error_on, make, rows_of, taught
 
-both = pytest.mark.parametrize("kind", [Tables, Neighbours])
+both = pytest.mark.parametrize("kind", [Trees, Neighbours])
 CLEAN = rows_of(300, 2, noise=0, seed=9)
 
 
 def test_young_learners_are_small():
-    assert sum(taught(kind, rows_of(50, 5)).nbytes for kind in (Tables, Neighbours)) < 60_000
+    assert sum(taught(kind, rows_of(50, 5)).nbytes for kind in (Trees, Neighbours)) < 60_000
 
 
 @both

@@ -10,10 +10,10 @@ from scipy import special, stats
 import streamrbf
 from streamrbf import MultiNGnetRegressor, NGnetRegressor
 from streamrbf.core.dataset import Rows
+from streamrbf.heads.regression import FamilyRegression
 from streamrbf.learners.ngnet import inputs
 from streamrbf.learners.ngnet.learner import NGnet
 from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.recipe import Recipe
 
 ACTIVE = [7, 21, 38]  # the first two have no effect of their own, on average
 
@@ -147,8 +147,11 @@ def test_targets_that_err_together_or_never_vary_choose_no_idle_features():
 
 def test_memory_stays_within_its_share_as_columns_join():
     parameters = {"forgetting_factor": 1.0, "track_level": False, "late_labels": False}
-    parameters |= {"absent": "auto", "seed": 0, "n_units": 128, "max_size": 2, "ngnet_share": 0.5}
-    pipeline, random = Pipeline(Recipe({"ngnet": NGnet}), parameters), np.random.default_rng(0)
+    parameters |= {"absent": "auto", "seed": 0, "n_units": 128, "max_size": 2}
+    pipeline, random = (
+        Pipeline([NGnet(share=0.5)], FamilyRegression(), parameters),
+        np.random.default_rng(0),
+    )
     counts = []
     for n_features, n_targets in (2, 1), (30, 1), (30, 20), (100, 60):
         pipeline.widen([False] * (n_features - pipeline.shape[0]), n_targets - pipeline.shape[1])

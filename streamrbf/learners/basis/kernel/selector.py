@@ -143,4 +143,4 @@ class KernelSelector(Selector):
 
 
 class KernelMachine(BasisLearner):
-    selector_type = KernelSelector
+    name, selector_type = "kernel", KernelSelector

@@ -61,8 +61,8 @@ class RBFSelector(Selector):
         self.method, self.given = parameters["centers"], None
         if not isinstance(self.method, str):
             self.method, self.given = "given", np.array(self.method, float)
-        if "rbf_share" in parameters:
-            n_bytes = parameters["rbf_share"] * parameters["max_size"] * 2**20
+        if "share" in parameters:
+            n_bytes = parameters["share"] * parameters["max_size"] * 2**20
             self.allowance = Allowance.of(n_bytes, self.n_centers)
             self.n_centers = self.allowance.n_centers
             self.form = self.form._replace(most_slopes=self.allowance.most_slopes)
@@ -236,4 +236,4 @@ class RBFSelector(Selector):
 
 
 class RBFNetwork(BasisLearner):
-    selector_type = RBFSelector
+    name, selector_type = "rbf", RBFSelector

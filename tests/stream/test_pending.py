@@ -8,37 +8,37 @@ import pytest
 from river import compose, evaluate, metrics
 
 import streamrbf
-from streamrbf.heads.stacker import N_ANSWERS
+from streamrbf.core.head import N_STAGES
 from streamrbf.numerics.compile.jit import entry_point
-from streamrbf.stream import waiting
-from streamrbf.stream.waiting import Waiting
+from streamrbf.stream import pending
+from streamrbf.stream.pending import Pending
 from tests.support import assert_same_learning
 
 
 @entry_point
 def ask(state, values, rows, said):
-    waiting.remember(state, values, 0.0, rows, said)
+    pending.remember(state, values, 0.0, rows, said)
 
 
 @entry_point
 def tell(state, values, said):
-    slot = waiting.find(state, values, 0.0)
+    slot = pending.find(state, values, 0.0)
     if slot >= 0:
-        waiting.recall(state, slot, said)
-        waiting.release(state, slot)
+        pending.recall(state, slot, said, said)
+        pending.release(state, slot)
     return slot >= 0
 
 
 def test_it_is_a_queue_for_each_distinct_row():
     random, state, queue, rows = (
         np.random.default_rng(0),
-        Waiting(slots=512, targets=1, skewed=0, all_inputs=2),
+        Pending(slots=512, targets=1, inputs=2),
         [],
         0,
     )
     for turn in range(700):
         values = random.choice([0.0, 1.0, np.nan], 2)
-        key, said = values.tobytes(), 1e70 * random.normal(size=(1, N_ANSWERS + 2))
+        key, said = values.tobytes(), 1e70 * random.normal(size=(1, N_STAGES + 2))
         if random.random() < 0.55:
             ask(state, values, rows, said)
             if not any((k, at) == (key, rows) for k, at, _ in queue):
@@ -47,7 +47,7 @@ def test_it_is_a_queue_for_each_distinct_row():
             place = next((i for i, entry in enumerate(queue) if entry[0] == key), None)
             assert tell(state, values, said) == (place is not None)
             if place is not None:
-                assert state.recalled == pytest.approx(queue.pop(place)[2], rel=1e-6)
+                assert said == pytest.approx(queue.pop(place)[2], rel=1e-6)
             rows += 1
         assert state.count == len(queue)
         if turn % 100 == 0:
@@ -55,7 +55,7 @@ def test_it_is_a_queue_for_each_distinct_row():
 
 
 def test_the_oldest_rows_give_way():
-    state, said = Waiting(slots=5, targets=1, skewed=0, all_inputs=0), np.zeros((1, N_ANSWERS))
+    state, said = Pending(slots=5, targets=1, inputs=0), np.zeros((1, N_STAGES))
     for row in range(12):
         ask(state, np.array([float(row)]), 0, said)
     assert [row for row in range(12) if tell(state, np.array([float(row)]), said)] == [
@@ -64,7 +64,7 @@ def test_the_oldest_rows_give_way():
 
 
 def test_a_row_is_found_after_a_column_has_joined():
-    state, said = Waiting(slots=4, targets=1, skewed=0, all_inputs=0), np.zeros((1, N_ANSWERS))
+    state, said = Pending(slots=4, targets=1, inputs=0), np.zeros((1, N_STAGES))
     ask(state, np.array([1.0]), 0, said)
     ask(state, np.array([2.0, np.nan]), 0, said)
     assert not tell(state, np.array([2.0, 5.0]), said)

@@ -11,17 +11,23 @@ from __future__ import annotations
 import math
 from statistics import NormalDist
 
-from streamrbf.core.protocol import Example, inverse_deviation
-from streamrbf.heads import calibrator, history
+from streamrbf.core.head import (
+    ABOVE,
+    BELOW,
+    LAST_KNOWN,
+    N_SCALES,
+    N_STAGES,
+    PREDICTION,
+    SHIFT,
+    VALUE,
+)
+from streamrbf.core.learner import Example, inverse_deviation
+from streamrbf.heads import calibrator, lags
 from streamrbf.heads.calibrator import Calibrator
-from streamrbf.heads.stacker import LAST_KNOWN, N_ANSWERS, PREDICTION, VALUE
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch
 from streamrbf.numerics.vector import clip
-
-# A row's sides: the median's distance from the prediction, and the deviations about the median.
-SHIFT, BELOW, ABOVE, N_SIDES = range(4)
 
 # The terms. Hat functions of the height follow, for shapes such as that of counts near zero.
 (
@@ -59,29 +65,29 @@ _FAMILIAR, _MOST_NOVELTY = 2.0, 10.0  # in the learners' usual deviations
 _MEAN_ERROR = math.sqrt(2 / math.pi)  # of a standard Gaussian
 
 
-class Spread(State):
-    """The axis `skewed` is the targets, or is empty in a model whose intervals are symmetric."""
+class ConditionalScale(State):
+    """The axis `scaled` is the targets, or is empty in a model whose intervals are symmetric."""
 
-    rows: Array = array("skewed")
-    ties: Array = array("skewed")
-    size: Array = array("skewed")  # of the usual error, as a deviation
-    recent_size: Array = array("skewed")
-    usual_deviation: Array = array("skewed")  # of the learners' own
-    mean_height: Array = array("skewed")
-    height_range: Array = array("skewed", fill=1.0)
-    effects: Array = array("skewed", "features", _FEATURE_KNOTS)
-    knot_rows: Array = array("skewed", "features", _FEATURE_KNOTS)
-    weights: Array = array("skewed", N_SIDES, _N_TERMS, padded=True)
+    rows: Array = array("scaled")
+    ties: Array = array("scaled")
+    size: Array = array("scaled")  # of the usual error, as a deviation
+    recent_size: Array = array("scaled")
+    usual_deviation: Array = array("scaled")  # of the learners' own
+    mean_height: Array = array("scaled")
+    height_range: Array = array("scaled", fill=1.0)
+    effects: Array = array("scaled", "features", _FEATURE_KNOTS)
+    knot_rows: Array = array("scaled", "features", _FEATURE_KNOTS)
+    weights: Array = array("scaled", N_SCALES, _N_TERMS, padded=True)
     # The weights' prior covariance, less their present one.
-    settled: Array = array("skewed", _N_TERMS, _N_TERMS, padded=True)
-    below: Calibrator = part(Calibrator, targets="skewed")
-    above: Calibrator = part(Calibrator, targets="skewed")
+    settled: Array = array("scaled", _N_TERMS, _N_TERMS, padded=True)
+    below: Calibrator = part(Calibrator, targets="scaled")
+    above: Calibrator = part(Calibrator, targets="scaled")
 
     places: Array = scratch("features")  # among the knots
     terms: Array = scratch(_N_TERMS, padded=True)
     gain: Array = scratch(_N_TERMS, padded=True)
-    excess: Array = scratch(N_SIDES)  # of each regression over its limits
-    sides: Array = scratch(N_SIDES)
+    excess: Array = scratch(N_SCALES)  # of each regression over its limits
+    scales: Array = scratch(N_SCALES)
 
     @property
     def states(self) -> tuple[State, ...]:
@@ -89,8 +95,8 @@ class Spread(State):
 
 
 @inlined
-def is_ready(spread: Spread, target: int) -> bool:
-    return target < len(spread.size) and spread.size[target] > 0.0
+def is_ready(model: ConditionalScale, target: int) -> bool:
+    return target < len(model.size) and model.size[target] > 0.0
 
 
 @compiled
@@ -115,92 +121,102 @@ def _log_distance(distance: float, size: float) -> float:
 
 @compiled
 def predict(
-    spread: Spread, example: Example, target: int, said: Array, first_level_input: int, stage: int
+    model: ConditionalScale,
+    example: Example,
+    target: int,
+    predictions: Array,
+    first_level_input: int,
+    stage: int,
 ) -> None:
-    """Fill `sides` for the answer of this stage, from what was `said` of one target."""
-    terms, size, answer, scale = spread.terms, spread.size[target], said[stage], example.targets
+    """Fill `scales` for the answer of this stage, from one target's `predictions`."""
+    terms, size, answer, scale = (
+        model.terms,
+        model.size[target],
+        predictions[stage],
+        example.targets,
+    )
     terms[:] = 0.0
     terms[_CONSTANT] = 1.0
     for feature in range(len(example.x)):
         offset = example.x[feature] - example.features.mean[feature]
         place = _place(offset * inverse_deviation(example.features, feature), _FEATURE_KNOTS)
-        spread.places[feature], knot = place, int(place)
-        effects = spread.effects[target, feature]
+        model.places[feature], knot = place, int(place)
+        effects = model.effects[target, feature]
         terms[_FEATURES] += effects[knot] + (place - knot) * (effects[knot + 1] - effects[knot])
 
     low, least = scale.low[target], _LEAST_HEIGHT * math.sqrt(scale.variance[target]) + size * 1e-3
     height = (max(answer - low, 0.0) + least) / (max(scale.mean[target] - low, 0.0) + least)
     terms[_HEIGHT] = height = math.log(height)
-    height = (height - spread.mean_height[target]) / (spread.height_range[target] + 1e-3)
+    height = (height - model.mean_height[target]) / (model.height_range[target] + 1e-3)
     place = _FIRST_HAT + _place(height, _HEIGHT_KNOTS)
     terms[int(place)], terms[int(place) + 1] = 1.0 - place % 1.0, place % 1.0
 
-    terms[_DISSENT] = _log_mean_distance(said[N_ANSWERS:first_level_input], size)
+    terms[_DISSENT] = _log_mean_distance(predictions[N_STAGES:first_level_input], size)
     if stage == PREDICTION:
-        residuals = said[first_level_input : first_level_input + history.SLOW_RESIDUAL]
+        residuals = predictions[first_level_input : first_level_input + lags.SLOW_RESIDUAL]
         terms[_RESIDUALS] = _log_mean_distance(residuals, size)
-        terms[_RECENT_SIZE] = math.log(spread.recent_size[target] / size)
-        terms[_RECENT_BIAS] = math.asinh(residuals[history.FAST_RESIDUAL] / size)
-        terms[_LEVEL] = _log_distance(answer - said[VALUE], size)
-        terms[_LAST_LABEL] = _log_distance(answer - said[LAST_KNOWN], size)
+        terms[_RECENT_SIZE] = math.log(model.recent_size[target] / size)
+        terms[_RECENT_BIAS] = math.asinh(residuals[lags.FAST_RESIDUAL] / size)
+        terms[_LEVEL] = _log_distance(answer - predictions[VALUE], size)
+        terms[_LAST_LABEL] = _log_distance(answer - predictions[LAST_KNOWN], size)
 
-    for side in range(N_SIDES):
-        value = vector.dot(spread.weights[target, side], terms, _N_TERMS)
+    for side in range(N_SCALES):
+        value = vector.dot(model.weights[target, side], terms, _N_TERMS)
         value += 0.0 if side == SHIFT else _FEATURES_PRIOR * terms[_FEATURES]
         limit = _FURTHEST_SHIFT if side == SHIFT else _LOG_LIMIT
         within = clip(value, -limit, limit)
-        spread.excess[side] = value - within
-        spread.sides[side] = within if side == SHIFT else size * math.exp(within)
-    spread.sides[SHIFT] *= spread.sides[BELOW if spread.sides[SHIFT] > 0.0 else ABOVE]
+        model.excess[side] = value - within
+        model.scales[side] = within if side == SHIFT else size * math.exp(within)
+    model.scales[SHIFT] *= model.scales[BELOW if model.scales[SHIFT] > 0.0 else ABOVE]
 
 
 @inlined
-def keep(spread: Spread, target: int, kept: Array) -> None:
-    """After `predict`: copy the sides as they are given out, with the calibrators' factors."""
-    kept[SHIFT] = spread.sides[SHIFT]
-    kept[BELOW] = spread.sides[BELOW] * spread.below.factor[target]
-    kept[ABOVE] = spread.sides[ABOVE] * spread.above.factor[target]
+def keep(model: ConditionalScale, target: int, kept: Array) -> None:
+    """After `predict`: copy the scales as they are given out, with the calibrators' factors."""
+    kept[SHIFT] = model.scales[SHIFT]
+    kept[BELOW] = model.scales[BELOW] * model.below.factor[target]
+    kept[ABOVE] = model.scales[ABOVE] * model.above.factor[target]
 
 
 @inlined
-def recall(spread: Spread, target: int, kept: Array, sides: Array) -> None:
-    """Fill `sides` so that, with the present factors, they give the interval that was kept."""
-    sides[SHIFT] = kept[SHIFT]
-    sides[BELOW] = kept[BELOW] / spread.below.factor[target]
-    sides[ABOVE] = kept[ABOVE] / spread.above.factor[target]
+def recall(model: ConditionalScale, target: int, kept: Array, scales: Array) -> None:
+    """Fill `scales` so that, with the present factors, they give the interval that was kept."""
+    scales[SHIFT] = kept[SHIFT]
+    scales[BELOW] = kept[BELOW] / model.below.factor[target]
+    scales[ABOVE] = kept[ABOVE] / model.above.factor[target]
 
 
 @inlined
-def widen_if_novel(spread: Spread, target: int, deviation: float, sides: Array) -> None:
+def widen_if_novel(model: ConditionalScale, target: int, deviation: float, scales: Array) -> None:
     """Where the learners are far less sure than usual, no earlier error is a guide."""
-    factor = clip(deviation / (_FAMILIAR * spread.usual_deviation[target]), 1.0, _MOST_NOVELTY)
-    sides[BELOW] *= factor
-    sides[ABOVE] *= factor
+    factor = clip(deviation / (_FAMILIAR * model.usual_deviation[target]), 1.0, _MOST_NOVELTY)
+    scales[BELOW] *= factor
+    scales[ABOVE] *= factor
 
 
 @inlined
-def is_stuck(spread: Spread, target: int, error: float) -> bool:
-    is_tie = abs(error) <= 1e-9 * spread.size[target]
-    spread.ties[target] = spread.ties[target] + 1.0 if is_tie else 0.0
-    return spread.ties[target] > _MOST_TIES
+def is_stuck(model: ConditionalScale, target: int, error: float) -> bool:
+    is_tie = abs(error) <= 1e-9 * model.size[target]
+    model.ties[target] = model.ties[target] + 1.0 if is_tie else 0.0
+    return model.ties[target] > _MOST_TIES
 
 
 @inlined
 def calibrate(
-    spread: Spread, target: int, sides: Array, error: float, weight: float, delay: int
+    model: ConditionalScale, target: int, scales: Array, error: float, weight: float, delay: int
 ) -> bool:
-    """Learn from the error of a row that was given these sides. Return whether it was covered."""
-    error -= sides[SHIFT]
-    own, size = (spread.below, sides[BELOW]) if error < 0.0 else (spread.above, sides[ABOVE])
+    """Learn from the error of a row that was given these scales. Return whether it was covered."""
+    error -= scales[SHIFT]
+    own, size = (model.below, scales[BELOW]) if error < 0.0 else (model.above, scales[ABOVE])
     return calibrator.learn(own, target, error / size, weight, delay)
 
 
 @compiled
-def regress(spread: Spread, target: int, error: float, weight: float) -> None:
+def regress(model: ConditionalScale, target: int, error: float, weight: float) -> None:
     """After `predict`: learn that answer's error."""
-    terms, gain, sides, settled = spread.terms, spread.gain, spread.sides, spread.settled[target]
-    weights = spread.weights[target]
-    _learn_effects(spread, target, error, weight)
+    terms, gain, scales, settled = model.terms, model.gain, model.scales, model.settled[target]
+    weights = model.weights[target]
+    _learn_effects(model, target, error, weight)
     for index in range(_N_TERMS):
         gain[index] = _PRIOR_VARIANCE * terms[index] - vector.dot(settled[index], terms, _N_TERMS)
     share = weight / (_STEP_VARIANCE + weight * vector.dot(gain, terms, _N_TERMS))
@@ -208,33 +224,33 @@ def regress(spread: Spread, target: int, error: float, weight: float) -> None:
         vector.add_scaled(settled[index], share * gain[index], gain, _N_TERMS)
         settled[index, index] *= 1.0 - weight / (_PRIOR_VARIANCE * _MEMORY**2)
 
-    error -= sides[SHIFT]
-    lower = ((error < -_BOUND * sides[BELOW]) - _TAIL) / _SLOPE
-    upper = ((error > _BOUND * sides[ABOVE]) - _TAIL) / _SLOPE
+    error -= scales[SHIFT]
+    lower = ((error < -_BOUND * scales[BELOW]) - _TAIL) / _SLOPE
+    upper = ((error > _BOUND * scales[ABOVE]) - _TAIL) / _SLOPE
     steps = math.copysign(1.0, error), lower + _COUPLING * upper, upper + _COUPLING * lower
-    for side in range(N_SIDES):
-        step = share * (steps[side] - spread.excess[side])
+    for side in range(N_SCALES):
+        step = share * (steps[side] - model.excess[side])
         vector.add_scaled(weights[side], step, gain, _N_TERMS)
 
-    rate = weight * max(1.0 / (spread.rows[target] + 1.0), _SLOW_RATE)
-    offset = terms[_HEIGHT] - spread.mean_height[target]
-    spread.mean_height[target] += rate * offset
-    spread.height_range[target] += rate * (abs(offset) / _MEAN_ERROR - spread.height_range[target])
+    rate = weight * max(1.0 / (model.rows[target] + 1.0), _SLOW_RATE)
+    offset = terms[_HEIGHT] - model.mean_height[target]
+    model.mean_height[target] += rate * offset
+    model.height_range[target] += rate * (abs(offset) / _MEAN_ERROR - model.height_range[target])
 
 
 @inlined
-def _learn_effects(spread: Spread, target: int, error: float, weight: float) -> None:
+def _learn_effects(model: ConditionalScale, target: int, error: float, weight: float) -> None:
     """The features explain what the height leaves of the error's size, each knot by its rows."""
-    terms, weights = spread.terms, spread.weights[target]
-    effects, rows = spread.effects[target], spread.knot_rows[target]
+    terms, weights = model.terms, model.weights[target]
+    effects, rows = model.effects[target], model.knot_rows[target]
     power = 0.5 * (weights[BELOW, _HEIGHT] + weights[ABOVE, _HEIGHT])
     expected = terms[_FEATURES] + power * terms[_HEIGHT]
-    ratio = abs(error) / (_MEAN_ERROR * spread.size[target] * math.exp(expected))
+    ratio = abs(error) / (_MEAN_ERROR * model.size[target] * math.exp(expected))
     total = 1.0
-    for feature, place in enumerate(spread.places):
+    for feature, place in enumerate(model.places):
         total += 1.0 / (rows[feature, int(place)] + _KNOT_PRIOR_ROWS)
     step = weight * (min(ratio, _WILD) - 1.0) / total
-    for feature, place in enumerate(spread.places):
+    for feature, place in enumerate(model.places):
         for knot in range(int(place), int(place) + 2):
             hat = 1.0 - abs(place - knot)
             rows[feature, knot] = min(rows[feature, knot] + weight * hat * hat, _KNOT_MEMORY)
@@ -242,17 +258,19 @@ def _learn_effects(spread: Spread, target: int, error: float, weight: float) -> 
 
 
 @compiled
-def follow_size(spread: Spread, target: int, error: float, deviation: float, weight: float) -> None:
+def follow_size(
+    model: ConditionalScale, target: int, error: float, deviation: float, weight: float
+) -> None:
     """The usual size is steady, but never more than twice or under half the recent one."""
-    size, recent = spread.size[target], spread.recent_size[target]
-    usual = spread.usual_deviation[target]
+    size, recent = model.size[target], model.recent_size[target]
+    usual = model.usual_deviation[target]
     seen = abs(error) / _MEAN_ERROR
     if not size:
         size, recent, usual = seen, seen, deviation
-    spread.rows[target] += weight
-    youth = 2.0 / (spread.rows[target] + 2.0)
+    model.rows[target] += weight
+    youth = 2.0 / (model.rows[target] + 2.0)
     fast, slow = weight * max(youth, _FAST_RATE), weight * max(youth, _SLOW_RATE)
-    spread.recent_size[target] = recent = recent + fast * (min(seen, 2 * _WILD * recent) - recent)
+    model.recent_size[target] = recent = recent + fast * (min(seen, 2 * _WILD * recent) - recent)
     size += slow * (min(seen, _WILD * size) - size)
-    spread.size[target] = clip(size, recent / 2, 2 * recent)
-    spread.usual_deviation[target] = usual + fast * (min(deviation, _WILD * usual) - usual)
+    model.size[target] = clip(size, recent / 2, 2 * recent)
+    model.usual_deviation[target] = usual + fast * (min(deviation, _WILD * usual) - usual)

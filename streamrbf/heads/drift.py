@@ -45,85 +45,85 @@ class Sums(State):
     peak: Array = array("targets")  # and its highest since then
 
 
-class Detector(State):
+class Drift(State):
     # Change is looked for in the model's errors, and in those that the level hides.
     visible: Sums = part(Sums)
     hidden: Sums = part(Sums)
-    # Squared errors of the last few spells of rows, newest first.
-    spells: Array = array("targets", 5)
+    # Squared errors of the last few blocks of rows, newest first.
+    blocks: Array = array("targets", 5)
     # The verdict: all but the last `fresh_rows` rows deserve `fade` of their weight.
     fade: float = real(1.0, kept=False)
     fresh_rows: int = whole(kept=False)
 
     def errors_have_doubled(self) -> bool:
-        """In either of the last two whole spells, over the better of the two before."""
-        return bool(np.any(self.spells[:, 1:3].max(axis=1) > 2.0 * self.spells[:, 3:].min(axis=1)))
+        """In either of the last two whole blocks, over the better of the two before."""
+        return bool(np.any(self.blocks[:, 1:3].max(axis=1) > 2.0 * self.blocks[:, 3:].min(axis=1)))
 
 
 @inlined
-def count_error(detector: Detector, target: int, error: float, weight: float) -> None:
-    detector.spells[target, 0] += weight * min(error * error, 1e200)
+def count_error(drift: Drift, target: int, error: float, weight: float) -> None:
+    drift.blocks[target, 0] += weight * min(error * error, 1e200)
 
 
 @compiled
-def end_spell(detector: Detector) -> None:
-    for spells in detector.spells:
-        for index in range(len(spells) - 1, 0, -1):
-            spells[index] = spells[index - 1]
-        spells[0] = 0.0
+def end_block(drift: Drift) -> None:
+    for blocks in drift.blocks:
+        for index in range(len(blocks) - 1, 0, -1):
+            blocks[index] = blocks[index - 1]
+        blocks[0] = 0.0
 
 
 @compiled
-def watch_function(detector: Detector, target: int, row: int, error: float, level: float) -> None:
+def watch_function(drift: Drift, target: int, row: int, error: float, level: float) -> None:
     """Take the error without the level, which itself shows which way the function lags."""
-    sums = detector.hidden
+    sums = drift.hidden
     if _watch(sums, target, row, error, level) and _is_abrupt(sums, target, *_HIDDEN_ABRUPT):
-        _note_abrupt(detector, sums, target, row)
+        _note_abrupt(drift, sums, target, row)
 
 
 @compiled
-def watch_prediction(detector: Detector, target: int, row: int, error: float, trend: float) -> None:
+def watch_prediction(drift: Drift, target: int, row: int, error: float, trend: float) -> None:
     """Take the model's error and its learners' trend, both in calibrated deviations."""
-    sums = detector.visible
+    sums = drift.visible
     if _watch(sums, target, row, error, trend):
-        detector.fade = min(detector.fade, _GENTLE_FADE)
+        drift.fade = min(drift.fade, _GENTLE_FADE)
         if _is_abrupt(sums, target, *_VIOLENT) or _is_abrupt(sums, target, *_ABRUPT):
-            _note_abrupt(detector, sums, target, row)
+            _note_abrupt(drift, sums, target, row)
 
 
 @compiled
-def watch_class(detector: Detector, row: int, odds: float, weight: float) -> bool:
+def watch_class(drift: Drift, row: int, odds: float, weight: float) -> bool:
     """Take the true class's share of the weight, over its probability. Return as `has_changed`."""
-    sums = detector.visible
+    sums = drift.visible
     if sums.surprise[0] == 0.0:
         sums.start[0] = row
     evidence = min(math.log(1.0 - _BLIND_SHARE + _BLIND_SHARE * odds), _MOST_EVIDENCE)
     sums.surprise[0] = max(sums.surprise[0] + weight * evidence, 0.0)
     if sums.surprise[0] < _CLASS_ALARM:
         return False
-    detector.fade, detector.fresh_rows = _CLASS_FADE, max(row + 1 - int(sums.start[0]), 1)
+    drift.fade, drift.fresh_rows = _CLASS_FADE, max(row + 1 - int(sums.start[0]), 1)
     sums.surprise[0] = 0.0
     return True
 
 
 @compiled
-def has_changed(detector: Detector) -> bool:
+def has_changed(drift: Drift) -> bool:
     """Once every target has been watched: whether there is a verdict to act on."""
-    if detector.fade == 1.0:
+    if drift.fade == 1.0:
         return False
-    detector.visible.lag[:] = 0.0
-    if detector.fresh_rows:
-        _start_over(detector.visible)
-        _start_over(detector.hidden)
+    drift.visible.lag[:] = 0.0
+    if drift.fresh_rows:
+        _start_over(drift.visible)
+        _start_over(drift.hidden)
     return True
 
 
 @inlined
-def _note_abrupt(detector: Detector, sums: Sums, target: int, row: int) -> None:
+def _note_abrupt(drift: Drift, sums: Sums, target: int, row: int) -> None:
     """The further the errors exceed their variance, the less the past is worth."""
-    detector.fade = min(detector.fade, max(_GENTLE_FADE / sums.peak[target] ** 3, _HARDEST_FADE))
+    drift.fade = min(drift.fade, max(_GENTLE_FADE / sums.peak[target] ** 3, _HARDEST_FADE))
     # The surprise may have left zero by chance a little before the change.
-    detector.fresh_rows = max(row - int(sums.start[target]) - 12, 1)
+    drift.fresh_rows = max(row - int(sums.start[target]) - 12, 1)
 
 
 @inlined

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import abc
 import math
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.numerics.compile import jit, lowering
+from streamrbf.core.part import Part, Step, link
+from streamrbf.numerics.compile import lowering
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 from streamrbf.numerics.vector import copy
 
 NO_VARIANCE = 1e-290  # a column with less counts as constant
+MOST_LAGS = 24  # that learners may add: each is stored with every row that waits for its label
 
 
 class Scale(State):
@@ -28,6 +31,7 @@ class Scale(State):
     low: Array = array("columns")
     high: Array = array("columns")
     streak: Array = array("columns")  # successive values above the mean; negative for below it
+    is_warm: Array = array("columns")  # 1 once it has had enough values to tell an outlier
     live: Array = array("columns")  # 1 if learners see it; a late column must warm up first
 
     def inverse_deviations(self) -> Array:
@@ -48,21 +52,33 @@ def inverse_deviation(scale: Scale, column: int) -> float:
 
 
 class Example(State):
-    """The row in hand and the stream so far, in the data's units. Learners only read it."""
+    """The row in hand and the stream so far, in the data's units."""
 
+    cells: Array = scratch("features")  # as checked: NaN where missing
     x: Array = scratch("features")  # never missing, and never an outlier
     y: Array = scratch("targets")  # NaN where missing
     weight: float = real(kept=False)
-    base: Array = scratch("targets")  # the estimate that a learner of residuals corrects
-    # The one field that a learner may write: in `update`, for the learners after it.
-    relevance: Array = scratch("features")  # only the ratios matter; all 0 if none has said
+
+    # From the head.
+    base: Array = scratch("targets")  # the smooth learners' blend, which local ones correct
+    value: Array = scratch("targets")  # the blend of all learners
+    last_label: Array = scratch("targets")  # when a late row was asked about; else NaN
+
+    # The only fields that learners may write.
+    made: Array = scratch("features")  # in `transform`: the features, which the scaler then reads
+    lags: Array = scratch("targets", MOST_LAGS)  # in `find_lags`, from entry `n_lags` on
+    n_lags: int = whole(kept=False)
+    relevance: Array = scratch("features")  # in `update`: ratios, or all 0 if none has said
 
     rows: int = whole()
     mean_weight: float = real()
+    role: Array = array("features", dtype=np.int64)  # these two are each cell's `Cell`
+    salt: Array = array("features", dtype=np.int64)
     features: Scale = part(Scale, columns="features")
     targets: Scale = part(Scale, columns="targets")
     forgetting: float = real(1.0)
     detects_change: int = whole(at_most=1)
+    tracks_level: int = whole(at_most=1)
 
 
 class LearnerState(State):
@@ -72,12 +88,24 @@ class LearnerState(State):
     second_estimate: Array = scratch("targets")  # if a local learner has two to be weighed
     variance: Array = scratch("targets")
     trend: Array = scratch("targets")  # how recent rows have moved the estimate here
+    stack_weight: Array = scratch("targets")  # given for `update`: that of `estimate` in the value
     is_familiar: int = whole(kept=False)  # whether it knew this place: else an error is no change
     needs_service: int = whole(kept=False)
 
 
+class Steps(NamedTuple):
+    """A learner's compiled entry points. Each takes its state and the `Example`."""
+
+    predict: Step  # fills `estimate`
+    # After `predict`: fills `variance`, of the label about the estimate. Smooth learners need it.
+    find_variance: Step | None
+    update: Step  # after `find_variance`: learns `y`, and sets the state's other answers
+    transform: Step | None = None  # before the scaler: makes features of `cells`
+    find_lags: Step | None = None  # after `predict`: how recent labels would correct `value`
+
+
 class Handle(State):
-    """A learner as compiled code holds it: its state, and the addresses of its three functions.
+    """A learner as compiled code holds it: its state, and the addresses of its `Steps`.
 
     Calling by address lets the step and each learner be compiled once, whatever the mix.
     """
@@ -86,36 +114,20 @@ class Handle(State):
     predict: int = whole()
     find_variance: int = whole()
     update: int = whole()
+    transform: int = whole()
+    find_lags: int = whole()
     n_estimates: int = whole(1)
 
 
 handle_at = lowering.state_reader(Handle)
 
 
-@inlined
-def predict(learner: Handle, example: Example) -> None:
-    """Fill the state's `estimate` for `example.x`."""
-    lowering.call(learner.predict, learner.state, example)
-
-
-@inlined
-def find_variance(learner: Handle, example: Example) -> None:
-    """After `predict`: fill `variance`, that of the next target about the estimate."""
-    lowering.call(learner.find_variance, learner.state, example)
-
-
-@inlined
-def update(learner: Handle, example: Example) -> None:
-    """After `find_variance`: learn `example.y`, and set the state's other three answers."""
-    lowering.call(learner.update, learner.state, example)
-
-
 @batch_entry_point
 def _predict_rows(learner: Handle, example: Example, x: Array, answers: Array) -> None:
     for index in range(len(x)):
         copy(example.x, x[index])
-        predict(learner, example)
-        find_variance(learner, example)
+        lowering.call(learner.predict, learner.state, example)
+        lowering.call(learner.find_variance, learner.state, example)
         copy(answers[0, index], learner.state.estimate)
         copy(answers[1, index], learner.state.variance)
 
@@ -127,56 +139,48 @@ def _learn_rows(learner: Handle, example: Example, x: Array, y: Array, w: Array)
         copy(example.x, x[index])
         copy(example.y, y[index])
         example.weight = w[index]
-        predict(learner, example)
-        find_variance(learner, example)
+        lowering.call(learner.predict, learner.state, example)
+        lowering.call(learner.find_variance, learner.state, example)
         example.rows += 1
-        update(learner, example)
+        lowering.call(learner.update, learner.state, example)
         if learner.state.needs_service:
             return index + 1
     return len(w)
 
 
-def link(steps: Sequence[Callable[..., None]], state: LearnerState, example: Example) -> Handle:
-    """Compile a learner's three functions, or find them in the cache."""
-    handle = Handle(targets=0)
-    handle.state = state
-    handle.predict, handle.find_variance, handle.update = (
-        jit.address_of(step, state, example) for step in steps
-    )
-    return handle
-
-
-def predict_rows(learner: Handle, example: Example, x: Array) -> tuple[Array, Array]:
+def predict_rows(
+    steps: Sequence[Step | None], state: LearnerState, example: Example, x: Array
+) -> tuple[Array, Array]:
     """A learner's own estimates and variances for clean rows, each (rows, targets)."""
-    answers = np.empty((2, len(x), len(example.y)))
-    _predict_rows(learner, example.borrow(), np.ascontiguousarray(x), answers)
+    handle, answers = Handle(targets=0), np.empty((2, len(x), len(example.y)))
+    handle.state = state
+    link(handle, Steps(*steps), state, example)  # type: ignore[arg-type]
+    _predict_rows(handle, example.borrow(), np.ascontiguousarray(x), answers)
     return answers[0], answers[1]
 
 
 Learned = TypeVar("Learned", bound=LearnerState)
 
 
-class Learner(abc.ABC, Generic[Learned]):
-    """Owns a state, and does the work on it that is rare or needs memory."""
+class Learner(Part[Learned]):
+    """Its `settings` come before the model's parameters. `prior` is its first weight in a stack."""
 
-    state_type: ClassVar[Any]
-    # Entry points of a state and an example: see `predict`, `find_variance` and `update`.
-    steps: ClassVar[tuple[Callable[..., None], ...]]
+    name: ClassVar[str]  # under which it is stored and shown
+    steps: ClassVar[Steps]
     n_estimates: ClassVar[int] = 1
+    is_local: ClassVar[bool] = False  # it corrects the base, of which the others are blended
     # If so, it is fitted after the others, and its option `base` gives that for clean features.
     reads_base: ClassVar[bool] = False
 
-    def __init__(self, parameters: Mapping[str, Any], example: Example) -> None:
-        self.parameters, self.example, self.handle = parameters, example, Handle(targets=0)
+    def __init__(self, **settings: Any) -> None:
+        self.settings, self.handle = settings, Handle(targets=0)
+
+    def join(self, parameters: Mapping[str, Any], example: Example) -> Self:
+        """Become part of a model, and know nothing."""
+        self.parameters: Mapping[str, Any] = ChainMap(self.settings, parameters)  # type: ignore[arg-type]
+        self.example = example
         self.start()
-
-    @property
-    def state(self) -> Learned:
-        return self.handle.state  # type: ignore[return-value]
-
-    @state.setter
-    def state(self, state: Learned) -> None:
-        self.handle.state = state
+        return self
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -211,16 +215,19 @@ class Learner(abc.ABC, Generic[Learned]):
     def fit(self, data: Dataset, **options: Any) -> Array:
         """Fit clean rows. Return errors over own deviations, as on rows that were not learned."""
 
-    @abc.abstractmethod
-    def merge(self, shards: Sequence[Self]) -> Array | None:
-        """Take what others know, over the same columns. Return as `fit` does, if it refitted."""
-
     # What a learner may change.
 
     @property
-    def is_textbook(self) -> bool:
-        """Whether the user has fixed the formula, so that nothing may be scaled or clipped."""
-        return False
+    def n_lags(self) -> int:
+        """How many `find_lags` adds for each target."""
+        return 0
+
+    def merge(self, shards: Sequence[Self]) -> Array | None:
+        """Take what others know, over the same columns. Return as `fit` does, if it refitted.
+
+        Only a learner that is used alone is asked: a stack is fitted again to its last rows.
+        """
+        raise TypeError(f"models that hold only {self.name} cannot be merged")
 
     def check_room(self, n_features: int, n_targets: int, n_rows: int) -> None:
         """Raise `ValueError` if it could not take on so much."""
@@ -246,10 +253,6 @@ class Learner(abc.ABC, Generic[Learned]):
         A learner that keeps rows should fill that in, or it would take their labels as missing.
         """
         self.place_target(target, 0.0)
-
-    def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
-        """Put the columns in these orders, before a merge."""
-        self.state.reorder({"features": features, "targets": targets})
 
     def jacobian(self) -> Array:
         """(targets, features): the derivatives of the estimate last made. Steps have none."""
@@ -278,13 +281,13 @@ class Learner(abc.ABC, Generic[Learned]):
 
     def link(self) -> Handle:
         """The handle, ready to be called. It always holds the present state."""
-        if not self.handle.update:
-            self.handle = link(self.steps, self.state, self.example)
+        if not self.handle.predict:
+            link(self.handle, self.steps, self.state, self.example)
             self.handle.n_estimates = self.n_estimates
         return self.handle
 
     def predict_rows(self, x: Array) -> tuple[Array, Array]:
-        return predict_rows(self.link(), self.example, x)
+        return predict_rows(self.steps, self.state, self.example, x)
 
     def learn_rows(self, rows: Rows) -> None:
         while rows.size:

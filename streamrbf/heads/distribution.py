@@ -1,30 +1,32 @@
-"""`Distribution`: quantiles and surprise, from predictions and the sides of their errors."""
+"""`Distribution`: quantiles and surprise, from predictions and the scales of their errors."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from streamrbf.core.head import ABOVE, BELOW, SHIFT
+from streamrbf.core.learner import Scale
 from streamrbf.heads.calibrator import gaussian_quantile
-from streamrbf.heads.spread import ABOVE, BELOW, SHIFT
+from streamrbf.heads.regression import Regression
 from streamrbf.numerics.state import Array
-from streamrbf.stream.pipeline import Pipeline
 
 
 class Distribution:
     """Of the next labels. `means` is (targets) for one row or (rows, targets), as results are."""
 
-    def __init__(self, pipeline: Pipeline, means: Array, sides: Array, with_level: bool) -> None:
-        parts = pipeline.parts
-        self.means, self._sides, self._medians = means, sides, means + sides[..., SHIFT]
-        self._calibrators = dict(zip((BELOW, ABOVE), pipeline.calibrators(with_level), strict=True))
-        floor = 0.0 if parts.stacker.keeps_sign else -np.inf
-        self._floors = np.where(parts.targets.low >= 0, floor, -np.inf)
+    def __init__(
+        self, head: Regression, targets: Scale, means: Array, scales: Array, with_level: bool
+    ) -> None:
+        self.means, self._scales, self._medians = means, scales, means + scales[..., SHIFT]
+        self._calibrators = dict(zip((BELOW, ABOVE), head.calibrators(with_level), strict=True))
+        floor = 0.0 if head.stack.stacker.keeps_sign else -np.inf
+        self._floors = np.where(targets.low >= 0, floor, -np.inf)
 
     def _from_median(self, share: float) -> Array:
         side, coverage = BELOW if share < 0.5 else ABOVE, 2 * share - 1
         targets, calibrator = range(len(self._floors)), self._calibrators[side]
         sizes = [calibrator.size_within(target, abs(coverage)) for target in targets]
-        return self._sides[..., side] * np.copysign(sizes, coverage)
+        return self._scales[..., side] * np.copysign(sizes, coverage)
 
     def quantile(self, share: float) -> Array:
         """The values that have this share of labels below them."""
@@ -42,6 +44,6 @@ class Distribution:
             median = self._medians.item(target)
             error = 0.0 if median < label == self._floors[target] else label - median
             side = BELOW if error < 0 else ABOVE
-            size = abs(error) / self._sides.item(target, side)
+            size = abs(error) / self._scales.item(target, side)
             scores[target] = self._calibrators[side].coverage_of(target, size)
         return scores

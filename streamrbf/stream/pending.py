@@ -7,14 +7,12 @@ table is a circular list, also oldest first.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.heads.spread import N_SIDES
-from streamrbf.heads.stacker import N_ANSWERS
+from streamrbf.core.head import N_SCALES, N_STAGES
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, State, array, derived, scratch, whole
 
@@ -25,7 +23,7 @@ _NONE = -1
 Integers = NDArray[np.int64]
 
 
-class Waiting(State):
+class Pending(State):
     limit: int = whole(kept=False)  # the most slots: from then on the oldest rows give way
     first: int = whole(at_most="slots")
     span: int = whole(at_most="slots")  # slots from the oldest row to the newest, gaps included
@@ -35,22 +33,17 @@ class Waiting(State):
     asked_at: Integers = array("slots", dtype=np.int64)  # the rows learned by then
     copies: Integers = array("slots", dtype=np.int32)  # the most in one batch, less those labelled
     width: Integers = array("slots", dtype=np.uint16)  # the columns known by then
-    answers: Array = array("slots", "targets", N_ANSWERS + 1, fill=math.nan)  # and the inputs' unit
-    inputs: Array = array("slots", "targets", "all_inputs", dtype=np.float32)
-    sides: Array = array("slots", "skewed", N_SIDES)  # 0 where a target had none yet
+    answers: Array = array("slots", "targets", N_STAGES + 1, fill=math.nan)  # and the inputs' unit
+    inputs: Array = array("slots", "targets", "inputs", dtype=np.float32)
+    scales: Array = array("slots", "targets", N_SCALES)  # 0 where a target had none yet
 
     oldest: Integers = derived("slots", dtype=np.int32)  # in each bucket
     neighbours: Integers = derived("slots", 2, dtype=np.int32)  # the one before, and the one after
     in_batch: Integers = scratch("slots", dtype=np.int32)  # the copies in the batch in hand
-    recalled: Array = scratch("targets", "entries")
 
     def __init__(self, **sizes: int) -> None:
         super().__init__(**sizes)
         self.restore()
-
-    @staticmethod
-    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return {"entries": N_ANSWERS + sizes["all_inputs"]}
 
     def check(self) -> None:
         outside = np.roll(self.identity, -self.first)[self.span :]
@@ -106,138 +99,136 @@ def _identity(total: np.uint64) -> int:
 
 
 @compiled
-def _link(waiting: Waiting, slot: int) -> None:
-    bucket, neighbours = waiting.identity[slot] % len(waiting.oldest), waiting.neighbours
-    if waiting.oldest[bucket] == _NONE:
-        waiting.oldest[bucket] = neighbours[slot, 0] = slot
-    oldest = waiting.oldest[bucket]
+def _link(pending: Pending, slot: int) -> None:
+    bucket, neighbours = pending.identity[slot] % len(pending.oldest), pending.neighbours
+    if pending.oldest[bucket] == _NONE:
+        pending.oldest[bucket] = neighbours[slot, 0] = slot
+    oldest = pending.oldest[bucket]
     newest = neighbours[oldest, 0]
     neighbours[slot, 0], neighbours[slot, 1] = newest, oldest
     neighbours[newest, 1] = neighbours[oldest, 0] = slot
-    waiting.count += 1
+    pending.count += 1
 
 
 @entry_point
-def _link_all(waiting: Waiting) -> None:
-    waiting.count = 0
-    for offset in range(waiting.span):
-        slot = (waiting.first + offset) % len(waiting.identity)
-        if waiting.identity[slot]:
-            _link(waiting, slot)
+def _link_all(pending: Pending) -> None:
+    pending.count = 0
+    for offset in range(pending.span):
+        slot = (pending.first + offset) % len(pending.identity)
+        if pending.identity[slot]:
+            _link(pending, slot)
 
 
 @compiled
-def release(waiting: Waiting, slot: int) -> None:
+def release(pending: Pending, slot: int) -> None:
     """Leave no trace, so that a prompt label leaves the state as if the row was never asked."""
-    size, neighbours = len(waiting.identity), waiting.neighbours
-    bucket, before, after = waiting.identity[slot] % size, neighbours[slot, 0], neighbours[slot, 1]
+    size, neighbours = len(pending.identity), pending.neighbours
+    bucket, before, after = pending.identity[slot] % size, neighbours[slot, 0], neighbours[slot, 1]
     neighbours[before, 1], neighbours[after, 0] = after, before
-    if waiting.oldest[bucket] == slot:
-        waiting.oldest[bucket] = _NONE if after == slot else after
-    waiting.identity[slot] = waiting.asked_at[slot] = waiting.width[slot] = 0
-    waiting.copies[slot] = waiting.in_batch[slot] = 0
-    waiting.answers[slot], waiting.inputs[slot], waiting.sides[slot] = math.nan, 0.0, 0.0
-    waiting.count -= 1
-    while waiting.span and not waiting.identity[(waiting.first + waiting.span - 1) % size]:
-        waiting.span -= 1
-    while waiting.span and not waiting.identity[waiting.first]:
-        waiting.first, waiting.span = (waiting.first + 1) % size, waiting.span - 1
+    if pending.oldest[bucket] == slot:
+        pending.oldest[bucket] = _NONE if after == slot else after
+    pending.identity[slot] = pending.asked_at[slot] = pending.width[slot] = 0
+    pending.copies[slot] = pending.in_batch[slot] = 0
+    pending.answers[slot], pending.inputs[slot], pending.scales[slot] = math.nan, 0.0, 0.0
+    pending.count -= 1
+    while pending.span and not pending.identity[(pending.first + pending.span - 1) % size]:
+        pending.span -= 1
+    while pending.span and not pending.identity[pending.first]:
+        pending.first, pending.span = (pending.first + 1) % size, pending.span - 1
 
 
 @inlined
-def count_copy(waiting: Waiting) -> None:
+def count_copy(pending: Pending) -> None:
     """After `remember`: equal rows of one batch are separate rows, and each will bring a label."""
-    slot = waiting.latest
-    waiting.in_batch[slot] += 1
-    waiting.copies[slot] = max(waiting.copies[slot], waiting.in_batch[slot])
+    slot = pending.latest
+    pending.in_batch[slot] += 1
+    pending.copies[slot] = max(pending.copies[slot], pending.in_batch[slot])
 
 
 @inlined
-def settle(waiting: Waiting, slot: int) -> None:
+def settle(pending: Pending, slot: int) -> None:
     """One of the slot's rows has had its label."""
-    waiting.copies[slot] -= 1
-    if waiting.copies[slot] <= 0:
-        release(waiting, slot)
+    pending.copies[slot] -= 1
+    if pending.copies[slot] <= 0:
+        release(pending, slot)
 
 
 @inlined
-def needs_room(waiting: Waiting) -> bool:
-    return waiting.span == len(waiting.identity) < waiting.limit
+def needs_room(pending: Pending) -> bool:
+    return pending.span == len(pending.identity) < pending.limit
 
 
 @compiled
-def remember(waiting: Waiting, values: Array, ignored: float, rows: int, said: Array) -> int:
-    """Keep what was `said` of a row, unless it has been asked since the last row was learned.
+def remember(pending: Pending, values: Array, ignored: float, rows: int, predictions: Array) -> int:
+    """Keep a row's `predictions`, unless it has been asked since the last row was learned.
 
     Returns its slot.
     """
-    identity, size = _identity(_sum_terms(values, ignored)), len(waiting.identity)
-    slot = oldest = waiting.oldest[identity % size]
+    identity, size = _identity(_sum_terms(values, ignored)), len(pending.identity)
+    slot = oldest = pending.oldest[identity % size]
     while slot != _NONE:
-        slot = waiting.neighbours[slot, 0]
-        if waiting.asked_at[slot] == rows and waiting.identity[slot] == identity:
+        slot = pending.neighbours[slot, 0]
+        if pending.asked_at[slot] == rows and pending.identity[slot] == identity:
             return slot
-        if waiting.asked_at[slot] != rows or slot == oldest:
+        if pending.asked_at[slot] != rows or slot == oldest:
             break
-    if waiting.span == size and waiting.identity[waiting.first]:
-        release(waiting, waiting.first)
-    slot = (waiting.first + waiting.span) % size
-    waiting.span = min(waiting.span + 1, size)
-    waiting.identity[slot], waiting.asked_at[slot], waiting.width[slot] = (
+    if pending.span == size and pending.identity[pending.first]:
+        release(pending, pending.first)
+    slot = (pending.first + pending.span) % size
+    pending.span = min(pending.span + 1, size)
+    pending.identity[slot], pending.asked_at[slot], pending.width[slot] = (
         identity,
         rows,
         len(values),
     )
-    _link(waiting, slot)
-    for target in range(len(said)):
+    _link(pending, slot)
+    for target in range(len(predictions)):
         # Inputs are kept in single precision, whose range is less than a target's may be.
-        inputs, unit = said[target, N_ANSWERS:], 1e-290
+        inputs, unit = predictions[target, N_STAGES:], 1e-290
         for index in range(len(inputs)):
             unit = max(unit, abs(inputs[index]))
-        for index in range(N_ANSWERS):
-            waiting.answers[slot, target, index] = said[target, index]
-        waiting.answers[slot, target, N_ANSWERS] = unit
+        for index in range(N_STAGES):
+            pending.answers[slot, target, index] = predictions[target, index]
+        pending.answers[slot, target, N_STAGES] = unit
         for index in range(len(inputs)):
-            waiting.inputs[slot, target, index] = inputs[index] * (1.0 / unit)
+            pending.inputs[slot, target, index] = inputs[index] * (1.0 / unit)
     return slot
 
 
 @compiled
-def find(waiting: Waiting, values: Array, ignored: float) -> int:
+def find(pending: Pending, values: Array, ignored: float) -> int:
     """The slot of the oldest row like this one, or -1."""
-    if not waiting.count:
+    if not pending.count:
         return _NONE
     total, width = _sum_terms(values, ignored), len(values)
     while True:
         identity = _identity(total)
-        slot = oldest = waiting.oldest[identity % len(waiting.oldest)]
+        slot = oldest = pending.oldest[identity % len(pending.oldest)]
         while slot != _NONE:
-            if waiting.identity[slot] == identity and (
-                width == len(values) or waiting.width[slot] <= width
+            if pending.identity[slot] == identity and (
+                width == len(values) or pending.width[slot] <= width
             ):
                 return slot
-            slot = waiting.neighbours[slot, 1]
+            slot = pending.neighbours[slot, 1]
             if slot == oldest:
                 break
         # It may have been asked before its last columns were known.
-        if width <= waiting.width[waiting.first]:
+        if width <= pending.width[pending.first]:
             return _NONE
         width -= 1
         total -= _term(width, values[width])
 
 
 @compiled
-def recall(waiting: Waiting, slot: int, said: Array) -> None:
-    """Fill `recalled` with what was said of that row, or for a newer target with what is `said`."""
-    for target in range(len(said)):
-        answers, recalled = waiting.answers[slot, target], waiting.recalled[target]
-        is_known = not math.isnan(answers[N_ANSWERS])
+def recall(pending: Pending, slot: int, predictions: Array, asked: Array) -> None:
+    """Fill `asked` with that row's predictions, or for a newer target with the present ones."""
+    for target in range(len(predictions)):
+        answers, recalled = pending.answers[slot, target], asked[target]
+        is_known = not math.isnan(answers[N_STAGES])
         for index in range(len(recalled)):
             if not is_known:
-                recalled[index] = said[target, index]
-            elif index < N_ANSWERS:
+                recalled[index] = predictions[target, index]
+            elif index < N_STAGES:
                 recalled[index] = answers[index]
             else:
-                recalled[index] = (
-                    answers[N_ANSWERS] * waiting.inputs[slot, target, index - N_ANSWERS]
-                )
+                recalled[index] = answers[N_STAGES] * pending.inputs[slot, target, index - N_STAGES]

@@ -1,0 +1,54 @@
+"""`Stream`: all that the compiled step works on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from streamrbf.core.head import Answer, HeadHandle
+from streamrbf.core.health import Health
+from streamrbf.core.learner import Handle
+from streamrbf.core.scaler import Scaler
+from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting, whole
+from streamrbf.stream.pending import Pending
+from streamrbf.stream.repeats import Repeats
+from streamrbf.stream.sample import Sample
+
+# What a learning step can report, as bits. Rare work is left to Python.
+REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
+
+
+class Stream(State):
+    role: Array = array("features", dtype=np.int64)  # these two are each cell's `Cell`
+    salt: Array = array("features", dtype=np.int64)
+    features: Scaler = part(Scaler, columns="features")
+    targets: Scaler = part(Scaler, columns="targets")
+    repeats: Repeats = part(Repeats)
+    pending: Pending = part(Pending)
+    health: Health = part(Health)
+    sample: Sample = part(Sample)
+    rows: int = whole()
+    mean_weight: float = real()
+
+    # What the pipeline connects.
+    head: HeadHandle = part(HeadHandle, kept=False)
+    learners: Array = scratch("learners", dtype=np.int64)  # their handles' addresses, smooth first
+    n_smooth: int = setting()
+    n_running: int = setting()
+    first_taught: int = setting()  # the learners before it are only judged on the rows
+    late_labels: int = setting()
+    follows_units: int = setting()
+
+    # The row in hand: its features, targets and weight as given, and a hash of its ignored columns.
+    row: Array = scratch("cells")
+    ignored: float = real(kept=False)
+    answer: Answer = part(Answer, kept=False)
+    estimated: int = whole(kept=False)  # whether the estimates still hold for the example's cells
+
+    @staticmethod
+    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
+        return {"cells": sizes["features"] + sizes["targets"] + 1}
+
+    def connect(self, learners: Sequence[Handle]) -> None:
+        self.learners[:] = [int(learner) for learner in learners]
