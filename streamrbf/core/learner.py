@@ -90,7 +90,7 @@ class LearnerState(State):
     trend: Array = scratch("targets")  # how recent rows have moved the estimate here
     stack_weight: Array = scratch("targets")  # given for `update`: that of `estimate` in the value
     is_familiar: int = whole(kept=False)  # whether it knew this place: else an error is no change
-    needs_service: int = whole(kept=False)
+    needs_upkeep: int = whole(kept=False)
 
 
 class Steps(NamedTuple):
@@ -134,7 +134,7 @@ def _predict_rows(learner: Handle, example: Example, x: Array, answers: Array) -
 
 @batch_entry_point
 def _learn_rows(learner: Handle, example: Example, x: Array, y: Array, w: Array) -> int:
-    """Learn rows until the learner needs service. Return how many."""
+    """Learn rows until the learner needs upkeep. Return how many."""
     for index in range(len(w)):
         copy(example.x, x[index])
         copy(example.y, y[index])
@@ -143,7 +143,7 @@ def _learn_rows(learner: Handle, example: Example, x: Array, y: Array, w: Array)
         lowering.call(learner.find_variance, learner.state, example)
         example.rows += 1
         lowering.call(learner.update, learner.state, example)
-        if learner.state.needs_service:
+        if learner.state.needs_upkeep:
             return index + 1
     return len(w)
 
@@ -208,7 +208,7 @@ class Learner(Part[Learned]):
         """
 
     @abc.abstractmethod
-    def serve(self) -> Callable[[], None] | None:
+    def maintain(self) -> Callable[[], None] | None:
         """Do what `update` asked for. A step that makes the function jump is returned undone."""
 
     @abc.abstractmethod
@@ -293,5 +293,5 @@ class Learner(Part[Learned]):
         while rows.size:
             self.make_ready(rows.size)
             rows = rows.take(slice(_learn_rows(self.link(), self.example, *rows), None))
-            if self.state.needs_service and (jump := self.serve()):
-                jump()
+            if self.state.needs_upkeep and (replace := self.maintain()):
+                replace()

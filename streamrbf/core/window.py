@@ -80,7 +80,7 @@ def admit(state: WindowState, example: Example) -> int:
         window.x[feature, slot] = example.x[feature]
     copy(window.y[slot], example.y)
     window.weight[slot] = example.weight / example.mean_weight
-    state.needs_service = window.count == capacity - 1
+    state.needs_upkeep = window.count == capacity - 1
     window.count, window.next_slot = min(window.count + 1, capacity), (slot + 1) % capacity
 
     influence = min(window.weight[slot], 1.0)
@@ -145,7 +145,7 @@ class WindowLearner(Learner[Windowed]):
         self.state = self.state.resized(rows=capacity, **self.sizes)
         self.state.window.count, self.state.window.next_slot = len(kept), len(kept) % capacity
 
-    def serve(self) -> Callable[[], None] | None:
+    def maintain(self) -> Callable[[], None] | None:
         self.resize(self.capacity_for(self.state.window.count))
         return None
 

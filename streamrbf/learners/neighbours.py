@@ -163,9 +163,11 @@ def _average(memory: Memory, example: Example, found: int) -> None:
         row, closeness = memory.nearest[place], 1.0 / (memory.nearest_distance[place] + near) ** 2
         weight = closeness * memory.window.weight[row]
         for target in range(len(totals)):
-            if not math.isnan(memory.residual[row, target]):
-                residuals[target] += weight * memory.residual[row, target]
-                labels[target] += weight * (memory.window.y[row, target] - example.base[target])
+            residual, gap = memory.residual[row, target], memory.window.y[row, target]
+            gap -= example.base[target]
+            if not math.isnan(residual):
+                residuals[target] += weight * residual
+                labels[target] += weight * (residual if math.isnan(gap) else gap)  # see format 1
                 totals[target] += weight + closeness * PRIOR_WEIGHT
     for target in range(len(totals)):
         total = totals[target] if totals[target] else 1.0

@@ -97,7 +97,7 @@ def _lags(old: Arrays) -> Arrays:
 
 
 def _neighbours(old: Arrays) -> Arrays:
-    """Only residuals were kept. The labels made up for them start with no weight in the stacker."""
+    """Only residuals were kept, and no labels."""
     count, slots = int(old["recall.count"]), len(old["recall.filled"])
     order = np.roll(np.arange(count), -(int(old["recall.rows"]) + 1) * (count == slots))
     most = 480 if slots <= 512 else 2016
@@ -114,7 +114,7 @@ def _neighbours(old: Arrays) -> Arrays:
         "window.count": np.array(len(order)),
         "window.next_slot": np.array(len(order) % capacity),
         "window.x": x,
-        "window.y": old["targets.mean"] + residual,
+        "window.y": np.full_like(residual, np.nan),
         "window.weight": np.pad(old["recall.filled"][order], free),
         "residual": residual,
         "labels": np.sum(~np.isnan(residual), axis=0, dtype=float),

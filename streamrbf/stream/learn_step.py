@@ -57,8 +57,8 @@ def _admit(stream: Stream) -> bool:
 
 @compiled
 def _update_learners(stream: Stream) -> bool:
-    """Return whether any needs service."""
-    answer, needs_service, place = stream.answer, False, 0
+    """Return whether any needs upkeep."""
+    answer, needs_upkeep, place = stream.answer, False, 0
     answer.trend[:], answer.is_familiar = 0.0, 1
     for index in range(stream.n_running):
         learner = learner_at(stream, index)
@@ -66,13 +66,13 @@ def _update_learners(stream: Stream) -> bool:
         if index >= stream.first_taught:
             copy(state.stack_weight, answer.stack_weights[place])
             call(learner.update, state, answer.example)
-            needs_service |= state.needs_service > 0
+            needs_upkeep |= state.needs_upkeep > 0
         place += learner.n_estimates
         if index < stream.n_smooth:
             answer.is_familiar &= state.is_familiar
             for target, trend in enumerate(state.trend):
                 answer.trend[target] += trend / stream.n_smooth
-    return needs_service
+    return needs_upkeep
 
 
 @compiled

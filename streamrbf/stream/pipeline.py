@@ -227,7 +227,7 @@ class Pipeline:
         n_lags = events & LEARNER_CALLS and [learner.n_lags for learner in self.learners]
         if events & LEARNER_CALLS:
             for learner in self.learners:
-                if learner.state.needs_service and (replace := learner.serve()):
+                if learner.state.needs_upkeep and (replace := learner.maintain()):
                     self.replace_function(replace)
         if events & CHANGED:
             self._follow_change()

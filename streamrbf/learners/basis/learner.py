@@ -111,7 +111,7 @@ class BasisLearner(Learner[Expansion]):
         # Rows past the limit of an exact solve must be refused one by one.
         return n_new_rows > 0 and model.budget < exact.UNBOUNDED
 
-    def serve(self) -> Callable[[], None] | None:
+    def maintain(self) -> Callable[[], None] | None:
         model = self.state
         reservoir = model.reservoir
         if len(reservoir.w) == reservoir.count < reservoir.limit:

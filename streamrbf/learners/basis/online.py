@@ -279,4 +279,4 @@ def update(model: Expansion, example: Example) -> None:
     model.is_due = _rebuild_is_due(model)
     needs_room = len(basis.points) == basis.count < model.budget
     needs_room |= len(model.reservoir.w) == model.reservoir.count < model.reservoir.limit
-    model.needs_service = needs_room or model.is_due + model.rebuilding > 0
+    model.needs_upkeep = needs_room or model.is_due + model.rebuilding > 0

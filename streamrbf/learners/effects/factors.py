@@ -60,10 +60,10 @@ def widened(keys: Keys, cells: Sequence[Cell], n_targets: int, budget: int) -> K
     for index in sorted(range(known, len(keys.role)), key=lambda index: -keys.role[index]):
         for grouping in _GROUPINGS.get(keys.role[index], ()):
             keys = _with_factor(keys, index, grouping)
-    return serve(_with_slopes(keys))
+    return maintain(_with_slopes(keys))
 
 
-def serve(keys: Keys) -> Keys:
+def maintain(keys: Keys) -> Keys:
     """Do what `keys.learn` has asked for. The result may be a copy."""
     for cell in np.flatnonzero(keys.whole_run == WHOLE_RUN + 1).tolist():
         has_room = len(_paired(keys)) < _MOST_PAIRED
@@ -149,7 +149,7 @@ def emptied(keys: Keys) -> Keys:
     empty.table = slots.Slots(slots=1, targets=len(keys.last_label))
     empty.trail = keys.trail.holding(keys.trail.x[:0])
     empty.last_label[:], empty.effects.labels[:] = np.nan, 0.0
-    return serve(empty)
+    return maintain(empty)
 
 
 def reorder(keys: Keys, orders: Mapping[str, Sequence[int]]) -> None:
@@ -195,7 +195,7 @@ def pooled(shards: Sequence[Keys]) -> Keys:
         given = np.concatenate([shard.coded[shard.salt == salt] for shard in shards]).T.ravel()
         earliest = list(dict.fromkeys(given[given != slots.NO_KEY]))[: len(coded)]
         coded[: len(earliest)] = earliest
-    keys = serve(keys)
+    keys = maintain(keys)
     priors = [dict(zip(_family_names(s), s.effects.prior, strict=True)) for s in shards]
     for family, name in enumerate(_family_names(keys)):
         if known := [own[name] for own in priors if name in own]:

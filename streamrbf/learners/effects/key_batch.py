@@ -34,7 +34,7 @@ def _learn_rows(
     last: Array,
     features: Array,
 ) -> int:
-    """Learn rows until the keys need service. Return how many."""
+    """Learn rows until the keys need upkeep. Return how many."""
     for index in range(len(w)):
         look_up(keys, x[index], targets)
         copy(features[index], keys.features)
@@ -63,7 +63,7 @@ def learn_rows(
     arrays = [np.array(a, order="C") for a in (rows.x, rows.y, weights, estimates, last)]
     while done < rows.size:
         done += _learn_rows(keys, targets, *(values[done:] for values in (*arrays, features)))
-        keys = factors.serve(keys)
+        keys = factors.maintain(keys)
     return keys, features
 
 

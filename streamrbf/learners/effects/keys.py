@@ -298,7 +298,7 @@ def _average_label(keys: Keys, target: int, label: float, residual: float, weigh
 def learn(
     keys: Keys, row: Array, targets: Scale, y: Array, estimate: Array, last: Array, weight: float
 ) -> bool:
-    """After `look_up`: learn the labels `y`. Return whether `factors.serve` should be called.
+    """After `look_up`: learn the labels `y`. Return whether `factors.maintain` should be called.
 
     `estimate` is that of the learners, without `effect`. `last` is `last_label` as it stood when
     the row was asked about. `weight` is relative to that of the average row.

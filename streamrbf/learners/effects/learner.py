@@ -60,8 +60,8 @@ def update(own: Keys, example: Example) -> None:
         if not example.tracks_level:
             last[target] = math.nan
     cells, weight = example.cells, example.weight / example.mean_weight
-    own.needs_service = keys.learn(own, cells, example.targets, example.y, others, last, weight)
-    own.needs_service |= trail.append(own.trail, own.role, cells)
+    own.needs_upkeep = keys.learn(own, cells, example.targets, example.y, others, last, weight)
+    own.needs_upkeep |= trail.append(own.trail, own.role, cells)
 
 
 class Effects(Transformer[Keys]):
@@ -116,9 +116,9 @@ class Effects(Transformer[Keys]):
     def forget_order(self) -> None:
         self.state.last_label[:] = np.nan
 
-    def serve(self) -> Callable[[], None] | None:
-        self.state = factors.serve(self.state)
-        self.state.needs_service, self.state.scale = 0, self.example.features
+    def maintain(self) -> Callable[[], None] | None:
+        self.state = factors.maintain(self.state)
+        self.state.needs_upkeep, self.state.scale = 0, self.example.features
         return None
 
     def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:

@@ -89,7 +89,7 @@ class NGnet(Learner[Network]):
         network.columns[:] = np.argsort(features)[network.columns]
         self.state = inputs.select(network, self.example, sorted(network.columns))
 
-    def serve(self) -> None:
+    def maintain(self) -> None:
         network = self.state
         if network.count == len(network.center) < network.limit:
             self.state = network.resized(units=min(2 * network.count, network.limit))

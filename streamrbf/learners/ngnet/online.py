@@ -129,10 +129,10 @@ def update(units: Units, example: Example) -> None:
             maximise(units, example, unit)
     if example.rows % _PRIOR_ROWS == 0 or example.rows < _PRIOR_ROWS:
         update_priors(units, example)
-    units.needs_service = units.count == len(units.center) < units.limit
+    units.needs_upkeep = units.count == len(units.center) < units.limit
     if gates.is_wide(units, example):
         linear.update(units.linear, example, units.estimate, units.columns)
-        units.needs_service |= screening.update(
+        units.needs_upkeep |= screening.update(
             units.screening, example, units.estimate, units.variance
         )
 

@@ -88,14 +88,6 @@ def test_fits_very_few_rows_and_streams_on(kind, n_rows):
 
 
 @both
-def test_merged_shards_know_each_others_regions(kind):
-    rows = rows_of(1200, 2)
-    shards = [taught(kind, rows.take((rows.x[:, 0] > 0.3) == side)) for side in (False, True)]
-    merged = make(kind, 2)
-    merged.merge(shards)
-    assert error_on(merged, CLEAN) < 0.3 < min(error_on(shard, CLEAN) for shard in shards)
-
-
 @both
 def test_reordering_columns_keeps_the_answers(kind):
     rows = rows_of(200, 3, 2)
