@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows, Summary
-from streamrbf.estimators.model import Model
+from streamrbf.estimators.model import Model, is_model
 from streamrbf.inputs import frames, kinds
 from streamrbf.inputs.columns import Layout, Name, feature_of
 from streamrbf.inputs.encoder import Encoder
@@ -97,7 +97,7 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
 
 
 def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[str, Any]) -> None:
-    if not isinstance(model, Model):
+    if not is_model(model):
         raise TypeError(f"model must be a streamrbf model, not {type(model).__name__}")
     if not isinstance(frame, dask.dataframe.DataFrame):
         raise TypeError(

@@ -95,6 +95,7 @@ def missing_share(pipeline: Pipeline, encoder: Encoder) -> float:
     ):
         if isinstance(cell, Category):
             present[cell.feature] += share
-        else:
-            present[feature_of(cell)] = 1.0 if is_indicator else share
+        else:  # text has cells that only some of its values fill
+            feature = feature_of(cell)
+            present[feature] = max(present[feature], 1.0 if is_indicator else share)
     return sum(max(1.0 - share, 0.0) for share in present.values()) / max(len(present), 1)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streamrbf.estimators.model import Model
+from streamrbf.estimators.model import Model, is_model
 from streamrbf.inputs import frames, kinds, limits
 from streamrbf.inputs.columns import Columns, Name, feature_of
 from streamrbf.numerics import threads
@@ -71,7 +71,7 @@ def _copies_of(models: Iterable[AnyModel]) -> list[AnyModel]:
     if not given:
         raise ValueError("merge needs at least one model, and was given none")
     for number, model in enumerate(given, 1):
-        if not isinstance(model, Model):
+        if not is_model(model):
             raise TypeError(f"model {number} is a {type(model).__name__}, not a streamrbf model")
     return [copy.deepcopy(model) for model in given]
 
@@ -115,15 +115,13 @@ def _check_columns(models: Mapping[int, Model]) -> None:
             model._encoder.features.names, model._pipeline.stream.features.indicator, strict=True
         ):
             if not indicator and model.absent != "zero":
-                owners.setdefault(("feature", name), number)
+                owners.setdefault(("feature", feature_of(name)), number)
     for number, model in models.items():
-        known = {"target": _named_targets(model), "feature": model._encoder.features.position}
+        known = {"target": _named_targets(model), "feature": model.features}
         for (role, name), owner in owners.items():
             # A single target that came without a name can be any.
             if name not in known[role] and (role == "feature" or known[role]):
-                raise _refusal(
-                    f"model {owner} has the {role} {feature_of(name)!r}, but model {number} has not"
-                )
+                raise _refusal(f"model {owner} has the {role} {name!r}, but model {number} has not")
 
 
 def _named_targets(model: Model) -> Sequence[Name]:
@@ -137,7 +135,7 @@ def _union(known: Sequence[Columns]) -> Columns:
     columns = known[0]
     for own in known:
         new = [name for name in own.as_given if name not in columns.position]
-        columns = columns.extended(new, new)
+        columns = columns.extended(new, [*new, *own.zones])
     return columns
 
 

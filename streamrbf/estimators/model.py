@@ -22,7 +22,7 @@ from streamrbf.estimators import attribution, explain
 from streamrbf.estimators.base import Base
 from streamrbf.inputs import columns, frames, kinds, limits, parameters
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
-from streamrbf.inputs.encoder import Encoder, RawEncoder
+from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
 from streamrbf.storage import migration
@@ -33,6 +33,11 @@ from streamrbf.stream.pipeline import Pipeline
 def asking(level: bool) -> int:
     """What a prediction wants of the step. A row is remembered only with its level."""
     return LEVEL | REMEMBER if level else 0
+
+
+def is_model(thing: Any) -> bool:
+    """River's `isinstance` takes a pipeline for its last step."""
+    return issubclass(type(thing), Model)
 
 
 class Model(Base):
@@ -83,7 +88,7 @@ class Model(Base):
         self._target_name: Name | None = None
         self._target_name_was_set = self._has_warned_of_width = False
         self._pipeline = self._new_pipeline()
-        self._encoder = (RawEncoder if self._pipeline.transformer else Encoder)(self._parameters)
+        self._encoder = Encoder(self._parameters, bool(self._pipeline.transformer))
 
     def _new_pipeline(self) -> Pipeline:
         seed = secrets.randbits(62) if self.seed is None else self.seed
@@ -384,7 +389,7 @@ class Model(Base):
     def _restore(self, state: Mapping[str, Any]) -> None:
         parameters.check("seed", state["seed"], self._rules["seed"][1:])
         self._pipeline.parameters["seed"] = state["seed"]
-        layout = Columns(*state["features"]), Columns(*state["targets"])
+        layout = Columns(*migration.features(state)), Columns(*state["targets"])
         self._encoder = self._encoder.over(layout)
         self._target_name = state["target_name"]
         self._target_name_was_set = bool(state["target_name_was_set"])

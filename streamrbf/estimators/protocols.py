@@ -12,7 +12,7 @@ from river import base
 from streamrbf.core.head import LEVEL, REMEMBER
 from streamrbf.estimators.model import Model, asking
 from streamrbf.estimators.uncertainty import Uncertainty
-from streamrbf.inputs import columns, frames, limits
+from streamrbf.inputs import columns, frames, limits, spelling
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
@@ -50,9 +50,9 @@ class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
         with self._lock:
             pipeline, encoder = self._pipeline, self._encoder
             if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
-                try:
-                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), y, w)
-                except (KeyError, TypeError, struct.error):
+                try:  # NumPy's dates and durations convert to floats, but cannot subtract one
+                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), y - 0.0, w)
+                except (KeyError, TypeError, OverflowError, struct.error):
                     pass
                 else:
                     if y == y and (events := pipeline.learn_row()) != REFUSED:
@@ -88,8 +88,11 @@ class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
 
 
 class MultiTarget(Uncertainty, base.MultiTargetRegressor):
-    def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
-        """Learn one row with weight `w`. A target that is absent or `None` is missing."""
+    def learn_one(self, x: Record, y: Record, w: float = 1.0, **_: Any) -> None:  # type: ignore[override]
+        """Learn one row with weight `w`. A target that is absent or `None` is missing.
+
+        Other keywords, which River's protocol allows, are passed over.
+        """
         with self._lock:
             pipeline, encoder, targets = self._pipeline, self._encoder, self._encoder.targets
             usual = type(x) is type(y) is dict and (len(x), len(y)) == (
@@ -98,9 +101,9 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
             )
             if pipeline.is_ready and usual:
                 try:
-                    values = targets.values_of(y)
+                    values = [value - 0.0 for value in targets.values_of(y)]  # no NumPy date can
                     pipeline.write(pipeline.row, 0, *encoder.usual_row(x), *values, w)
-                except (KeyError, TypeError, struct.error):
+                except (KeyError, TypeError, OverflowError, struct.error):
                     pass
                 else:
                     is_whole = all([v == v for v in values])  # noqa: C419
@@ -113,13 +116,19 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
     def _read_labels(self, y: Any) -> Record:
         if not hasattr(y, "items"):
             raise TypeError(f"y must be a dict of targets, not {type(y).__name__}")
-        return {n: columns.to_target(n, v) for n, v in y.items() if not columns.is_null(v)}
+        given = {n: v for n, v in y.items() if not (columns.is_null(v) or spelling.is_gap(v))}
+        return {name: columns.to_target(name, value) for name, value in given.items()}
 
     def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
         """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
             self._predict(x, asking(level))
             return self._encoder.targets.label(self._pipeline.answer.prediction.tolist())
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        frames.check_spelling(Batch(y, "y"), self.targets, ())
+        super().learn_many(X, y, w)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
         batch = Batch(y, "y")

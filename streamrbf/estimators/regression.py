@@ -51,11 +51,11 @@ class Regression(Model):
         with self._lock:
             self._predict(x, 0)
             slopes = attribution.gradient(self._pipeline)[:, self._encoder.features.shown].tolist()
-            # Of the default models' readings, only a duration's is a number to the user.
+            # Of the default models' readings, only these are numbers to the user.
             places = {
                 str(name) if isinstance(name, Category) else feature_of(name): place
                 for place, name in enumerate(self._encoder.features.as_given)
-                if not isinstance(name, Reading) or name.cell == "seconds"
+                if not isinstance(name, Reading) or name.cell in ("seconds", "spelled number")
             }
             gradients = [{name: row[place] for name, place in places.items()} for row in slopes]
             return self._per_target(gradients or [{}])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import decimal
-import functools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
@@ -45,7 +44,7 @@ class Encoder:
     Without it, a column holds numbers or, if it is `categorical`, labels that become indicators.
     """
 
-    def __init__(self, parameters: Mapping[str, Any], takes_raw_rows: bool = False) -> None:
+    def __init__(self, parameters: Mapping[str, Any], takes_raw_rows: bool) -> None:
         self.takes_raw_rows = takes_raw_rows
         self.categorical: Sequence[Name] = parameters["categorical"] or ()
         self.ignore: Sequence[Name] = parameters["ignore"] or ()
@@ -131,6 +130,8 @@ class Encoder:
                     row[places[cell]] = number
                 elif new is not None and number == number and cell not in self.features.zones:
                     new[cell] = number
+        if new:  # indicators are listed after the numbers that join with them
+            new |= {cell: new.pop(cell) for cell in list(new) if isinstance(cell, Category)}
         return row
 
     def _read_value(self, name: Name, value: Any) -> dict[Name, float]:
@@ -217,9 +218,6 @@ class Encoder:
             return np.zeros(batch.n_rows)
         rows = zip(*(frames.to_list(batch.column(name)) for name in names), strict=True)
         return np.array([kinds.digest(zip(names, row, strict=True)) for row in rows], float)
-
-
-RawEncoder = functools.partial(Encoder, takes_raw_rows=True)
 
 
 def _indicators(name: Name, column: Any, known: Collection[Name] | None, n_others: int) -> Table:

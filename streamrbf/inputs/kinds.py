@@ -49,14 +49,14 @@ _DATE_ROLES = {
 }
 _TIME_ROLES = {"time sine": calendar.DAY_SINE, "time cosine": calendar.DAY_COSINE}
 _ROLES = {
-    **dict.fromkeys(["category", "label", "text"], calendar.CATEGORY),
+    **dict.fromkeys(["text", "label"], calendar.CATEGORY),
     **dict.fromkeys(["seconds", "spelled number"], calendar.NUMBER),
     **_DATE_ROLES,
     **_TIME_ROLES,
     **{f"spelled {cell}": role for cell, role in (_DATE_ROLES | _TIME_ROLES).items()},
 }
 _NUMBER: Part = ()  # a number's cell has the feature's own name
-_CATEGORY, _LABEL, _SECONDS = ("category",), ("label",), ("seconds",)
+_CATEGORY, _LABEL, _SECONDS = ("text",), ("label",), ("seconds",)
 _DATE, _TIME = tuple(_DATE_ROLES), tuple(_TIME_ROLES)
 _SPELLED: dict[Part, Part] = {
     part: tuple(f"spelled {cell}" for cell in part or ["number"])
@@ -182,28 +182,28 @@ def _name_of(value: Any) -> str:
     return label_of(value)
 
 
-def _label_reader(part: Part) -> Callable[[Any], Read]:
-    read_str = _cached_if_short(lambda text: ((part, code_of(text)),))
+@_cached_if_short
+def _read_str_label(text: str) -> Read:
+    return ((_LABEL, code_of(text)),)
 
-    def read_label(value: Any) -> Read:
-        if type(value) is str:
-            return read_str(value)
-        is_container = isinstance(value, Collection) and not isinstance(value, tuple | TEXT.types)
-        return _missing(value) if is_container or is_missing(value) else read_str(_name_of(value))
 
-    return read_label
+def _read_label(value: Any) -> Read:
+    if type(value) is str:
+        return _read_str_label(value)
+    is_container = isinstance(value, Collection) and not isinstance(value, tuple | TEXT.types)
+    if is_container or is_missing(value):
+        return _missing(value)
+    return _read_str_label(_name_of(value))
 
 
 NUMBER = Kind("numbers", numbers.Number | np.bool_, _read_number, (_NUMBER,))
 TEXT = Kind("text", str | enum.Enum, _read_text, (_CATEGORY, *_SPELLED.values()))
-LABEL = Kind("categories", (), _label_reader(_LABEL), (_LABEL,))  # where declared so
+LABEL = Kind("categories", (), _read_label, (_LABEL,))  # where declared so
 DATE = Kind("dates", dt.date | np.datetime64, _read_date, (_DATE,))
 TIME = Kind("times of day", dt.time, _read_time, (_TIME,))
 DURATION = Kind("durations", dt.timedelta | np.timedelta64, _read_duration, (_SECONDS,))
-# In models stored in format 2, text is a category whatever it spells.
-_STORED_TEXT = Kind("categories", (), _label_reader(("text",)), (("text",),))
 # NumPy's durations pass for numbers too, so numbers come last.
-_KINDS = TEXT, LABEL, _STORED_TEXT, DATE, TIME, DURATION, NUMBER
+_KINDS = TEXT, LABEL, DATE, TIME, DURATION, NUMBER
 _KIND_OF_CELL = {cell: kind for kind in _KINDS for part in kind.parts for cell in part}
 
 
@@ -239,16 +239,10 @@ def cells_of(names: Iterable[Name]) -> list[Cell]:
     return [
         Cell(
             _ROLES[name.cell] if isinstance(name, Reading) else calendar.NUMBER,
-            salt=int(code_of(f"{_salted(name)} {type(name).__name__}")),
+            salt=int(code_of(f"{name} {type(name).__name__}")),
         )
         for name in names
     ]
-
-
-def _salted(name: Name) -> Name:
-    """A category has the same keys in every format."""
-    is_category = isinstance(name, Reading) and (name.cell,) == _CATEGORY
-    return Reading(feature_of(name), "text") if is_category else name
 
 
 def _plain(value: Any) -> Any:

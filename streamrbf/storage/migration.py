@@ -9,11 +9,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamrbf.storage import format_1, format_2
+from streamrbf.storage.records import Reading
 
 
 def parameters(state: Mapping[str, Any]) -> dict[str, Any]:
     """The constructor's arguments."""
     return {**state["parameters"], **({"late_labels": False} if state["format"] == 1 else {})}
+
+
+def features(state: Mapping[str, Any]) -> list[Any]:
+    """The features' names. Up to format 2, text was read as declared categories are."""
+
+    def renamed(name: Any) -> Any:
+        is_text = state["format"] <= 2 and isinstance(name, Reading) and name.cell == "text"
+        return Reading(name.feature, "label") if is_text else name
+
+    names, as_given, *rest = state["features"]
+    return [list(map(renamed, names)), list(map(renamed, as_given)), *rest]
 
 
 def arrays(state: Mapping[str, Any]) -> Mapping[str, Any]:

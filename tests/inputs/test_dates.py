@@ -67,3 +67,10 @@ def test_a_frame_without_columns_is_read_by_its_index(name):
     assert answer.index.equals(HOURS)
     assert np.array_equal(answer, predict(expected, X))
     assert np.std(predict(model, pd.DataFrame(index=HOURS)) - Y) < 0.1
+
+
+def test_a_merged_model_has_the_zones_of_every_shard():
+    tokyo = pd.DataFrame({"at": HOURS.tz_localize(None).tz_localize("Asia/Tokyo")})
+    merged = streamrbf.merge([Regressor().fit(rows, Y) for rows in (X, tokyo)])
+    for rows in tokyo, UTC:
+        assert np.array_equal(predict(merged, rows), predict(merged, X))

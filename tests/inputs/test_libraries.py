@@ -13,8 +13,10 @@ import pyarrow as pa
 import pytest
 from river import preprocessing
 
+import streamrbf
 from streamrbf import Classifier, NGnetRegressor, Regressor
-from tests.support import assert_same_learning, run_python
+from tests.support import assert_same_learning, run_python, stock
+from tests.support import label as labelled
 
 WORTH = {"a": 10.0, "b": 20.0, "c": 30.0}
 
@@ -94,8 +96,8 @@ def test_a_column_misspelt_in_case_or_spacing_is_refused(single_class, name):
 
 def test_one_hot_columns_may_differ_in_case_alone():
     model = NGnetRegressor()
-    for label in "a", "A":
-        model.learn_many(pd.get_dummies([label], dtype="uint8"), [1.0])
+    for name in "a", "A":
+        model.learn_many(pd.get_dummies([name], dtype="uint8"), [1.0])
     assert model.features == ("a", "A")
 
 
@@ -161,3 +163,23 @@ def test_a_date_among_numbers_is_refused_in_a_usual_row(value, beside):
     for call in model.predict_one, lambda x: model.learn_one(x, 1.0):
         with pytest.raises(TypeError, match="feature 'a' has held numbers"):
             call({"a": value, "b": beside})
+
+
+def test_a_river_pipeline_is_no_model():
+    pipeline = preprocessing.StandardScaler() | Regressor()
+    with pytest.raises(TypeError, match="model 1 is a Pipeline"):
+        streamrbf.merge([pipeline, pipeline])
+    with pytest.raises(TypeError, match="not Pipeline"):
+        streamrbf.distributed.fit(pipeline, None, "y")
+
+
+def test_a_misspelt_target_is_refused(multi_class):
+    model = multi_class().fit(np.eye(2), pd.DataFrame({"price": [1.0, 2.0]}))
+    with pytest.raises(ValueError, match="'Price', but the model learned 'price'"):
+        model.learn_many(np.eye(2), pd.DataFrame({"Price": [1.0, 2.0]}))
+
+
+def test_a_duration_among_labels_is_refused_in_a_usual_row(model_class):
+    model = stock(model_class)
+    with pytest.raises(TypeError, match="target 'y'"):
+        model.learn_one({"a": 0.1, "b": 0.2}, labelled(model, np.timedelta64(1, "ns")))

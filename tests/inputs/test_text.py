@@ -9,7 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamrbf import NGnetRegressor, Regressor
+import streamrbf
+from streamrbf import MultiRegressor, NGnetRegressor, Regressor
 from streamrbf.inputs import kinds, spelling
 from tests.support import assert_same_learning, learn, predict, records, rmse, surface
 
@@ -122,3 +123,26 @@ def test_bins_are_categories():
     with_gap = pd.DataFrame({"band": pd.cut([40, 100], [0, 30, 50, 90])})
     expected = model.predict_one({"band": pd.Interval(30, 50)}, level=False)
     assert predict(model, with_gap)[0] == expected == pytest.approx(3, abs=0.1)
+
+
+def test_one_spelled_label_of_several_may_be_a_gap():
+    spelled, parsed = MultiRegressor(), MultiRegressor()
+    spelled.learn_one({"a": 1.0}, {"y": "1.5", "z": "NA"}, t=3)
+    parsed.learn_one({"a": 1.0}, {"y": 1.5})
+    assert_same_learning(spelled, parsed)
+
+
+def test_a_spelled_number_has_a_slope_and_other_text_is_not_missing():
+    a = np.random.default_rng(0).normal(size=300)
+    X = pd.DataFrame({"a": a.astype(str), "code": ["x", "y", "7"] * 100})
+    model = learn(Regressor(), X, 2 * a)
+    assert model.gradient_one({"a": "0.123456", "code": "x"})["a"] == pytest.approx(2, rel=0.2)
+    assert model.health["missing"] < 0.01
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_shards_merge_whatever_their_text_has_spelled(order):
+    codes = ["x", "y"], ["7", "2024-05-03"]
+    shards = [learn(Regressor(), pd.DataFrame({"code": c * 100}), [1.0, 3.0] * 100) for c in codes]
+    X = pd.DataFrame({"code": [*codes[0], *codes[1]]})
+    assert predict(streamrbf.merge(shards[::order]), X) == pytest.approx([1, 3, 1, 3], abs=0.3)
