@@ -19,9 +19,10 @@ from streamrbf import distributed
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
 from streamrbf.cli.paths import is_parquet, is_pipe
+from streamrbf.cli.tables.formats import naming_damage
 from streamrbf.cli.tables.names import listed
 from streamrbf.cli.tables.schema import Schema
-from streamrbf.cli.tables.table import Table, naming_damage, open_table
+from streamrbf.cli.tables.table import Table, open_table
 from streamrbf.cli.terminal import working
 
 PART_ROWS = 250_000
@@ -107,12 +108,11 @@ def fit_frame(
     with working(f"Fitting {n_rows:,} rows"):
         fitted = fit_to(model.clone(), frame)
     if n_test := n_held_out(n_rows, holdout):
-        if order := time_order(table, pa.table({}), 2, targets):
-            is_rising = order.times[1] > order.times[0]
-            cut = n_rows - n_test if is_rising else n_test
+        if order := time_order(table, pa.table({}), targets):
+            cut = n_rows - n_test if order.is_rising else n_test
             spans = slice(cut, n_rows), slice(0, cut)
             halves = [frame.map_partitions(_within, span, ends, meta=frame._meta) for span in spans]
-            test, train = halves if is_rising else halves[::-1]
+            test, train = halves if order.is_rising else halves[::-1]
         else:
             test, train = frame.random_split([n_test / n_rows, 1 - n_test / n_rows], random_state=0)
         with working("Fitting, with rows held out"), warnings.catch_warnings(action="ignore"):

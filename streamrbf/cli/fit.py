@@ -116,10 +116,8 @@ def _fit_rows(
 
     fit_to(model, rows)
     if n_test := n_held_out(len(rows), holdout):
-        order, random = time_order(table, rows, len(rows), targets), np.random.default_rng(0)
-        ranked = (
-            np.argsort(order.times, kind="stable")[::-1] if order else random.permutation(len(rows))
-        )
+        order, random = time_order(table, rows, targets), np.random.default_rng(0)
+        ranked = order.latest_first(len(rows)) if order else random.permutation(len(rows))
         test, train = np.sort(ranked[:n_test]), random.permutation(ranked[n_test:])
         with warnings.catch_warnings(action="ignore"):  # Only the saved model's are of use.
             trial = fit_to(model.clone(), rows.take(np.sort(train)))

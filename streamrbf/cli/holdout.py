@@ -17,7 +17,7 @@ from streamrbf.cli.terminal import notice
 
 FEWEST_ROWS_TO_SPLIT = 10
 MOST_SCORED_ROWS = 50_000
-IN_ORDER = 0.9  # of the steps that go one way, or of the correlation between time and place
+IN_ORDER = 0.8  # the net share of steps that go one way, or the correlation of time with place
 
 _TIME_NAME = re.compile(
     r"^ts?$|(\b|_)(time|timestamp|date|day|week|month|year|epoch)s?(\b|_)", re.I
@@ -25,10 +25,15 @@ _TIME_NAME = re.compile(
 
 
 class Order(NamedTuple):
-    """The column of times that the rows follow, and numbers that are greater for later rows."""
+    """The column of times that the rows follow. Without `times`, a row's place is its time."""
 
     column: str
-    times: Any
+    is_rising: bool
+    times: Any = None
+
+    def latest_first(self, n_rows: int) -> Any:
+        places = np.arange(n_rows) if self.is_rising else -np.arange(n_rows)
+        return np.argsort(places if self.times is None else self.times, kind="stable")[::-1]
 
 
 def n_held_out(n_rows: int, share: float) -> int:
@@ -40,29 +45,28 @@ def n_held_out(n_rows: int, share: float) -> int:
     return min(max(2, round(share * n_rows)), n_rows - 2, MOST_SCORED_ROWS)
 
 
-def time_order(table: Table, X: pa.Table, n_rows: int, targets: list[str]) -> Order | None:
+def time_order(table: Table, X: pa.Table, targets: list[str]) -> Order | None:
     """Find dates, or numbers named as times, that the rows follow, if only within each series.
 
     Of a column that is not in `X`, the first rows speak for all.
     """
     for key in (key for key in table.header if key not in targets):
         kind = kind_of(None, cells := table.sampled(key), raw=True)
-        if kind is Kind.DATE or (kind is Kind.NUMBER and _TIME_NAME.search(key)):
-            try:
-                is_whole = key in X.column_names
-                read = X[key] if is_whole else pa.array(table.reader.read(kind, c) for c in cells)
-                times = _floats(read)
-            except ValueError:
-                continue
-            steps = np.sign(np.diff(known := times[~np.isnan(times)]))
-            if not steps.any():
-                continue
+        if kind is not Kind.DATE and not (kind is Kind.NUMBER and _TIME_NAME.search(key)):
+            continue
+        is_whole = key in X.column_names and not pa.types.is_string(X[key].type)
+        try:
+            times = _floats(
+                X[key] if is_whole else pa.array(table.reader.read(kind, c) for c in cells)
+            )
+        except ValueError:
+            continue
+        if (steps := np.sign(np.diff(known := times[~np.isnan(times)]))).any():
             trend = np.corrcoef(np.argsort(known, kind="stable"), np.arange(len(known)))[0, 1]
-            way = max(steps.sum() / np.abs(steps).sum(), trend, key=abs)
-            if kind is Kind.DATE and is_whole and abs(way) > 2 * IN_ORDER - 1:
-                return Order(key, np.nan_to_num(times, nan=-np.inf))
-            if abs(way) > IN_ORDER:
-                return Order(key, np.sign(way) * np.arange(n_rows))
+            if abs(way := max(steps.sum() / np.abs(steps).sum(), trend, key=abs)) > IN_ORDER:
+                is_cyclic = kind is Kind.NUMBER and re.search("day|week|month", key, re.I)
+                by_value = is_whole and not is_cyclic
+                return Order(key, way > 0, np.nan_to_num(times, nan=-np.inf) if by_value else None)
     return None
 
 
@@ -82,21 +86,17 @@ def show_held_out(
     print(f"Error on {len(test):,} held-out rows, {how}:")
     name, final = type(models[0]).__name__, "the saved model, which has learned them"
     learned = [t for t in targets if len(targets) == 1 or t in models[0].targets]
-    scores, both = (Scores(classes=classes.are_used) for _ in range(2))
+    scores = Scores(classes=classes.are_used)
     tried, saved = (Predictor(model, learned).many(test) for model in models)
     for target in learned:
         guesses = {name: tried[f"{target}_pred"], final: saved[f"{target}_pred"]}
-        both.add(target, classes.of(test[target]), guesses)
-    for target in learned:
-        guesses = {name: tried[f"{target}_pred"]}
-        if both.error(final) > both.error(name):
-            guesses[final] = saved[f"{target}_pred"]
         if classes.are_used:
             [(commonest, _)] = Counter(classes.of(train[target])).most_common(1)
             guesses["baseline: the commonest class"] = commonest
         else:
             guesses |= _linear_baselines(train, test, target, targets)
         scores.add(target, classes.of(test[target]), guesses)
+        scores.drop_unless_worse(target, final, than=name)
     scores.show()
 
 

@@ -28,5 +28,7 @@ def merge(models: tuple[str, ...], out: Path) -> None:
             for _, x, y in waiting_rows(shard):
                 learn(shard, x, y)
         merged = streamrbf.merge(shards)
+    marks = {mark for s in shards for mark in s._notes.get("spelling", {}).get("missing", ())}
+    merged._notes["spelling"] = {**merged._notes.get("spelling", {}), "missing": sorted(marks)}
     merged.save(out)
     announce_saved(merged, out)

@@ -3,7 +3,9 @@
 import glob
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -74,6 +76,12 @@ def expand(patterns: Sequence[str]) -> list[str]:
             paths += sorted(found, key=_by_number)
         else:
             raise ValueError(f"No file is named {pattern}.")
+    with suppress(OSError):  # not every output has a descriptor
+        output = os.fstat(sys.stdout.fileno())
+        if clash := [
+            p for p in paths if not is_pipe(p) and os.path.samestat(output, Path(p).stat())
+        ]:
+            raise ValueError(f"The output goes to {clash[0]}, which is an input. Choose another.")
     are_parts = len({re.sub(r"\d+", "", pattern) for pattern in patterns}) == 1
     if are_parts and list(patterns) != sorted(patterns, key=_by_number):
         notice("The files are read as listed, not by number. For that, quote their pattern.")

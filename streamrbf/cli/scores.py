@@ -30,9 +30,11 @@ class Scores:
                 terms = [errors**2, np.abs(errors), y, y**2]
             self._sums[target, name] += np.array([has_label.sum(), *map(np.sum, terms)], float)
 
-    def error(self, name: str) -> float:
-        """A predictor's squared errors, or wrong classes, over all targets."""
-        return sum(sums[1] for (_, own), sums in self._sums.items() if own == name)
+    def drop_unless_worse(self, target: Hashable, name: str, *, than: str) -> None:
+        if (target, name) in self._sums and self._sums[target, name][1] <= self._sums[target, than][
+            1
+        ]:
+            del self._sums[target, name]
 
     def show(self, *, stderr: bool = False) -> None:
         header = ["share wrong"] if self._classes else ["RMSE", "MAE", "R²"]

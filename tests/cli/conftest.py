@@ -46,9 +46,19 @@ def run():
     return run
 
 
+@pytest.fixture(scope="session")
+def first_fit():
+    return {}
+
+
 @pytest.fixture
-def fitted(run, lines):
-    return run("fit flats.csv --target price --model ngnet --out flats.model")
+def fitted(run, lines, first_fit):
+    """Write flats.model, which is fitted only once, and return that command's result."""
+    if not first_fit:
+        first_fit["result"] = run("fit flats.csv --target price --model ngnet --out flats.model")
+        first_fit["model"] = Path("flats.model").read_bytes()
+    Path("flats.model").write_bytes(first_fit["model"])
+    return first_fit["result"]
 
 
 @pytest.fixture

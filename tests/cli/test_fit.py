@@ -14,8 +14,8 @@ def rmse(report, name):
     return float(re.search(rf"{name}\s+([\d.]+)", report)[1])
 
 
-def predictions(run, model, data="flats.csv"):
-    return [float(row["price_pred"]) for row in run(f"predict {model} {data}").rows]
+def predictions(run, model, data="flats.csv", stdin=None):
+    return [float(row["price_pred"]) for row in run(f"predict {model} {data}", stdin).rows]
 
 
 def write_parts(lines, suffix):
@@ -168,11 +168,15 @@ def test_fit_on_a_running_cluster(run, lines):
 def test_merge_joins_the_models_of_shards(run, lines):
     write_parts(lines, "csv")
     for i in range(3):
-        run(f"fit parts/{i}.csv --target price --model ngnet --holdout 0 --out {i}.model")
+        flags = f"--model ngnet --holdout 0 --missing {-900 - i}"
+        run(f"fit parts/{i}.csv --target price {flags} --out {i}.model")
     run("merge 0.model 1.model 2.model --out m")
     merged = streamrbf.merge([streamrbf.load(f"{i}.model") for i in range(3)])
     expected = merged.predict_many(pd.read_csv("flats.csv")).tolist()
     assert predictions(run, "m") == pytest.approx(expected)
+    assert predictions(run, "m", "-", "town,area,floor\nOslo,-902,1\n") == [
+        merged.predict_one({"town": "Oslo", "floor": 1}, level=False)
+    ]
     assert "at least two" in run("merge 0.model --out m", status=2).stderr
 
 

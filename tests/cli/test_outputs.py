@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import streamrbf
+from streamrbf.cli.paths import expand
 
 FLAGS = "--target price --model ngnet"
 
@@ -21,7 +22,7 @@ FLAGS = "--target price --model ngnet"
         ("merge flats.model other.png --out other.csv", "is not a model"),
         ("merge flats.model other.png --out flats.model", "overwrite an input"),
         ("plot flats.model flats.csv --out other.png", "is not a picture"),
-        (f"fit flats.model {FLAGS} --out m", "is a model, not a table"),
+        (f"fit flats.model {FLAGS} --out m", "format that is not read"),
     ],
 )
 def test_nothing_is_lost(run, fitted, command, message):
@@ -39,3 +40,10 @@ def test_an_empty_file_and_a_model_may_be_replaced(run, lines):
     run(f"fit flats.csv {FLAGS} --holdout 0 --out m")
     run("stream flats.csv --resume m --out ./m")
     assert streamrbf.load("m").n_rows == 600
+
+
+def test_the_output_is_not_added_to_an_input(lines, monkeypatch):
+    with Path("flats.csv").open("a") as output:
+        monkeypatch.setattr("sys.stdout", output)
+        with pytest.raises(ValueError, match="which is an input"):
+            expand(["flats.csv"])

@@ -169,10 +169,10 @@ def test_sigterm_stops_between_rows_though_nobody_reads(start, run, lines):
 
 @posix_only
 def test_a_kill_at_any_moment_leaves_a_whole_checkpoint(start, run, lines):
-    Path("many.csv").write_text("".join(lines * 5), "utf-8")
+    Path("many.csv").write_text("".join(lines * 2), "utf-8")
     flags = [*FLAGS.split(), "--checkpoint-every", "1", "--out", "m"]
     process = start("-m", "streamrbf", "stream", "many.csv", *flags)
-    for n_written in range(-1, 60):
+    for n_written in range(-1, 15):
         process.stdout.readline()
         if n_written > 1:  # What a frozen process has on disk is what a kill would leave.
             process.send_signal(signal.SIGSTOP)

@@ -305,7 +305,7 @@ REFUSED = [
     ('{"area": {"0": 1}, "price": {"0": 2}}', "line 1: .*orient='records'"),
     (json.dumps({"rows": RECORDS}, indent=1), "line 1: .*an object for each row"),
     (json.dumps(RECORDS)[:-1], "an object for each row.*Expecting"),
-    (gzip.compress(CLEAN.encode()), "is compressed"),
+    (gzip.compress(CLEAN.encode()), "only if its name ends in .gz"),
     (b"ARROW1\0\0\xff", "format that is not read. Save it as"),
     (CLEAN + "Source: a survey\nOslo,1,2\n", "line 5: .*this row 1, starting with 'Source: a"),
     (CLEAN + "Osl", "line 5: .*this row 1, starting with 'Osl'"),

@@ -1,17 +1,14 @@
 """The text of a cell, and the number that it spells."""
 
 import json
-import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable
-from decimal import Decimal
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"})
 BOOLEANS = {"false": "0", "true": "1"}
 
-_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
 _SPACERS = " '’\u00a0\u202f"
 _SIGNS_TO_ASCII = str.maketrans("−－＋．，", "--+.,")  # typographic and full-width
 _SPELLINGS = {
@@ -80,16 +77,8 @@ class Numbers:
             if votes["."] or votes[","]:
                 self.mark = "," if votes[","] > votes["."] else "."
 
-    def read(self, cell: object, text: str) -> float:
-        is_typed = isinstance(cell, Decimal | float) or type(cell) is int
-        if not math.isfinite(number := float(text if is_typed else self.plain(text))):
-            raise ValueError(f"{text[:40]!r} is too large")
-        return number
-
     def plain(self, text: str) -> str:
         """Spell a number with a decimal point and no thousands separators."""
-        if self.mark == "." and _PLAIN.fullmatch(text):  # Nearly every cell ends here.
-            return text
         self.mark = self.mark or self._mark_of(text)
         found = readings(text)
         if not found:

@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import tee
 from pathlib import Path
@@ -13,29 +13,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamrbf.cli.paths import MODEL, STANDARD_INPUT
+from streamrbf.cli.paths import STANDARD_INPUT, is_parquet
 from streamrbf.cli.tables.delimited import read_delimited
 from streamrbf.cli.tables.json_rows import read_json
 from streamrbf.cli.tables.names import keys_of
 from streamrbf.cli.tables.rows import BLOCK_ROWS, Block, Parts, Row, Sheet
-from streamrbf.cli.tables.values import cells_of
+from streamrbf.cli.tables.values import DEFAULT_ENCODING, cells_of
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".br": "brotli"}
-# What is not read: its suffixes, or else how it starts.
-REFUSED = {
-    "a model, not a table": ("", MODEL.start),
-    "a spreadsheet. Save it as CSV first": (".xlsx .xlsm .xls .ods .numbers", rb"\xd0\xcf\x11"),
-    "Parquet, which is read from a file whose name ends in .parquet": ("", rb"PAR1\x15"),
-    f"compressed or an archive. Unpack it first: only {', '.join(CODECS)} are read as they are": (
-        ".zip .xz .7z .rar .tar .tgz",
-        rb"PK\x03\x04|\x1f\x8b|BZh\d1AY|\x28\xb5\x2f\xfd|\xfd7zXZ|\x04\x22\x4d\x18|(?s:.{257})ustar",
-    ),
-    "in a format that is not read. Save it as CSV, JSON or Parquet first": (
-        ".feather .arrow .orc .avro .pkl .pickle .npy .h5 .hdf5 .nc .mat .rds .rda .rdata .sav "
-        ".dta .sas7bdat .db .sqlite .xml .html .pdf",
-        rb"ARROW1|SQLite format|%PDF|\x89(HDF|PNG)|\x93NUMPY|\x80[\x02-\x05]|<\?xml|(?i:<!doctype)",
-    ),
-}
+JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+OTHER_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods", ".zip", ".xz", ".7z", ".tar", ".tgz"}
+NOT_READ = (
+    "is in a format that is not read. Save it as CSV, as JSON or as a .parquet file. Unpack it if "
+    f"it is an archive: text is decompressed only if its name ends in {', '.join(CODECS)}."
+)
+
 _JSON_START = re.compile(r"\s*(\[?\s*{|\[\s*\]?\s*$)")
 
 
@@ -49,15 +41,13 @@ def open_sheet(
         file = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
     if codec := CODECS.get(name.suffix):
         file, name = pa.CompressedInputStream(file, codec), Path(name.stem)
-    file = file if hasattr(file, "peek") else io.BufferedReader(file)
-    for what, (suffixes, start) in REFUSED.items():
-        if name.suffix in suffixes.split() or re.match(start, file.peek(512)):
-            raise ValueError(f"{source} is {what}.")
+    if name.suffix in OTHER_SUFFIXES:
+        raise ValueError(f"{source} {NOT_READ}")
     text = io.TextIOWrapper(file, encoding, newline="")
     stack.callback(text.detach)  # Standard input is not ours to close.
     lines, preview = tee(iter(text.readline, ""))
     first = next(filter(str.strip, preview), "")
-    if first and (name.suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(first)):
+    if first and (name.suffix in JSON_SUFFIXES or _JSON_START.match(first)):
         return read_json(lines, source, wanted, n_ahead, is_array=first.lstrip().startswith("["))
     return read_delimited(lines, source, wanted, live=n_ahead == 1)
 
@@ -82,3 +72,19 @@ def open_parquet(path: str, groups: range | None, stack: ExitStack) -> Sheet:
             first += len(batch)
 
     return Sheet("parquet", file.schema_arrow.names, blocks())
+
+
+@contextmanager
+def naming_damage(source: str, encoding: str = DEFAULT_ENCODING) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError, OverflowError, pa.ArrowException) as error:
+        if not isinstance(error, UnicodeDecodeError) or is_parquet(source):
+            raise ValueError(f"Cannot read {source}: {error}") from error
+        if re.match(rb"(?s)(?!\xff\xfe|\xfe\xff).*[\0-\x08]", error.object):  # no text has these
+            raise ValueError(f"{source} {NOT_READ}") from error
+        raise ValueError(
+            f"{source} is not {encoding.removesuffix('-sig')} text: it has the byte "
+            f"{error.object[error.start]:#04x}. Name its encoding, as in --encoding cp1252 or "
+            "--encoding utf-16."
+        ) from error

@@ -1,5 +1,6 @@
 """Which columns of a table a model reads, and turning its rows into features and targets."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrbf.cli.tables.cells import as_category, readings
+from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.dates import Ambiguous
 from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.names import listed
@@ -176,11 +177,8 @@ class Schema:
         return values
 
     def _hint(self, row: Row, key: str) -> str:
-        numeric = (
-            as_category(row.cells.get(k)) for _, k, kind in self.columns if kind is Kind.NUMBER
-        )
-        texts = list(filter(None, numeric))
-        if len(texts) > 1 and not any(readings(text) or text[0].isdigit() for text in texts):
+        texts = [str(row.cells.get(k)) for _, k, kind in self.columns if kind is Kind.NUMBER]
+        if len(texts) > 1 and not any(re.search(r"^\W*\d", text) for text in texts):
             return " The row looks like an extra line of the header, such as one of units."
         if any(key == column.key for column in self.targets):
             return " A target of classes needs --classify." * bool(self.usable)

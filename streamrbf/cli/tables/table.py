@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice, tee
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +11,10 @@ import pyarrow as pa
 from streamrbf.cli.paths import STANDARD_INPUT, is_parquet, partition
 from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.delimited import DELIMITERS, MOST_MARGIN_LINES
-from streamrbf.cli.tables.formats import open_parquet, open_sheet
+from streamrbf.cli.tables.formats import naming_damage, open_parquet, open_sheet
 from streamrbf.cli.tables.names import find, keys_of, listed, matches, split_lists
 from streamrbf.cli.tables.rows import Block, Parts, Row, Sheet, rows_of
-from streamrbf.cli.tables.values import DEFAULT_ENCODING, Reader, Spelling
+from streamrbf.cli.tables.values import Reader, Spelling
 
 SAMPLE_ROWS = 2000
 
@@ -70,11 +70,14 @@ def open_table(
     n_ahead = 1 if live else SAMPLE_ROWS
     with closing(_read(paths, spelling.encoding, wanted, n_ahead, groups)) as parts:
         source, file_format, header = next(parts)
-        later, ahead = tee(parts)
-        sound = (row for row in islice(rows_of(ahead), SAMPLE_ROWS) if not row.fault)
-        sample = list(islice(sound, n_ahead))
-        del ahead, sound  # or `tee` would keep every row for them
-        yield Table(source, file_format, header, sample, later, Reader(spelling, file_format))
+        ahead, sample = list[Row | Block](), list[Row]()
+        for part in islice(parts, SAMPLE_ROWS):
+            ahead.append(part)
+            sample += islice((r for r in rows_of([part]) if not r.fault), n_ahead - len(sample))
+            if len(sample) == n_ahead:
+                break
+        reader = Reader(spelling, file_format)
+        yield Table(source, file_format, header, sample, chain(ahead, parts), reader)
 
 
 def _read(
@@ -120,17 +123,3 @@ def _aligned(part: Any, added: dict[str, str], renamed: dict[str, str]) -> Any:
         {renamed.get(key, key): column for key, column in columns.items()},
         lambda: (_aligned(row, added, renamed) for row in part.rows()),
     )
-
-
-@contextmanager
-def naming_damage(source: str, encoding: str = DEFAULT_ENCODING) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, UnicodeError, OverflowError, pa.ArrowException) as error:
-        if isinstance(error, UnicodeDecodeError) and not is_parquet(source):
-            raise ValueError(
-                f"{source} is not {encoding.removesuffix('-sig')} text: it has the byte "
-                f"{error.object[error.start]:#04x}. Name its encoding, as in --encoding cp1252 or "
-                "--encoding utf-16."
-            ) from error
-        raise ValueError(f"Cannot read {source}: {error}") from error

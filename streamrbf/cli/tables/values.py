@@ -1,7 +1,10 @@
 """From cells to the values that a model takes, one at a time or a column at once."""
 
+import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +18,8 @@ DEFAULT_ENCODING = "utf-8-sig"
 ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "string"}
 ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+_is_plain = re.compile(r"-?[0-9]{1,30}(\.[0-9]*)?").fullmatch
 
 
 class Spelling(NamedTuple):
@@ -47,10 +52,10 @@ class Reader:
 
     def read(self, kind: Kind, cell: object) -> Any:
         """Return the cell's value, or None if it is missing."""
+        if kind is Kind.NUMBER:
+            return None if (number := self._number(cell)) in self._marked else number
         if (text := as_category(cell, self._missing[kind])) is None:
             return None
-        if kind is Kind.NUMBER:
-            return None if (number := self.numbers.read(cell, text)) in self._marked else number
         if kind is Kind.CLASS and not readings(text):  # Among words, NA is one more.
             self._missing[kind] -= {"na"} - self.marks
         if kind in (Kind.CATEGORY, Kind.CLASS):
@@ -58,6 +63,16 @@ class Reader:
         if kind is Kind.DATE:
             return self.dates.read(text)
         return read_time(text) if kind is Kind.TIME else read_duration(text)
+
+    def _number(self, cell: object) -> float | None:
+        if type(cell) is str and _is_plain(cell) and (self.numbers.mark == "." or "." not in cell):
+            return float(cell)  # Nearly every cell ends here.
+        if (text := as_category(cell, self._missing[Kind.NUMBER])) is None:
+            return None
+        is_typed = type(cell) in (int, float, Seconds, Decimal)
+        if not math.isfinite(number := float(text if is_typed else self.numbers.plain(text))):
+            raise ValueError(f"{text[:40]!r} is too large")
+        return number
 
     def read_column(self, kind: Kind, column: pa.Array) -> pa.Array:
         """Return what `read` gives for each cell, without calling it twice for the same one."""
