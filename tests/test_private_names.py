@@ -1,5 +1,7 @@
 """What the package assumes of River's and Numba's private names. An upgrade should fail here."""
 
+import re
+
 import numba
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from river import base, preprocessing, proba
 
 from streamrbf.numerics.compile import jit
 from streamrbf.numerics.state import State, real
-from tests.support import trained
+from tests.support import ROOT, trained
 
 
 def test_river_gaussian_from_state():
@@ -39,6 +41,14 @@ def test_river_reports_raw_memory_usage(single_class):
     size = float(number) * 1024 ** "BKM".index(unit[0])
     assert size == pytest.approx(model._pipeline.nbytes, rel=0.01)
     assert (preprocessing.StandardScaler() | model)._raw_memory_usage > 0
+
+
+def test_one_folder_uses_numbas_private_attributes():
+    """An import contract covers its modules; these need no import."""
+    names = re.compile(r"\b(_numba_type_|_nrt|get_call_template|targetctx|overloads)\b|\._cache\b")
+    files = (ROOT / "streamrbf").rglob("*.py")
+    folders = {path.parent for path in files if names.search(path.read_text("utf-8"))}
+    assert folders == {ROOT / "streamrbf/numerics/compile"}
 
 
 def test_numba_type_of_an_object_is_its_numba_type_attribute():

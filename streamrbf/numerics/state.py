@@ -159,7 +159,7 @@ def part(kind: type[State], *, kept: bool = True, **axes: str) -> Any:
     return _Part(kind, axes, kept)
 
 
-class State:
+class State(lowering.Typed):
     """Fields that live where compiled code can reach them. See the module's docstring."""
 
     _fields: ClassVar[dict[str, Any]] = {}
@@ -168,7 +168,6 @@ class State:
     _numbers: ClassVar[list[_Number]] = []
     _kept_slots: ClassVar[NDArray[np.int64]]  # of the numbers
     _n_slots: ClassVar[int] = 0
-    _numba_type_: ClassVar[Any]
 
     def __init_subclass__(cls) -> None:
         cls._fields = dict(cls._fields)
@@ -183,7 +182,7 @@ class State:
         cls._parts = [field for field in fields if isinstance(field, _Part)]
         cls._numbers = [field for field in fields if isinstance(field, _Number)]
         cls._kept_slots = np.array([field.slot for field in cls._numbers if field.kept], np.int64)
-        cls._numba_type_ = lowering.StateType(cls)
+        super().__init_subclass__()
 
     def __init__(self, **sizes: int) -> None:
         self._allocate(sizes)
@@ -225,7 +224,7 @@ class State:
             return field.slot, lowering.number_type(field.initial)
         if isinstance(field, _Array):
             return field.slot, lowering.array_type(field.dtype, len(field.axes))
-        return None if field is None else (field.slot, field.kind._numba_type_)
+        return None if field is None else (field.slot, lowering.type_of(field.kind))
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
