@@ -56,12 +56,23 @@ def _use(model: Any, X: pa.Table, y: Any) -> None:
         model.gradient_one(x)
 
 
+def _forecast(model: Any) -> None:
+    X, y = _rows(model, raw=True)
+    X = X.select(["at", "a"]).rename_columns(["time", "a"])
+    model = pickle.loads(pickle.dumps(model.fit(X[:-3], y[:-3])))
+    x, *ahead = X[-3:].to_pylist()
+    model.learn_one(y[-3], x)
+    model.forecast_interval(2, ahead)
+    model.forecast_many(2, X[-2:], quantiles=[0.1])
+
+
 # They run side by side, so the first few begin with different code. A `Multi…` class runs the same
 # code as its namesake.
 WORKLOADS: list[Callable[[], None]] = [
     lambda: _stream(streamrbf.Regressor(), raw=True),
     lambda: _fit(streamrbf.NGnetRegressor()),
     lambda: _fit(streamrbf.RBFRegressor(centers="optimize", n_centers=8)),
+    lambda: _forecast(streamrbf.Forecaster()),
     lambda: _fit(streamrbf.Regressor(), raw=True),
     lambda: _merge(streamrbf.Regressor(), raw=True),
     lambda: _merge(streamrbf.Classifier(), raw=True),

@@ -37,6 +37,10 @@ RUN_WORKLOADS_THEN_MORE = """
     wide.flags.writeable = False
     for model in streamrbf.Regressor(), streamrbf.Classifier(), streamrbf.NGnetRegressor():
         assert model.fit(wide, wide[:, 0] > 0).importances
+    forecaster = streamrbf.Forecaster(season=7)
+    forecaster.learn_many(None, wide[:, 0])
+    forecaster.learn_one(1)
+    forecaster.forecast(3), forecaster.forecast_many(3)
     print(json.dumps([before, signatures()]))
 """
 
