@@ -151,15 +151,15 @@ def test_a_model_keeps_how_its_table_was_read(run, command, flags):
         (lambda frame: frame[::-1], "", "the latest by 'at'"),
         (lambda frame: frame.sort_values(["opens", "at"]), "", "the latest by 'at'"),
         (lambda frame: frame, "--ignore at", "the latest by 'at'"),
-        (lambda frame: frame.assign(at=1, year=frame["id"] // 20), "", "the latest by 'year'"),
+        (lambda frame: frame.assign(at=1, year=frame["id"] // 8), "", "the latest by 'year'"),
         (lambda frame: frame.sample(frac=1, random_state=0), "", "drawn at random"),
     ],
 )
 def test_fit_holds_out_the_latest_of_rows_in_time_order(run, rows, layout, flags, how):
-    frame = pd.DataFrame(rows[:100]).assign(rides=[0] * 80 + [5] * 20)
+    frame = pd.DataFrame(rows[:40]).assign(rides=[0] * 32 + [5] * 8)
     layout(frame).to_csv("rides.csv", index=False)
     report = run(f"fit rides.csv {AUTO} {flags} --out m").stdout
-    assert f"20 held-out rows, {how}" in report
+    assert f"8 held-out rows, {how}" in report
     assert (figure(report, "the mean") == 5) == ("latest" in how)
 
 

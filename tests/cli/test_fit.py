@@ -63,7 +63,7 @@ def test_python_takes_the_files_rows_as_they_are(run, fitted):
 def test_a_category_of_whole_numbers_may_be_saved_with_a_point(run, lines):
     frame = pd.read_csv("flats.csv").astype({"floor": float})
     frame.to_csv("points.csv", index=False)
-    run("fit points.csv --target price --categorical floor --model ngnet --out m")
+    run("fit points.csv --target price --categorical floor --model ngnet --holdout 0 --out m")
     expected = predictions(run, "m", "points.csv")
     assert predictions(run, "m", "flats.csv") == expected
     assert streamrbf.load("m").predict_many(frame).tolist() == pytest.approx(expected)
@@ -80,7 +80,7 @@ def test_columns_and_parameters_can_be_chosen(run, lines):
 
 def test_several_targets_with_gaps(run, lines):
     lines[1:3] = ["1,2024-01-01,Oslo,50,,\n", "2,2024-01-01,Oslo,50,3,\n"]
-    result = run("fit - --target price --target floor --model ngnet --out m", lines)
+    result = run("fit - --target price --target floor --model ngnet --holdout 0 --out m", lines)
     assert "for want of a target: 1." in result.stderr
     assert streamrbf.load("m").n_rows == 299
     assert {"price_pred", "floor_pred"} <= set(run("predict m flats.csv").rows[0])
@@ -89,7 +89,7 @@ def test_several_targets_with_gaps(run, lines):
 def test_columns_that_turn_out_empty_or_varied_are_left_out(run, monkeypatch):
     monkeypatch.setattr("streamrbf.cli.tables.table.SAMPLE_ROWS", 5)
     rows = ["x,blank,note,y\n", *(f"{i},,n{i},{i}\n" for i in range(60))]
-    result = run("fit - --target y --model ngnet --out m", rows)
+    result = run("fit - --target y --model ngnet --holdout 0 --out m", rows)
     assert "'blank' (empty), 'note' (text with over 50 values)" in result.stderr
     assert streamrbf.load("m").features == ("x",)
 
@@ -102,7 +102,7 @@ def test_names_are_not_taken_as_markup(run):
 
 def test_values_that_look_alike_are_pointed_out(run, lines):
     lines[-1] = "1,2024-01-01,oslo,50,1,3\n"
-    result = run("fit - --target price --model ngnet --out m", lines)
+    result = run("fit - --target price --model ngnet --holdout 0 --out m", lines)
     assert "'Oslo' and 'oslo' count as different values" in result.stderr
 
 
@@ -182,7 +182,7 @@ def test_merge_joins_the_models_of_shards(run, lines):
 
 def test_fit_skips_bad_rows_when_asked(run, lines, fitted):
     dirty = [lines[0], ",,,m²,,€\n", *lines[1:50], "1,2\n", *lines[50:]]
-    command = "fit - --target price --model ngnet --out m"
+    command = "fit - --target price --model ngnet --holdout 0 --out m"
     assert "line 2, column 'area'" in run(command, dirty, status=1).stderr
     assert run(f"{command} --on-bad-row skip", dirty).stderr.count("Skipped") == 2
     assert predictions(run, "m") == predictions(run, "flats.model")

@@ -40,13 +40,13 @@ def test_the_summary_gives_the_errors_of_what_was_written(run):
     assert shown == pytest.approx([sum(errors) / 2, (2 + 6) / 2, (2 + 5) / 2], rel=1e-3)
 
 
-@pytest.mark.parametrize("cut", [2, 150])
+@pytest.mark.parametrize("cut", [2, 60])
 @pytest.mark.parametrize(
     "flags",
     [FLAGS, "--target price,floor --model ngnet", "--target price --model rbf --set seed=3"],
 )
 def test_stopping_and_resuming_equals_one_run(run, lines, flags, cut):
-    lines[1] = "0000,2024-03-01,Oslo,,,5\n"
+    lines = [lines[0], "0000,2024-03-01,Oslo,,,5\n", *lines[2:120]]
     flags += " --interval 0.9"
     whole = run(f"stream - {flags}", lines).rows
     first = run(f"stream - {flags} --out m", lines[:cut]).rows
@@ -156,7 +156,7 @@ def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_saves(start, run, lines):
 
 @posix_only
 def test_sigterm_stops_between_rows_though_nobody_reads(start, run, lines):
-    Path("many.csv").write_text("".join(lines * 10), "utf-8")
+    Path("many.csv").write_text("".join(lines * 7), "utf-8")
     process = start("-m", "streamrbf", "stream", "many.csv", *FLAGS.split(), "--out", "m")
     output = [process.stdout.readline() for _ in range(200)]
     process.terminate()

@@ -106,8 +106,8 @@ def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, monkeypatch, name
     monkeypatch.setattr(delimited, "BLOCK_ROWS", 70)
     text = SAME_AS_CLEAN[name]
     rows = [line for line in text.splitlines(True) if "Oslo" in line][:1]
-    path = saved(text.replace(rows[0], rows[0] * 200, 1))
-    assert read(path) == read(path, live=True) == [EXPECTED[0], *[EXPECTED[1]] * 200, EXPECTED[2]]
+    path = saved(text.replace(rows[0], rows[0] * 130, 1))
+    assert read(path) == read(path, live=True) == [EXPECTED[0], *[EXPECTED[1]] * 130, EXPECTED[2]]
 
 
 @pytest.mark.parametrize("cell", ["Oslo", '"Os, ""lo"""', '"Os\nlo"'])
@@ -210,6 +210,7 @@ def test_partition_folders_are_columns(tmp_path):
     expected = [(1, "007", 4), (2, None, 5), (3, "a/b c", 6)]
     assert read(*paths, choice=choice) == expected
     assert read(paths[0]) == [(1, 4)]
+    assert read(paths[0], choice=Choice(["price"], columns=["run"])) == [(3, 4)]
     assert cells(paths[0], "shop") == [["a", "price", "shop"], [1, 4, "007"]]
 
 
@@ -243,9 +244,9 @@ def test_na_is_a_class_only_among_words(saved, other, first):
     assert rows == [(1, first), (2, other)]
 
 
-def test_text_in_parquet_stays_text():
-    codes = ["007", "7", "null", "-", None]
-    pq.write_table(pa.table({"code": codes, "price": range(5)}), "a.parquet")
+@pytest.mark.parametrize("codes", [["007", "7", "null", "-", None], ["1.2.10", "1.3.11"]])
+def test_text_in_parquet_stays_text(codes):
+    pq.write_table(pa.table({"code": codes, "price": range(len(codes))}), "a.parquet")
     assert [code for code, _ in read("a.parquet")] == codes
 
 

@@ -26,7 +26,7 @@ def read_json(
         filled = ((n, line) for n, line in enumerate(lines, 1) if line.strip())
         rows = (_row(f"{source}, line", n, _parse(line.rstrip())) for n, line in filled)
     ahead = list(islice(rows, n_ahead))
-    if len(ahead) > 1 and all(row.fault for row in ahead):
+    if n_ahead > 1 and ahead and all(row.fault for row in ahead):
         raise ValueError(f"{ahead[0].place}: {ahead[0].fault}.")
     header = {tidy(key): key for row in ahead for key in row.cells}
     for name in split_lists(wanted, header) if len(ahead) == n_ahead or not header else ():
@@ -51,5 +51,5 @@ def _parse(text: str) -> Any:
 def _row(origin: str, number: int, item: Any) -> Row:
     if isinstance(item, dict) and not (item and {*map(type, item.values())} <= {dict, list}):
         return Row(origin, number, item)
-    cause = item if isinstance(item, Exception) else "pandas writes so with orient='records'"
+    cause = item if isinstance(item, Exception) else "in pandas, use orient='records'"
     return Row(origin, number, {}, f"{_SHAPE} ({cause})")

@@ -38,7 +38,7 @@ def kind_of(
     """Go by the majority, so that a mistyped number is an error later and not a category now.
 
     `raw` is for a model that takes any text, and tells dates, times and durations apart.
-    In a `typed` file, text is never a number.
+    In a `typed` file, text is never a number, and a date only if it can hardly be anything else.
     """
     if name is not None and _IDENTIFIER_NAME.fullmatch(name):
         return Kind.IDENTIFIER
@@ -51,6 +51,8 @@ def kind_of(
     n_distinct = len(set(texts))
     never_repeats = n_distinct == len(texts) >= FEWEST_ROWS_TO_TELL_IDENTIFIERS
     n_dates, n_clocks, n_long = (sum(map(bool, map(p, texts))) for p in _TEMPORAL)
+    if is_text and not all(DATE.match(t) and re.search(r"\d{4}|:", t) for t in texts):
+        n_dates = n_clocks = n_long = 0  # 1.2.10 may be a version
     if raw and (Seconds in map(type, cells) or (n_long and 2 * (n_long + n_clocks) > len(texts))):
         return Kind.DURATION
     if 2 * n_dates > len(texts):

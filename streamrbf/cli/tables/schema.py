@@ -66,7 +66,7 @@ class Schema:
         """Make a column a feature or leave it out, unless these cells of it are all missing."""
         cells = [cell for cell in cells if as_category(cell, self.reader.marks)]
         raw = Kind.DATE in self.usable
-        kind = kind_of(None if self.chosen else key, cells, raw, self.reader.is_typed)
+        kind = kind_of(None if self.chosen else key, cells, raw, key in self.reader.typed)
         if kind is Kind.EMPTY:
             return
         self.decided.add(key)
@@ -101,6 +101,8 @@ class Schema:
             if row.fault:
                 raise BadRow(f"{row.place}: {row.fault}.")
             x, y = self._read(row, self.features), self._read(row, self.targets)
+            if row.cells.keys() <= self.decided:
+                return x, y
             for key in self.undecided(row.cells):
                 self.decide(key, [row.cells[key]])
             return x | self._read(row, self.features[len(x) :]), y

@@ -76,7 +76,8 @@ def open_table(
             sample += islice((r for r in rows_of([part]) if not r.fault), n_ahead - len(sample))
             if len(sample) == n_ahead:
                 break
-        reader = Reader(spelling, file_format)
+        typed = header.keys() - partition(paths[0]) if file_format == "parquet" else ()
+        reader = Reader(spelling, file_format, typed)
         yield Table(source, file_format, header, sample, chain(ahead, parts), reader)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "str
 ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
+_MOMENT = r"^(?P<day>[^:]*\d)[ T](?P<clock>(?:[01]?\d|2[0-3]):.*)$"
 _is_plain = re.compile(r"-?[0-9]{1,30}(\.[0-9]*)?").fullmatch
 
 
@@ -35,10 +36,10 @@ class Spelling(NamedTuple):
 
 
 class Reader:
-    """Reads the cells of one table."""
+    """Reads the cells of one table. Its file declares the types of the `typed` columns."""
 
-    def __init__(self, spelling: Spelling, file_format: str) -> None:
-        self.spelling, self.is_typed = spelling, file_format == "parquet"
+    def __init__(self, spelling: Spelling, file_format: str, typed: Collection[str]) -> None:
+        self.spelling, self.typed = spelling, typed
         mark = spelling.decimal_mark
         self.numbers = Numbers(mark, spelling.usual_decimal_mark, semicolons=file_format == ";")
         self.dates = Dates(spelling.date_formats, spelling.usual_date_formats)
@@ -48,7 +49,7 @@ class Reader:
         self._missing = dict.fromkeys(ARROW_TYPES, self.marks | MISSING)
         # These are usual names for a category or a class. Parquet has nulls of its own.
         for kind, names in {Kind.CATEGORY: {"na", "none"}, Kind.CLASS: {"none", "-"}}.items():
-            self._missing[kind] = self.marks | (set() if self.is_typed else MISSING - names)
+            self._missing[kind] = self.marks | (set() if typed else MISSING - names)
 
     def read(self, kind: Kind, cell: object) -> Any:
         """Return the cell's value, or None if it is missing."""
@@ -80,15 +81,25 @@ class Reader:
         with suppress(pa.ArrowException):
             if (values := self._cast(kind, column)) is not None:
                 return values
+        return self._each(kind, column)
+
+    def _each(self, kind: Kind, column: pa.Array) -> pa.Array:
         coded = column.dictionary_encode()
         distinct = [self.read(kind, cell) for cell in cells_of(coded.dictionary)]
         return pa.array(distinct, ARROW_TYPES[kind]).take(coded.indices)
 
     def _cast(self, kind: Kind, column: pa.Array) -> pa.Array | None:
-        """Let Arrow convert plain numbers and ISO dates."""
+        """Let Arrow convert plain numbers and the usual dates, or return None."""
         if kind is Kind.DATE:
             text = self._with_nulls(column.cast(pa.string()))
-            return text.cast("timestamp[ns]").cast(ARROW_TYPES[kind], safe=False)
+            with suppress(pa.ArrowInvalid):
+                return text.cast("timestamp[ns]").cast(ARROW_TYPES[kind], safe=False)
+            # Moments seldom repeat, but their days and their times of day do.
+            day, clock = pc.extract_regex(text, _MOMENT).flatten()
+            if day.null_count > text.null_count:
+                return None
+            since_midnight = self._each(Kind.TIME, clock).cast(pa.int64()).cast("duration[us]")
+            return pc.add(self._each(kind, day), since_midnight)
         if kind is not Kind.NUMBER or pa.types.is_temporal(column.type):
             return None
         if column.type in (pa.string(), pa.large_string()):
