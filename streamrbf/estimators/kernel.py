@@ -17,6 +17,7 @@ from streamrbf.learners.basis.fields import FIELDS
 from streamrbf.learners.basis.kernel import couplings
 from streamrbf.learners.basis.kernel.selector import KernelMachine, KernelSelector
 from streamrbf.learners.basis.selector import DEFAULT_BUDGET
+from streamrbf.learners.basis.shapes import KERNELS
 from streamrbf.stream.pipeline import Pipeline
 
 
@@ -49,7 +50,7 @@ _AXES = parameters.Kind(
 class _Kernel(BasisModel):
     _rules: ClassVar = {
         **parameters.COMMON,
-        "kernel": ("gaussian", "laplace", "polynomial", "linear", "periodic"),
+        "kernel": (*KERNELS, "linear"),
         "width": ("auto", parameters.POSITIVE),
         "ridge": ("auto", parameters.NOT_NEGATIVE),
         "tail": ("none", "constant"),
@@ -78,7 +79,8 @@ class KernelRegressor(_Kernel, SingleTarget):
     Parameters
     ----------
     kernel
-        `"gaussian"`, `"laplace"`, `"polynomial"`, `"linear"` or `"periodic"`.
+        `"gaussian"`, `"laplace"`, `"polynomial"`, `"linear"`, `"periodic"`, `"matern32"`,
+        `"matern52"` or `"wendland"`.
     width
         `"auto"`, which also learns a metric; or a number in the data's units.
     ridge

@@ -130,7 +130,8 @@ class RBFRegressor(_RBF, SingleTarget):
     ----------
     transfer
         φ(s), for s = distance / width: `"gaussian"`, `"cubic"`, `"thin_plate"`, `"cauchy"`
-        (1/(1+s)), `"multiquadric"`, `"inverse_multiquadric"` or `"identity"`.
+        (1/(1+s)), `"multiquadric"`, `"inverse_multiquadric"`, `"identity"`, `"matern32"`,
+        `"matern52"` or `"wendland"`.
     centers
         `"auto"`, `"random"`, `"kmeans"`, `"ols"`, `"optimize"`, or an array or frame of points in
         the data's units. With the rows as centres and `ridge=0`, `fit` interpolates.

@@ -2,12 +2,17 @@
 
 import numpy as np
 
-KERNELS = ("gaussian", "laplace", "polynomial", "linear", "periodic")
+from tests.naive.rbf import TRANSFERS
+
+RADIAL = ("matern32", "matern52", "wendland")
+KERNELS = ("gaussian", "laplace", "polynomial", "linear", "periodic", *RADIAL)
 FIELDS = ("divergence_free", "curl_free")
 
 
 def scalar_kernel(a, b, width, kernel="gaussian", degree=3, offset=1.0, period=1.0):
     delta, c = a[:, None] - b[None], width**-2.0
+    if kernel in RADIAL:
+        return TRANSFERS[kernel](np.linalg.norm(delta, axis=2) / width)
     match kernel:
         case "gaussian":
             return np.exp(-c * np.sum(delta**2, axis=2))

@@ -10,6 +10,9 @@ TRANSFERS = {
     "multiquadric": lambda s: np.sqrt(1 + s**2),
     "inverse_multiquadric": lambda s: 1 / np.sqrt(1 + s**2),
     "identity": lambda s: s,
+    "matern32": lambda s: (1 + 3**0.5 * s) * np.exp(-(3**0.5) * s),
+    "matern52": lambda s: (1 + 5**0.5 * s + 5 * s**2 / 3) * np.exp(-(5**0.5) * s),
+    "wendland": lambda s: np.maximum(1 - s, 0) ** 4 * (4 * s + 1),  # in up to three dimensions
 }
 
 

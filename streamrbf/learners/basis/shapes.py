@@ -20,20 +20,21 @@ from streamrbf.numerics.state import Array
 if TYPE_CHECKING:
     from streamrbf.learners.basis.state import Basis
 
-# Written into its caller before that is compiled, so that the shapes cost one compilation in all.
-
-
-def _inverse_root(square: Array) -> Array:
-    """1/s; 0 at a centre, where a function with a cusp counts as flat."""
-    return (square > 1e-200) / np.sqrt(np.maximum(square, 1e-200))
+_TINY = 1e-200  # a smaller measure is at the centre, where a function with a cusp counts as flat
 
 
 class Shape:
-    """`measure` and `value` are compiled; `slope` and `gradients` are their derivatives."""
+    """`measure` and `value` are compiled; `slope` and `gradients` are their derivatives.
+
+    `slope` runs both on arrays and, compiled, on single numbers.
+    """
 
     name: ClassVar[str]
     is_transfer: ClassVar[bool] = True  # offered to RBF networks
-    is_scale_free: ClassVar[bool] = False  # an interpolant does not depend on the width
+    is_kernel: ClassVar[bool] = False  # offered to kernel machines
+    power: ClassVar[int] = (
+        0  # of s, if it is a spline: its interpolant does not depend on the width
+    )
     sign: ClassVar[float] = 1.0  # of its matrix, which is definite once the tail is projected out
     has_metric: ClassVar[bool] = True  # a learned metric suits it
     is_rescaled: ClassVar[bool] = True  # standardised features suit it
@@ -53,14 +54,15 @@ class Shape:
         return vector.exp(0.0 - measure)
 
     @staticmethod
-    def slope(measure: Array) -> Array:
+    def slope(measure: Array, n_axes: int) -> Array:
         """The derivative of `value`."""
         return -np.exp(-measure)
 
     @classmethod
     def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
         """(centres, coordinates): each function's gradient, at `offsets` from its centre."""
-        return 2.0 * rates * cls.slope(rates * np.sum(offsets**2, axis=1, keepdims=True)) * offsets
+        measures = rates * np.sum(offsets**2, axis=1, keepdims=True)
+        return 2.0 * rates * cls.slope(measures, offsets.shape[1]) * offsets
 
     @staticmethod
     def embed(positions: Array, period: float) -> Array:
@@ -69,31 +71,31 @@ class Shape:
 
 
 class Gaussian(Shape):
-    name = "gaussian"
+    name, is_kernel = "gaussian", True
 
 
 class Cubic(Shape):
-    name, is_scale_free = "cubic", True
+    name, power = "cubic", 3
 
     @staticmethod
     def value(measure: Lanes, basis: Basis) -> Lanes:
         return lanes.sqrt(measure) * measure
 
     @staticmethod
-    def slope(measure: Array) -> Array:
+    def slope(measure: Array, n_axes: int) -> Array:
         return 1.5 * np.sqrt(measure)
 
 
 class ThinPlate(Shape):
-    name, is_scale_free = "thin_plate", True
+    name, power = "thin_plate", 2
 
     @staticmethod
     def value(measure: Lanes, basis: Basis) -> Lanes:
         return 0.5 * measure * vector.log(lanes.maximum(measure, 1e-300))
 
     @staticmethod
-    def slope(measure: Array) -> Array:
-        return 0.5 * np.log(np.maximum(measure, 1e-200)) + 0.5
+    def slope(measure: Array, n_axes: int) -> Array:
+        return 0.5 * np.log(np.maximum(measure, _TINY)) + 0.5
 
 
 class Cauchy(Shape):
@@ -104,8 +106,9 @@ class Cauchy(Shape):
         return 1.0 / (1.0 + lanes.sqrt(measure))
 
     @staticmethod
-    def slope(measure: Array) -> Array:
-        return -0.5 * _inverse_root(measure) / (1.0 + np.sqrt(measure)) ** 2
+    def slope(measure: Array, n_axes: int) -> Array:
+        s = np.sqrt(np.maximum(measure, _TINY))
+        return -0.5 * (measure > _TINY) / (s * (1.0 + s) * (1.0 + s))
 
 
 class Multiquadric(Shape):
@@ -116,7 +119,7 @@ class Multiquadric(Shape):
         return lanes.sqrt(1.0 + measure)
 
     @staticmethod
-    def slope(measure: Array) -> Array:
+    def slope(measure: Array, n_axes: int) -> Array:
         return 0.5 / np.sqrt(1.0 + measure)
 
 
@@ -128,24 +131,70 @@ class InverseMultiquadric(Shape):
         return 1.0 / lanes.sqrt(1.0 + measure)
 
     @staticmethod
-    def slope(measure: Array) -> Array:
+    def slope(measure: Array, n_axes: int) -> Array:
         return -0.5 * (1.0 + measure) ** -1.5
 
 
 class Identity(Shape):
-    name, sign, is_scale_free = "identity", -1.0, True
+    name, sign, power = "identity", -1.0, 1
 
     @staticmethod
     def value(measure: Lanes, basis: Basis) -> Lanes:
         return lanes.sqrt(measure)
 
     @staticmethod
-    def slope(measure: Array) -> Array:
-        return 0.5 * _inverse_root(measure)
+    def slope(measure: Array, n_axes: int) -> Array:
+        return 0.5 * (measure > _TINY) / np.sqrt(np.maximum(measure, _TINY))
+
+
+class Matern32(Shape):
+    name, is_kernel = "matern32", True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        r = lanes.minimum(lanes.sqrt(3.0 * measure), -vector.LOWEST_EXPONENT)
+        return (1.0 + r) * vector.exp(0.0 - r)
+
+    @staticmethod
+    def slope(measure: Array, n_axes: int) -> Array:
+        return -1.5 * np.exp(-np.sqrt(3.0 * measure))
+
+
+class Matern52(Shape):
+    name, is_kernel = "matern52", True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        r = lanes.minimum(lanes.sqrt(5.0 * measure), -vector.LOWEST_EXPONENT)
+        return (1.0 + r + r * r / 3.0) * vector.exp(0.0 - r)
+
+    @staticmethod
+    def slope(measure: Array, n_axes: int) -> Array:
+        r = np.sqrt(5.0 * measure)
+        return -5.0 / 6.0 * (1.0 + r) * np.exp(-r)
+
+
+class Wendland(Shape):
+    """(1 − s)ᵏ(ks + 1) up to s = 1. Past three axes k rises from 4, to stay positive definite."""
+
+    name, is_kernel = "wendland", True
+
+    @staticmethod
+    def value(measure: Lanes, basis: Basis) -> Lanes:
+        s, k = lanes.sqrt(measure), max(len(basis.position) // 2 + 3, 4)
+        height, rest = k * s + 1.0, lanes.maximum(1.0 - s, 0.0)
+        for _ in range(k):
+            height *= rest
+        return height
+
+    @staticmethod
+    def slope(measure: Array, n_axes: int) -> Array:
+        k = max(n_axes // 2 + 3, 4)
+        return -0.5 * k * (k + 1) * np.maximum(1.0 - np.sqrt(measure), 0.0) ** (k - 1.0)
 
 
 class Laplace(Shape):
-    name, is_transfer = "laplace", False
+    name, is_transfer, is_kernel = "laplace", False, True
 
     @staticmethod
     def measure(basis: Basis, start: int) -> Lanes:
@@ -164,7 +213,8 @@ class Laplace(Shape):
 
 
 class Periodic(Shape):
-    name, is_transfer, has_metric, is_rescaled = "periodic", False, False, False
+    name, is_transfer, is_kernel = "periodic", False, True
+    has_metric = is_rescaled = False
 
     @staticmethod
     def measure(basis: Basis, start: int) -> Lanes:
@@ -187,7 +237,8 @@ class Periodic(Shape):
 
 
 class Polynomial(Shape):
-    name, is_transfer, has_metric, is_stationary = "polynomial", False, False, False
+    name, is_transfer, is_kernel = "polynomial", False, True
+    has_metric = is_stationary = False
 
     @staticmethod
     def measure(basis: Basis, start: int) -> Lanes:
@@ -213,10 +264,11 @@ class Polynomial(Shape):
 # Model files hold a shape's place in this list.
 SHAPES: tuple[type[Shape], ...] = (
     *(Gaussian, Cubic, ThinPlate, Cauchy, Multiquadric, InverseMultiquadric, Identity),
-    *(Laplace, Periodic, Polynomial),
+    *(Laplace, Periodic, Polynomial, Matern32, Matern52, Wendland),
 )
 BY_NAME = {shape.name: shape for shape in SHAPES}
 TRANSFERS = tuple(shape.name for shape in SHAPES if shape.is_transfer)
+KERNELS = tuple(shape.name for shape in SHAPES if shape.is_kernel)
 IS_STATIONARY = tuple(shape.is_stationary for shape in SHAPES)
 
 
@@ -233,8 +285,12 @@ def _switch(method: str, numbers: Sequence[int]) -> Any:
     )
 
 
-def _overriding(method: str) -> list[int]:
-    return [0, *(number for number, shape in enumerate(SHAPES) if method in vars(shape))]
+def _dispatch(method: str, shapes: Sequence[type[Shape]]) -> Any:
+    return _switch(method, [0, *(SHAPES.index(shape) for shape in shapes if method in vars(shape))])
 
 
-measure, value = (_switch(method, _overriding(method)) for method in ("measure", "value"))
+measure, value = _dispatch("measure", SHAPES), _dispatch("value", SHAPES)
+# These need nothing of their second argument but its `position`, or the number of axes.
+transfer_value, transfer_slope = (
+    _dispatch(method, [BY_NAME[name] for name in TRANSFERS]) for method in ("value", "slope")
+)

@@ -42,7 +42,7 @@ def best_rate(form: Form, space: Space, points: Array, rows: Rows) -> float:
     """
     positions = space.positions(space.points(rows.x))
     first = distinct_rows(positions)[0]
-    if form.shape.is_scale_free or len(first) < 2:
+    if form.shape.power or len(first) < 2:
         return typical_rate(positions)
     rows = rows.take(first[np.argsort(np.sum(positions[first] ** 2, axis=1))[:_SEARCH_POINTS]])
     y = Scaling.of(rows.y, rows.w, np.arange(rows.y.shape[1])).standardise(rows.y)

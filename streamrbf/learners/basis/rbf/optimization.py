@@ -45,7 +45,7 @@ class Objective:
         squares = squared_distances(self.positions, basis.centers.T) * basis.rates
         # The derivative of the error in each row's s² to each centre.
         deltas = 2 * (self.roots * residuals) @ weights[basis.n_tail :].T
-        deltas *= basis.function.slope(squares)
+        deltas *= basis.function.slope(squares, len(basis.centers))
         pulls = basis.rates * (basis.centers * deltas.sum(axis=0) - self.positions.T @ deltas)
         gradient = 2 * np.vstack([self.spread * pulls, np.sum(deltas * squares, axis=0)])
         return -np.sum(residuals * self.y), gradient
