@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from streamrbf.estimators.classifier import Classifier
     from streamrbf.estimators.default import MultiRegressor, Regressor
     from streamrbf.estimators.forecaster import Forecaster
+    from streamrbf.estimators.interpolator import Interpolator, MultiInterpolator
     from streamrbf.estimators.kernel import KernelRegressor, MultiKernelRegressor
     from streamrbf.estimators.loading import load
     from streamrbf.estimators.merging import merge
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Classifier",
     "Forecaster",
+    "Interpolator",
     "KernelRegressor",
+    "MultiInterpolator",
     "MultiKernelRegressor",
     "MultiNGnetRegressor",
     "MultiRBFRegressor",
@@ -55,6 +58,8 @@ _CLASSES = {
     **_REGRESSORS,
     "Classifier": "estimators.classifier",
     "Forecaster": "estimators.forecaster",
+    "Interpolator": "estimators.interpolator",
+    "MultiInterpolator": "estimators.interpolator",
 }
 _HOMES = {
     **_CLASSES,

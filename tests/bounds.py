@@ -65,6 +65,30 @@ def raw_stream(kind):
     return streamed, X[:20], y[:20]
 
 
+def awkward_points(n_axes, n_targets):
+    """One patch and many, with clusters, equal points, a grid, noise and a far point."""
+    random = np.random.default_rng(n_axes)
+    cloud = random.normal(size=(400, n_axes))
+    X = np.r_[cloud, 1e-9 * cloud, cloud.round(), 1e6 * cloud[:1], cloud + 1e-12]
+    y = random.normal(size=(len(X), n_targets))
+    for options in ({}, {"transfer": "wendland"}, {"ridge": 0.1}):
+        model = streamrbf.MultiInterpolator(**options)
+        for rows in np.split(np.arange(len(X)), [*range(1, 20), 400, 500, 501, 900, 901, 1200]):
+            model.learn_many(X[rows], y[rows])
+            assert np.isfinite(model.predict_many(np.r_[X[::9], 1e300 * cloud[:3]])).all()
+        assert np.isfinite(model.gradient_many(3 * cloud)[0]).all()
+    return model, cloud, y[:400]
+
+
+def interpolators():
+    for n_axes, n_targets in [(1, 1), (3, 9), (7, 8), (2, 2)]:
+        whole, X, y = awkward_points(n_axes, n_targets)
+    for model in damaged_copies(whole):
+        with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+            model.learn_many(X + 1, y)
+            model.gradient_many(X)
+
+
 def damaged_copies(model):
     state = model.__getstate__()
     for name, array in state["arrays"].items():
@@ -78,6 +102,7 @@ def damaged_copies(model):
 def main():
     with pytest.raises(IndexError):  # the checks are on
         sum_of_lanes(np.zeros(lanes.WIDTH - 1))
+    interpolators()
     for kind in CLASSES:
         exercise(kind)
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):

@@ -1,0 +1,1 @@
+"""A partition of unity: small RBF interpolants on overlapping patches, blended smoothly."""
