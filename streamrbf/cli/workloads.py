@@ -66,9 +66,9 @@ def _forecast(model: Any) -> None:
     model.forecast_many(2, X[-2:], quantiles=[0.1])
 
 
-def _interpolate() -> None:
+def _interpolate(model: Any) -> None:
     X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
-    streamrbf.Interpolator().fit(X, X[:, 0]).predict_many(X)
+    model.fit(X, X[:, 0]).predict_many(X)
 
 
 # They run side by side, so the first few begin with different code. A `Multi…` class runs the same
@@ -85,5 +85,5 @@ WORKLOADS: list[Callable[[], None]] = [
     lambda: _merge(streamrbf.RBFRegressor()),
     lambda: _merge(streamrbf.KernelRegressor()),
     lambda: _fit(streamrbf.KernelRegressor(budget=None)),
-    _interpolate,
+    lambda: _interpolate(streamrbf.Interpolator()),
 ]

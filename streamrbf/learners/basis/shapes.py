@@ -8,19 +8,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from streamrbf.numerics import lanes, vector
 from streamrbf.numerics.compile.jit import inlined
 from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load
-from streamrbf.numerics.state import Array
-
-if TYPE_CHECKING:
-    from streamrbf.learners.basis.state import Basis
+from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
 _TINY = 1e-200  # a smaller measure is at the centre, where a function with a cusp counts as flat
+
+
+class Geometry(State):
+    """What a shape reads of a `Basis`: its own parameters, the centres, and the row in hand."""
+
+    degree: int = whole(1, at_most=100)
+    offset: float = real()
+    period: float = real(1.0)
+
+    count: int = whole(at_most="centers")
+    centers: Array = array("coordinates", "centers", padded=True)
+    position: Array = scratch("coordinates")
+    values: Array = scratch("room", padded=True)  # of each centre's scalar function
+
+    @property
+    def heights(self) -> Array:
+        return self.values[: self.count]
 
 
 class Shape:
@@ -41,7 +55,7 @@ class Shape:
     is_stationary: ClassVar[bool] = True  # it does not depend on the origin
 
     @staticmethod
-    def measure(basis: Basis, start: int) -> Lanes:
+    def measure(basis: Geometry, start: int) -> Lanes:
         """From `basis.position` to the centres from `start` on, for a width of 1."""
         total = lanes.broadcast(0.0)
         for axis in range(len(basis.position)):
@@ -50,7 +64,7 @@ class Shape:
         return total
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return vector.exp(0.0 - measure)
 
     @staticmethod
@@ -59,7 +73,7 @@ class Shape:
         return -np.exp(-measure)
 
     @classmethod
-    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+    def gradients(cls, basis: Geometry, offsets: Array, rates: Array) -> Array:
         """(centres, coordinates): each function's gradient, at `offsets` from its centre."""
         measures = rates * np.sum(offsets**2, axis=1, keepdims=True)
         return 2.0 * rates * cls.slope(measures, offsets.shape[1]) * offsets
@@ -78,7 +92,7 @@ class Cubic(Shape):
     name, power = "cubic", 3
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return lanes.sqrt(measure) * measure
 
     @staticmethod
@@ -90,7 +104,7 @@ class ThinPlate(Shape):
     name, power = "thin_plate", 2
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return 0.5 * measure * vector.log(lanes.maximum(measure, 1e-300))
 
     @staticmethod
@@ -102,7 +116,7 @@ class Cauchy(Shape):
     name = "cauchy"
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return 1.0 / (1.0 + lanes.sqrt(measure))
 
     @staticmethod
@@ -115,7 +129,7 @@ class Multiquadric(Shape):
     name, sign = "multiquadric", -1.0
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return lanes.sqrt(1.0 + measure)
 
     @staticmethod
@@ -127,7 +141,7 @@ class InverseMultiquadric(Shape):
     name = "inverse_multiquadric"
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return 1.0 / lanes.sqrt(1.0 + measure)
 
     @staticmethod
@@ -139,7 +153,7 @@ class Identity(Shape):
     name, sign, power = "identity", -1.0, 1
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return lanes.sqrt(measure)
 
     @staticmethod
@@ -151,7 +165,7 @@ class Matern32(Shape):
     name, is_kernel = "matern32", True
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         r = lanes.minimum(lanes.sqrt(3.0 * measure), -vector.LOWEST_EXPONENT)
         return (1.0 + r) * vector.exp(0.0 - r)
 
@@ -164,7 +178,7 @@ class Matern52(Shape):
     name, is_kernel = "matern52", True
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         r = lanes.minimum(lanes.sqrt(5.0 * measure), -vector.LOWEST_EXPONENT)
         return (1.0 + r + r * r / 3.0) * vector.exp(0.0 - r)
 
@@ -180,7 +194,7 @@ class Wendland(Shape):
     name, is_kernel = "wendland", True
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         s, k = lanes.sqrt(measure), max(len(basis.position) // 2 + 3, 4)
         height, rest = k * s + 1.0, lanes.maximum(1.0 - s, 0.0)
         for _ in range(k):
@@ -197,18 +211,18 @@ class Laplace(Shape):
     name, is_transfer, is_kernel = "laplace", False, True
 
     @staticmethod
-    def measure(basis: Basis, start: int) -> Lanes:
+    def measure(basis: Geometry, start: int) -> Lanes:
         total = lanes.broadcast(0.0)
         for axis in range(len(basis.position)):
             total += lanes.absolute(basis.position[axis] - load(basis.centers[axis], start))
         return total * total
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         return vector.exp(0.0 - lanes.sqrt(measure))
 
     @classmethod
-    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+    def gradients(cls, basis: Geometry, offsets: Array, rates: Array) -> Array:
         return -basis.heights[:, None] * np.sqrt(rates) * np.sign(offsets)
 
 
@@ -217,7 +231,7 @@ class Periodic(Shape):
     has_metric = is_rescaled = False
 
     @staticmethod
-    def measure(basis: Basis, start: int) -> Lanes:
+    def measure(basis: Geometry, start: int) -> Lanes:
         total = lanes.broadcast(0.0)
         for axis in range(len(basis.position)):
             for lane in range(WIDTH):
@@ -226,7 +240,7 @@ class Periodic(Shape):
         return total
 
     @classmethod
-    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+    def gradients(cls, basis: Geometry, offsets: Array, rates: Array) -> Array:
         frequency = 2 * np.pi / basis.period
         return -basis.heights[:, None] * rates * frequency * np.sin(frequency * offsets)
 
@@ -241,21 +255,21 @@ class Polynomial(Shape):
     has_metric = is_stationary = False
 
     @staticmethod
-    def measure(basis: Basis, start: int) -> Lanes:
+    def measure(basis: Geometry, start: int) -> Lanes:
         total = lanes.broadcast(0.0)
         for axis in range(len(basis.position)):
             total = fma(basis.position[axis], load(basis.centers[axis], start), total)
         return total
 
     @staticmethod
-    def value(measure: Lanes, basis: Basis) -> Lanes:
+    def value(measure: Lanes, basis: Geometry) -> Lanes:
         power = lanes.broadcast(1.0)
         for _ in range(basis.degree):
             power = lanes.maximum(lanes.minimum(power * (measure + basis.offset), 1e100), -1e100)
         return power
 
     @classmethod
-    def gradients(cls, basis: Basis, offsets: Array, rates: Array) -> Array:
+    def gradients(cls, basis: Geometry, offsets: Array, rates: Array) -> Array:
         centers = rates * basis.centers[:, : basis.count].T
         inner = centers @ basis.position[:, None] + basis.offset
         return basis.degree * inner ** (basis.degree - 1) * centers

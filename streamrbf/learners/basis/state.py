@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import LearnerState
-from streamrbf.learners.basis.shapes import SHAPES, Shape
+from streamrbf.learners.basis.shapes import SHAPES, Geometry, Shape
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
 
@@ -16,7 +16,7 @@ NO_TAIL, CONSTANT_TAIL, LINEAR_TAIL = range(3)
 SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)  # the kinds of field
 
 
-class Basis(State):
+class Basis(Geometry):
     """Fixed functions of the features: first the tail's, then each centre's.
 
     A scalar basis has one component. A field's has one for each target, and as many functions for
@@ -27,18 +27,13 @@ class Basis(State):
     field: int = whole(at_most=CURL_FREE)
     tail: int = whole(at_most=LINEAR_TAIL)
     is_kernel: int = whole(at_most=1)  # weights are penalised by the kernel's norm, not their own
-    degree: int = whole(1, at_most=100)
-    offset: float = real()
-    period: float = real(1.0)
 
     columns: Array = array("inputs")  # the feature behind each input
     shift: Array = array("inputs")
     tail_scale: Array = array("inputs")
     metric: Array = array("coordinates", "inputs", padded=True)
 
-    count: int = whole(at_most="centers")
     points: Array = array("centers", "inputs")  # in the data's units
-    centers: Array = array("coordinates", "centers", padded=True)
     rates: Array = array("centers", padded=True)  # 1/width²
     nuggets: Array = array("centers")  # added to a kernel matrix's diagonal to keep it invertible
     row_weights: Array = array("centers")  # of the rows at the centres, in an exact fit
@@ -47,8 +42,6 @@ class Basis(State):
     reach: float = real()  # the largest `nearest` among the rows of the reservoir
 
     shifted: Array = scratch("inputs", padded=True)
-    position: Array = scratch("coordinates")
-    values: Array = scratch("room", padded=True)  # of each centre's scalar function
     activations: Array = scratch("components", "room", padded=True)
     nearest: float = real(kept=False)  # s² to the nearest centre
     self_similarity: float = real(kept=False)  # a kernel's k(x, x); for a field, its diagonal
@@ -63,10 +56,6 @@ class Basis(State):
     @property
     def function(self) -> type[Shape]:
         return SHAPES[self.shape]
-
-    @property
-    def heights(self) -> Array:
-        return self.values[: self.count]
 
     @property
     def n_components(self) -> int:
