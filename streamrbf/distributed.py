@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows, Summary
+from streamrbf.estimators.merging import merge
 from streamrbf.estimators.model import Model, is_model
 from streamrbf.inputs import frames, kinds
 from streamrbf.inputs.columns import Layout, Name, feature_of
@@ -22,6 +23,7 @@ try:
     import cloudpickle  # type: ignore[import-untyped]
     import dask
     import dask.dataframe
+    import pandas
 except ImportError as error:
     raise ImportError(
         "streamrbf.distributed needs the dask extra: pip install '.[dask]' in a clone",
@@ -33,6 +35,7 @@ Change = Callable[[Rows], Rows]
 
 _SAMPLE_ROWS = 32_768  # more than the largest exact solve, which needs every row at hand
 _BLOCK_ROWS = 4096
+_MOST_SHARDS = 32
 _BRANCHES = 8  # of each node in the tree of sums
 # Dask's steps that hand on the values of their frame without looking at them.
 _BLIND_STEPS = {
@@ -65,6 +68,8 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
     """
     names = target if isinstance(target, list) else [target]
     _check_arguments(model, frame, names, options)
+    if _is_forecaster(model):
+        return _fit_by_series(model, frame, names[0])
     reader, frame = _shipped(model.clone()), type(frame)(_as_given(frame.expr))
     partitions = dask.persist(
         *(_task(_read, reader, part, names, n) for n, part in enumerate(frame.to_delayed()))
@@ -97,7 +102,7 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
 
 
 def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[str, Any]) -> None:
-    if not is_model(model):
+    if not (is_model(model) or _is_forecaster(model)):
         raise TypeError(f"model must be a streamrbf model, not {type(model).__name__}")
     if not isinstance(frame, dask.dataframe.DataFrame):
         raise TypeError(
@@ -109,7 +114,42 @@ def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[st
     accepted = inspect.getfullargspec(model.fit).kwonlyargs
     if unknown := [name for name in options if name not in accepted]:
         raise TypeError(f"{type(model).__name__} has no option {unknown[0]!r} for a fit on Dask")
-    model._read_targets(frame._meta[names], 0)
+    if not _is_forecaster(model):
+        model._read_targets(frame._meta[names], 0)
+    elif len(names) > 1:
+        raise ValueError(f"a Forecaster has one target, not {names}")
+
+
+# A Forecaster learns shards of whole series, which are then merged.
+
+
+def _is_forecaster(model: Any) -> bool:
+    return hasattr(model, "_take_over")
+
+
+def _fit_by_series(model: Any, frame: Any, target: Name) -> Any:
+    n_shards, fresh = min(frame.npartitions, _MOST_SHARDS), _shipped(model.clone())
+    split = dask.delayed(_split, pure=False, nout=n_shards)
+    parts = type(frame)(_as_given(frame.expr)).to_delayed()
+    pieces = zip(*(split(part, model.series, n_shards) for part in parts), strict=True)
+    shards = dask.compute(*(_task(_fit_shard, fresh, target, *own) for own in pieces))
+    merged = model.clone()
+    merged._take_over(shards, merge)
+    return model._become(merged)
+
+
+def _split(part: Any, series: Name, n_shards: int) -> list[Any]:
+    """Unlike Dask's shuffle, this keeps the order of the rows, which may have no times."""
+    shards = np.zeros(len(part), int)
+    if series in (*part.columns, *part.index.names):
+        names = part[series] if series in part.columns else part.index.get_level_values(series)
+        shards = pandas.util.hash_array(np.asarray(names, object)) % n_shards
+    return [part[shards == number] for number in range(n_shards)]
+
+
+def _fit_shard(model: Any, target: Name, *pieces: Any) -> Any:
+    rows = pandas.concat(pieces)
+    return model.clone().fit(rows.drop(columns=target), rows[target])
 
 
 # Tasks.

@@ -2,7 +2,7 @@
 
 import click
 
-from streamrbf.cli import compile, demo, fit, info, merge, plot, predict, score, stream
+from streamrbf.cli import compile, demo, fit, forecast, info, merge, plot, predict, score, stream
 
 __all__ = ["main"]
 
@@ -11,6 +11,7 @@ COMMANDS = [
     fit.fit,
     predict.predict,
     stream.stream,
+    forecast.forecast,
     score.score,
     info.info,
     plot.plot,
@@ -26,4 +27,4 @@ COMMANDS = [
 )
 @click.version_option(package_name="streamrbf")
 def main() -> None:
-    """Regression and classification on tables and streams. Start with `streamrbf demo`."""
+    """Learn from tables and streams, and forecast them. Start with `streamrbf demo`."""

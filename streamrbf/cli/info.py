@@ -27,16 +27,30 @@ def info(model_path: Path) -> None:
         "model": type(model).__name__,
         "rows learned": f"{model.n_rows:,}",
         **({"rows held back by --delay": f"{n_waiting:,}"} if n_waiting else {}),
-        "targets": ", ".join(map(str, model.targets)),
-        "features": ", ".join(map(str, model.features)) or "none",
-        **_contents(model),
-        "changes detected": _changes(model.changes),
+        **(_series(model) if hasattr(model, "series_names") else _columns(model)),
         "file size": f"{model_path.stat().st_size:,} bytes",
     }
     show_table(["", ""], facts.items(), stderr=False)
     print()
     parameters = ((name, _setting(value)) for name, value in model._parameters.items())
     show_table(["parameter", "value"], parameters, stderr=False)
+
+
+def _series(model: Any) -> dict[str, str]:
+    return {
+        "series": f"{len(model.series_names):,}, in {model._timeline.grid}",
+        "seasons": ", ".join(map(str, model.seasons)) or "none",
+        "regressors": ", ".join(map(str, model.regressors)) or "none",
+    }
+
+
+def _columns(model: Any) -> dict[str, str]:
+    return {
+        "targets": ", ".join(map(str, model.targets)),
+        "features": ", ".join(map(str, model.features)) or "none",
+        **_contents(model),
+        "changes detected": _changes(model.changes),
+    }
 
 
 def _contents(model: Any) -> dict[str, str]:

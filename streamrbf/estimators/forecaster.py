@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,10 +13,10 @@ from river.time_series import base
 
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.default import Regressor
-from streamrbf.forecasting import tables, timeline
+from streamrbf.forecasting import merging, tables, timeline
 from streamrbf.forecasting.engine import Engine
 from streamrbf.forecasting.grid import Grid
-from streamrbf.forecasting.schema import REGRESSORS, TIME, Known, Rows, Schema, label
+from streamrbf.forecasting.schema import REGRESSORS, TIME, VALUE, Known, Rows, Schema, label
 from streamrbf.forecasting.tables import Table
 from streamrbf.forecasting.timeline import Clocks, Timeline
 from streamrbf.forecasting.times import TimeType
@@ -168,26 +169,33 @@ class Forecaster(Base, base.Forecaster):
 
         `X` may be `None` for one series that has no times, or has them in the index of `y`.
         """
-        if X is None and hasattr(getattr(y, "index", None), "names"):
-            X = y.to_frame().iloc[:, :0]
-        table = Table({}, len(y)) if X is None else self._table("X", X)
-        if table.n_rows or len(y):
-            name, column = frames.one_column("target", "y", y, table.n_rows)
-            if name in table.columns:
-                raise ValueError(f"X holds the target, {name!r}: drop that column")
-            name = "y" if name is None else name
-            self._learn(table, tables.to_numbers("target", name, tables.to_column(column))[0])
+        table, values = self._read(X, y)
+        if table.n_rows:
+            self._learn(table, values)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, and then `learn_many`."""
         fresh = self.clone()
         fresh.learn_many(X, y)
+        return self._become(fresh)
+
+    def _become(self, other: Forecaster) -> Self:
         with self._lock:
-            vars(self).update({name: vars(fresh)[name] for name in self._own_attributes})
+            self._adopt(other._schema, other._timeline, other._engine)
         return self
 
     def _table(self, argument: str, frame: Any) -> Table:
         return Table.of_frame(argument, frame, (self._schema.time, self.series))
+
+    def _read(self, X: Any, y: Any) -> tuple[Table, Array]:
+        if X is None and hasattr(getattr(y, "index", None), "names"):
+            X = y.to_frame().iloc[:, :0]
+        table = Table({}, len(y)) if X is None else self._table("X", X)
+        name, column = frames.one_column("target", "y", y, table.n_rows)
+        if name in table.columns:
+            raise ValueError(f"X holds the target, {name!r}: drop that column")
+        name = "y" if name is None else name
+        return table, tables.to_numbers("target", name, tables.to_column(column))[0]
 
     def _learn(self, table: Table, y: Array) -> None:
         with self._lock:
@@ -206,10 +214,10 @@ class Forecaster(Base, base.Forecaster):
         line, engine = self._timeline, self._engine
         grid = line.grid_for(rows, schema.time_type)
         if not (line.ids and grid.agrees_with(line.grid)):
-            rows, line = line.early_rows(rows), Timeline(grid)
+            rows, line = line.with_early_rows(rows), Timeline(grid)
             engine = Engine.on_grid(grid, self.horizon, self.season, self._new_correction())
         steps = line.steps(rows, schema.time_type)
-        capacity = self._capacity_for(engine, line, rows)
+        capacity = self._capacity_for(engine, line, rows.names, rows.values.shape[1])
         # Nothing has changed so far, and nothing is refused from here on.
         line.grid = line.grid._replace(last_day=grid.last_day)
         engine.resize(capacity, len(schema.regressors))
@@ -217,7 +225,7 @@ class Forecaster(Base, base.Forecaster):
         engine.learn(line.advance(rows, steps, capacity), steps, rows.values)
 
     def _adopt(self, schema: Schema, line: Timeline, engine: Engine) -> None:
-        engine.text = [at for at, each in enumerate(schema.regressors) if each.kind == "text"]
+        engine.panel.slopes.is_text = np.array([each.kind == "text" for each in schema.regressors])
         self._schema, self._timeline, self._engine = schema, line, engine
 
     def _new_correction(self) -> Regressor | None:
@@ -226,11 +234,11 @@ class Forecaster(Base, base.Forecaster):
         size = min(_CORRECTION_SIZE, self.max_size / 2)
         return Regressor(max_size=size, forgetting_factor=1, track_level=False, late_labels=False)
 
-    def _capacity_for(self, engine: Engine, line: Timeline, rows: Rows) -> int:
-        """How many series to make room for, if those of these rows fit."""
-        new = [name for name in rows.names if name not in line.ids]
-        n_series, n_regressors = len(line.ids) + len(new), rows.values.shape[1] - REGRESSORS
-        if n_series <= engine.capacity and n_regressors == engine.panel.usual.shape[1]:
+    def _capacity_for(self, engine: Engine, line: Timeline, names: list[Any], width: int) -> int:
+        """How many series to make room for, if these fit, with rows of this width."""
+        new = [name for name in names if name not in line.ids]
+        n_series, n_regressors = len(line.ids) + len(new), width - REGRESSORS
+        if n_series <= engine.capacity and n_regressors == engine.panel.n_regressors:
             return engine.capacity
         size = engine.correction.max_size if engine.correction else 0
         if n_regressors > (most := min(MAX_REGRESSORS, int(_REGRESSORS_PER_MIB * size))):
@@ -239,7 +247,7 @@ class Forecaster(Base, base.Forecaster):
                 + ", or start again with a larger max_size" * (most < MAX_REGRESSORS)
             )
         fixed, each = engine.most_bytes(n_regressors)
-        each += line.bytes_per_series(rows.values.shape[1])
+        each += line.bytes_per_series(width)
         if n_series > (most := int((self.max_size * 2**20 - fixed) // each)):
             what = label(new[max(most - len(line.ids), 0)]) if new else "a new regressor"
             raise ValueError(
@@ -305,6 +313,12 @@ class Forecaster(Base, base.Forecaster):
         the only ones to forecast. The result is a frame of the same library as `future`, or else
         as the last one learned.
         """
+        return tables.to_frame(*self._forecast_columns(horizon, future, quantiles, series))
+
+    def _forecast_columns(
+        self, horizon: int, future: Any, quantiles: Sequence[float], series: Any
+    ) -> tuple[dict[Any, pa.Array], str | None]:
+        """The columns of `forecast_many`, and the library whose frame they should go in."""
         levels = [parameters.check("a quantile", q, _SHARE) for q in np.ravel(quantiles).tolist()]
         with self._lock:
             schema, line = self._schema, self._timeline
@@ -319,7 +333,7 @@ class Forecaster(Base, base.Forecaster):
         named = {} if names == [None] else {self.series: tables.spread(rows.names, rows.series)}
         named[schema.time] = schema.time_type.to_arrow(rows.values[:, TIME])
         named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
-        return tables.to_frame(named, table.backend if table else schema.backend)
+        return named, table.backend if table else schema.backend
 
     def _next_rows(self, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
         """The first `horizon` rows of the future that follow each series, by series and time."""
@@ -354,6 +368,46 @@ class Forecaster(Base, base.Forecaster):
         elif line.grid.size:
             steps = line.steps(rows, time_type)
         return self._engine.forecast(ids, steps, rows.values, levels)
+
+    def _history(self, X: Any, y: Any, name: Hashable) -> tuple[pa.Array, Array]:
+        """The times and values of one series among rows that were learned, for a plot."""
+        schema, rows = self._schema.read_past(*self._read(X, y))
+        own = rows.take(np.array([each == name for each in rows.names], bool)[rows.series])
+        values = own.in_time_order().values
+        if not schema.time_type.unit:
+            last = self._timeline.clocks.time[self._timeline.ids[name]]
+            values[:, TIME] = last + np.arange(1 - len(values), 1)
+        return schema.time_type.to_arrow(values[:, TIME]), values[:, VALUE]
+
+    # Merging.
+
+    def _take_over(self, shards: Sequence[Forecaster], merge: Callable[[list[Any]], Any]) -> None:
+        """Fill a new model from copies of others, which are used up. `merge` merges regressors."""
+        shards = [shard for shard in shards if shard.series_names]
+        owners = Counter(name for shard in shards for name in shard.series_names)
+        if len(owners) > 1 and None in owners:
+            raise ValueError("cannot merge: some of the models name their series, and one does not")
+        if twice := [name for name, count in owners.items() if count > 1]:
+            raise ValueError(
+                f"cannot merge: several models have {label(twice[0])}. Shard by series"
+            )
+        if not shards:
+            return
+        schema = merging.schemas([shard._schema for shard in shards])
+        width = REGRESSORS + len(schema.regressors)
+        if settled := [shard for shard in shards if shard._timeline.is_settled]:
+            line = merging.timelines([shard._timeline for shard in settled])
+            self._capacity_for(settled[0]._engine, Timeline(line.grid), list(line.ids), width)
+            parts = [shard._engine for shard in settled]
+            engine = merging.engines(parts, [len(shard.series_names) for shard in settled])
+            if engine.correction:
+                features = set(engine.correction.features)
+                corrections = [part.correction for part in parts if part.correction]
+                engine.correction = merge([c for c in corrections if set(c.features) == features])
+            self._adopt(schema, line, engine)
+        # A shard of short series may have mistaken the step, but it still has all its rows.
+        if early := [s._timeline.early_rows(width) for s in shards if s not in settled]:
+            self._learn_rows(schema, Rows.join(early).in_time_order())
 
     # Storing.
 

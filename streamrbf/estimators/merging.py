@@ -26,7 +26,8 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
 
     The models are left as they are. They need the same class, parameters, targets and features,
     but for indicators, categories and classes, of which each may have seen its own. `seed`,
-    `forgetting_factor` and `track_level` may differ, and are taken from the first.
+    `forgetting_factor` and `track_level` may differ, and are taken from the first. `Forecaster`s
+    must each have learned different series.
 
     Examples
     --------
@@ -39,6 +40,9 @@ def merge(models: Iterable[AnyModel]) -> AnyModel:
     copies = _copies_of(models)
     merged = copies[0].clone()
     _check_parameters(copies)
+    if hasattr(merged, "_take_over"):  # a Forecaster
+        merged._take_over(copies, merge)
+        return merged
     trained = {number: model for number, model in enumerate(copies, 1) if model.n_rows}
     if not trained:
         return merged
@@ -71,7 +75,7 @@ def _copies_of(models: Iterable[AnyModel]) -> list[AnyModel]:
     if not given:
         raise ValueError("merge needs at least one model, and was given none")
     for number, model in enumerate(given, 1):
-        if not is_model(model):
+        if not (is_model(model) or hasattr(model, "_take_over")):
             raise TypeError(f"model {number} is a {type(model).__name__}, not a streamrbf model")
     return [copy.deepcopy(model) for model in given]
 

@@ -37,7 +37,7 @@ class Backtest(State):
     stacker: Lasso = part(Lasso, targets="horizons")
     calibrator: Calibrator = part(Calibrator, targets="sides")
     counts: Array = array("sides", fill=_PRIOR)
-    sizes: Array = array("horizons", 2, fill=_PRIOR)  # of the errors, after correction and before
+    sizes: Array = array("horizons", 3, fill=_PRIOR)  # errors: corrected, uncorrected and expected
     totals: Array = array("horizons", 4)  # trials, errors, naive errors and hits
 
     @staticmethod
@@ -69,7 +69,9 @@ class Backtest(State):
 
     def _spread(self, table: Array, forecasts: Array) -> tuple[Array, np.ndarray]:
         """Each forecast's deviation, and the calibrator's target for errors below it."""
-        scales = table[:, SCALE] * _by_horizon(table, self.sizes[:, 0] / self.sizes[:, 1])
+        # Narrower by what the correction gains, and wider if errors have lately been large.
+        factors = self.sizes[:, 0] / self.sizes[:, 1:].min(axis=1)
+        scales = table[:, SCALE] * _by_horizon(table, factors)
         bands = ((forecasts - table[:, FLOOR])[:, None] >= _BANDS * scales[:, None]).sum(axis=1)
         return _DEVIATION * scales, 2 * (bands + (len(_BANDS) + 1) * self._nearest(table))
 
@@ -129,5 +131,5 @@ def _learn(
             count = backtest.counts[each]
             backtest.counts[each] += (each == side) - (count - _PRIOR) / _PENALTY.memory
         sizes = backtest.sizes[places[at]]
-        for each, error in enumerate((errors[at], before)):
+        for each, error in enumerate((errors[at], before, scale)):
             sizes[each] += min(abs(error) / scale, _LARGEST) + 1e-9 - sizes[each] / _MEMORY

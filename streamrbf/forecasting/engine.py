@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,9 +18,10 @@ from streamrbf.numerics.state import Array
 
 _COMMON_SEASONS = 7, 12, 24, 52  # they compete where the times show none
 # The backtest and the correction learn in blocks, from a sample of each block's values.
-_LEAST_BLOCK, _SAMPLE, _LEAST_SHARE = 16, 512, 1 / 64
+_LEAST_BLOCK, _SAMPLE, _LEAST_SHARE = 16, 256, 1 / 64
 _RESTING_SHARE = 0.25  # of that sample, while the correction has earned no weight
-_CHUNK = 65_536  # rows that are forecast at once
+_CHUNK = 65_536  # rows that are learned or forecast at once
+_PROGRESS = logging.getLogger("streamrbf.fit")
 
 
 class Engine:
@@ -27,7 +29,6 @@ class Engine:
         self.panel, self.correction = panel, correction  # a regressor, or None if there is no room
         self.trials = Trials(trials=0, columns=self._n_columns)
         self.backtest = Backtest(horizons=len(panel.horizons))
-        self.text: list[int] = []  # the regressors that hold codes of text
         self.taught_until = -1e300  # the step that the correction learned last
 
     @classmethod
@@ -40,7 +41,7 @@ class Engine:
 
     @property
     def _n_columns(self) -> int:
-        return KNOWN + 2 * self.panel.usual.shape[1]
+        return KNOWN + 2 * self.panel.n_regressors
 
     @property
     def capacity(self) -> int:
@@ -60,21 +61,23 @@ class Engine:
         return fixed, one - none + 2 * int(self.panel.horizons[-1]) * _LEAST_SHARE * value
 
     def resize(self, capacity: int, n_regressors: int) -> None:
-        if self.panel.usual.shape != (capacity, n_regressors):
+        if (self.capacity, self.panel.n_regressors) != (capacity, n_regressors):
             self.panel = self.panel.resized(series=capacity, regressors=n_regressors)
             self.trials = self.trials.resized(columns=self._n_columns)
 
     def learn(self, series: np.ndarray, steps: np.ndarray, rows: Array) -> None:
         at, panel = 0, self.panel
-        while (at := at + step.learn(panel, self.trials, series[at:], steps[at:], rows[at:])) < len(
-            rows
-        ):
-            if self.trials.countdown:  # its first value was wild
-                panel.reset("series", series[at])
-                panel.bank.reset("series", series[at])
+        while at < len(rows):
+            chunk = slice(at, stop := min(at + _CHUNK, len(rows)))
+            at += step.learn(panel, self.trials, series[chunk], steps[chunk], rows[chunk])
+            if at < stop and self.trials.countdown:  # the series' first value was wild
+                for state, axis in panel.layers:
+                    state.reset(axis, series[at])
                 panel.n_series, panel.n_outliers = max(panel.n_series - 1, 0), panel.n_outliers + 1
-            else:
+            elif at < stop:
                 self.finish_block()
+            if at < len(rows):
+                _PROGRESS.info("%.0f%%", 100 * at / len(rows))
 
     def finish_block(self) -> None:
         """Judge the correction on the block's trials, teach it those, and start another block."""
@@ -88,12 +91,10 @@ class Engine:
             self.taught_until = float(trials[-1, DUE])
 
         # Over two horizons, at least half of the trials start after the last lesson, and are fair.
-        usual = max(
-            2 * int(panel.horizons[-1]) * panel.n_series, min(panel.n_values // 8, _SAMPLE // 2)
-        )
+        usual = max(2 * int(panel.horizons[-1]) * panel.n_series, min(panel.n_values // 8, _SAMPLE))
         size = max(_LEAST_BLOCK, min(panel.n_values // 2, usual))
         share = min(max(_SAMPLE / size, _LEAST_SHARE), 1.0)
-        has_promise = panel.n_values < 2 * _SAMPLE or self._n_columns > KNOWN
+        has_promise = panel.n_values < 4 * _SAMPLE or self._n_columns > KNOWN
         if not (has_promise or self.backtest.stacker.weights.any()):
             share *= _RESTING_SHARE
         room = len(panel.horizons) * (int(share * size) + _LEAST_BLOCK)
@@ -110,8 +111,9 @@ class Engine:
         return self.correction.predict_many(self._features(table))
 
     def _features(self, table: Array) -> np.ndarray:
-        features = table[:, FEATURES:].astype(object if self.text else float)
-        for regressor in self.text:
+        text = np.flatnonzero(self.panel.slopes.is_text).tolist()
+        features = table[:, FEATURES:].astype(object if text else float)
+        for regressor in text:
             at = KNOWN - FEATURES + 2 * regressor
             features[:, at] = [f"c{code:.0f}" if code == code else None for code in features[:, at]]
             features[:, at + 1] = math.nan

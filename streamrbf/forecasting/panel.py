@@ -12,15 +12,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamrbf.forecasting import smoothers
+from streamrbf.forecasting.slopes import Slopes
 from streamrbf.forecasting.smoothers import SLOWEST_GAIN, Smoothers
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, derived, part, real, scratch, whole
 from streamrbf.numerics.vector import clip
 
 DUE, FORECAST, SCALE = range(3)  # the entries of `Panel.made`
-_ERRORS, _COUNT, _SIZES = range(3)  # and of `Panel.recent`
+_ERRORS, _COUNT, _SIZES = range(3)  # of `Panel.recent`
+# And of `Panel.history`. All but `RAW` here is of values less their regressors' linear effect.
+ADJUSTED, ERROR, RAW, INPUTS = range(4)
 
 _LOSS_MEMORY, _ERROR_MEMORY = 50.0, 25.0  # values of a series
+_YOUTH = 5.0
 _PRIOR = 4.0  # the values that all series together count for, beside a series' own
 _OTHER_HORIZONS = 0.2  # the weight of their losses
 _SHARPNESS = 16  # a smoother's weight is its loss to minus this power
@@ -37,6 +41,7 @@ class Panel(State):
     horizons: Array = array("horizons", dtype=np.int64)
     starts: Array = derived("horizons", dtype=np.int64)  # of each horizon's pending forecasts
     bank: Smoothers = part(Smoothers)
+    slopes: Slopes = part(Slopes)
 
     pooled_loss: Array = array("horizons", "smoothers", fill=1.0)
     growth: Array = array("horizons")  # the mean error, over that of one step
@@ -49,18 +54,27 @@ class Panel(State):
     outliers: Array = array("series")
     last_outlier: Array = array("series", fill=math.nan)  # its step
     unit: Array = array("series")  # the long-run mean error of one step
-    history: Array = array("series", "lags", 2, fill=math.nan)  # values, and their errors
-    usual: Array = array("series", "regressors", fill=math.nan)  # running means
-    loss: Array = array("series", "horizons", "smoothers")
+    is_signed: Array = array("series")  # it has been negative
+    history: Array = array("series", "lags", "entries", fill=math.nan)
+    loss: Array = array("series", "horizons", "smoothers", dtype=np.float32)
     recent: Array = array("series", "horizons", 3)  # discounted sums over the blend's forecasts
 
     # Forecasts that wait for their values. A smoother's is kept as a distance from the blend.
     made: Array = array("series", "pending", 3, fill=math.nan)
-    made_usual: Array = array("series", "pending", "regressors", fill=math.nan)
     departures: Array = array("series", "pending", "smoothers", dtype=np.float32)
 
     each: Array = scratch("smoothers")
     losses: Array = scratch("smoothers")
+
+    @property
+    def n_regressors(self) -> int:
+        return len(self.slopes.is_text)
+
+    @property
+    def layers(self) -> list[tuple[State, str]]:
+        """The states that hold something of each series, with their names for that axis."""
+        named = [(state, "series") for state in (self, self.bank, self.slopes)]
+        return [*named, (self.slopes.fit, "targets")]
 
     @classmethod
     def empty(cls, horizon: int, seasons: Sequence[int]) -> Panel:
@@ -81,7 +95,7 @@ class Panel(State):
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return Smoothers.derived_sizes(sizes)
+        return {**Smoothers.derived_sizes(sizes), "entries": INPUTS + sizes["regressors"]}
 
     def check(self) -> None:
         pending, lags = self.made.shape[1], self.history.shape[1]
@@ -110,7 +124,13 @@ def share_of(at: int, place: float) -> float:
 @inlined
 def floor_of(panel: Panel, series: int) -> float:
     """A series that has never been negative is expected to stay so."""
-    return 0.0 if panel.low[series] >= 0 else _NO_FLOOR
+    return _NO_FLOOR if panel.is_signed[series] else 0.0
+
+
+@inlined
+def error_gain(panel: Panel, series: int, memory: float) -> float:
+    """The first errors come before the season is known, so they fade faster than in a mean."""
+    return max(_YOUTH / (panel.count[series] + _YOUTH - 1.0), 1.0 / memory)
 
 
 @inlined
@@ -130,11 +150,12 @@ def blend(panel: Panel, series: int, ahead: int, position: int) -> tuple[float, 
         share, own, pooled = share_of(at, place), panel.loss[series, at], panel.pooled_loss[at]
         for k in range(len(losses)):
             losses[k] += (share + _OTHER_HORIZONS) * (own[k] + _PRIOR * pooled[k])
-        recent = panel.recent[series, at]
-        share /= recent[_COUNT] + _PRIOR
-        scale += share * (recent[_ERRORS] + _PRIOR * panel.growth[at] * panel.unit[series])
-        size += share * (recent[_SIZES] + _PRIOR * abs(panel.bank.mean[series]))
-    least, floor = math.inf, floor_of(panel, series)
+        # Forecasts overlap, so the further ahead they look, the less their recent errors say.
+        recent, prior = panel.recent[series, at], _PRIOR + panel.horizons[at]
+        share /= recent[_COUNT] + prior
+        scale += share * (recent[_ERRORS] + prior * panel.growth[at] * panel.unit[series])
+        size += share * (recent[_SIZES] + prior * abs(panel.bank.mean[series]))
+    least, floor = math.inf, 0.0 if panel.low[series] >= 0 else _NO_FLOOR
     for k in range(len(losses)):
         least = min(least, losses[k])
         each[k] = max(each[k], floor)
@@ -163,8 +184,6 @@ def keep_forecasts(panel: Panel, series: int, step: int, position: int) -> None:
         made[DUE], made[FORECAST], made[SCALE] = step + ahead, value, scale
         for k in range(len(departures)):
             departures[k] = clip((panel.each[k] - value) / max(scale, 1e-300), -1e30, 1e30)
-        for k in range(panel.usual.shape[1]):
-            panel.made_usual[series, slot, k] = panel.usual[series, k]
 
 
 @compiled
@@ -175,7 +194,8 @@ def score(panel: Panel, series: int, step: int, y: float) -> None:
         made, recent, unit = panel.made[series, slot], panel.recent[series, at], panel.unit[series]
         if made[DUE] != step:
             continue
-        error, kept = y - made[FORECAST], 1.0 - 1.0 / _ERROR_MEMORY
+        error = y - made[FORECAST]
+        kept = 1.0 - error_gain(panel, series, _ERROR_MEMORY)
         recent[_ERRORS] = kept * recent[_ERRORS] + abs(error)
         recent[_COUNT] = kept * recent[_COUNT] + 1.0
         recent[_SIZES] = kept * recent[_SIZES] + abs(made[FORECAST])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrbf.forecasting import tables, times
+from streamrbf.forecasting.grid import HOUR
 from streamrbf.forecasting.tables import Table
 from streamrbf.forecasting.times import TimeType
 from streamrbf.inputs.columns import in_sorted_order
@@ -21,6 +22,15 @@ class Rows(NamedTuple):
     names: list[Any]  # of the series; `None` stands for the only one, if rows name none
     series: np.ndarray  # each row's place in `names`
     values: Array
+
+    @staticmethod
+    def join(parts: Sequence[Rows]) -> Rows:
+        ids: dict[Any, int] = {}
+        series = [
+            np.array([ids.setdefault(name, len(ids)) for name in part.names], np.int64)[part.series]
+            for part in parts
+        ]
+        return Rows(list(ids), np.concatenate(series), np.vstack([part.values for part in parts]))
 
     def take(self, chosen: np.ndarray) -> Rows:
         return Rows(self.names, self.series[chosen], self.values[chosen])
@@ -62,30 +72,31 @@ class Schema(NamedTuple):
         if len(dated) > 1:
             raise ValueError(f"{in_sorted_order(dated)} all hold dates: name one as `time`")
         time = next(iter(dated), self.time)
-        return self._replace(
-            time=time, time_type=times.read(time, table.columns.get(time, [])[:1])[0]
-        )
+        time_type, moments, _ = times.read(time, table.columns.get(time, []))
+        if time_type.unit and not time_type.is_dated:
+            times.refuse_compact_dates(time, moments)
+        return self._replace(time=time, time_type=time_type)
 
     def read_past(self, table: Table, y: Array) -> tuple[Schema, Rows]:
         """The rows to learn, and the schema once their regressors have joined it."""
         known = {self.time, self.series, *(each.name for each in self.regressors)}
         joining = map(Known, in_sorted_order(table.columns.keys() - known))
-        regressors, rows = self._read(table, [*self.regressors, *joining], self.time_type)
+        schema, rows = self._replace(regressors=(*self.regressors, *joining))._read(table)
         rows.values[:, VALUE] = y
         if self.time_type.unit and (lacking := np.isnan(rows.values[:, TIME])).any():
             raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
         learned = rows.values[~np.isnan(y), REGRESSORS:].T
         regressors = [
             each._replace(has_gaps=each.has_gaps or bool(np.isnan(values).any()))
-            for each, values in zip(regressors, learned, strict=True)
+            for each, values in zip(schema.regressors, learned, strict=True)
         ]
         backend = table.backend or self.backend
-        return self._replace(regressors=tuple(regressors), backend=backend), rows
+        return schema._replace(regressors=tuple(regressors), backend=backend), rows
 
     def read_future(self, table: Table) -> Rows:
         """The rows to forecast. Those of a series that was only counted may give step numbers."""
-        time_type = self.time_type if self.time_type.unit else TimeType("integer")
-        rows = self._read(table, self.regressors, time_type)[1]
+        time_type = self.time_type if self.time_type.unit else TimeType("number")
+        rows = self._replace(time_type=time_type)._read(table)[1]
         if 0 < (lacking := np.isnan(rows.values[:, TIME])).sum() < table.n_rows:
             raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
         return rows
@@ -100,9 +111,8 @@ class Schema(NamedTuple):
                     f"{each.name!r}: give its value for each step ahead, or learn without it"
                 )
 
-    def _read(
-        self, table: Table, regressors: Sequence[Known], time_type: TimeType
-    ) -> tuple[list[Known], Rows]:
+    def _read(self, table: Table) -> tuple[Schema, Rows]:
+        time_type, regressors = self.time_type, self.regressors
         names, series = [None], np.zeros(table.n_rows, np.int64)
         if self.series in table.columns:
             names, series = tables.distinct(table.columns[self.series])
@@ -110,14 +120,17 @@ class Schema(NamedTuple):
                 raise ValueError(f"a row has no value for {self.series!r}, which names its series")
         values = np.full((table.n_rows, REGRESSORS + len(regressors)), math.nan)
         rows, read = Rows(names, series, values), []
-        found, moments = times.read(self.time, table.columns.get(self.time, []))
+        found, moments, offsets = times.read(self.time, table.columns.get(self.time, []))
         if found.unit and str(found) != str(time_type):
             raise TypeError(
                 f"the times of {rows.label(0)} are {found}, but those before were {time_type}"
             )
         if found.unit:
             values[:, TIME] = moments
-        values[:, OFFSET] = time_type.offsets(np.nan_to_num(values[:, TIME]))
+            values[:, OFFSET] = time_type.offsets(moments)
+            is_near = np.abs(offsets - values[:, OFFSET]).max() <= HOUR  # by daylight saving
+            if is_near and found.is_bare_offset and time_type.is_bare_offset:
+                values[:, OFFSET], time_type = offsets, time_type._replace(zone=found.zone)
         for at, each in enumerate(regressors, REGRESSORS):
             if each.name in table.columns:
                 column = table.columns[each.name]
@@ -128,4 +141,4 @@ class Schema(NamedTuple):
                     )
                 each = each._replace(kind=each.kind or kind)
             read.append(each)
-        return read, rows
+        return self._replace(time_type=time_type, regressors=tuple(read)), rows

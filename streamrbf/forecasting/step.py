@@ -8,14 +8,19 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.forecasting import smoothers
+from streamrbf.forecasting import slopes, smoothers
 from streamrbf.forecasting.grid import DAY, HOUR, YEAR
 from streamrbf.forecasting.panel import (
+    ADJUSTED,
     DUE,
+    ERROR,
     FORECAST,
+    INPUTS,
+    RAW,
     SCALE,
     Panel,
     blend,
+    error_gain,
     floor_of,
     keep_forecasts,
     pending_slot,
@@ -24,6 +29,7 @@ from streamrbf.forecasting.panel import (
     share_of,
 )
 from streamrbf.forecasting.schema import OFFSET, REGRESSORS, TIME, VALUE
+from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.state import Array, State, array, real, whole
 from streamrbf.numerics.vector import clip
@@ -35,7 +41,7 @@ _LAGS, _CALENDAR, KNOWN = PLACE + 1, PLACE + 7, PLACE + 11  # then two for each 
 
 FURTHEST = 100.0  # units of error, at which the correction's features and labels are clipped
 _REACH = 4.0  # an outlier lies so many times a series' range outside that range
-_USUAL_GAIN = 0.05
+_UNIT_MEMORY = 100.0
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and in step with no season
 
 
@@ -62,25 +68,30 @@ def _past(panel: Panel, series: int, step: int, column: int) -> float:
     return panel.history[series, step % n_lags, column] if is_kept else math.nan
 
 
+@inlined
+def _naive_period(panel: Panel) -> int:
+    return int(panel.bank.periods[0]) if panel.bank.is_nested and len(panel.bank.periods) else 1
+
+
 @compiled
-def _describe(panel: Panel, series: int, origin: int, row: Array, usual: Array, out: Array) -> None:
+def _describe(panel: Panel, series: int, origin: int, row: Array, out: Array) -> None:
     """Complete a row of a table of forecasts, from what was known at its origin."""
-    step, periods = int(out[DUE]), panel.bank.periods
+    step, periods, value = int(out[DUE]), panel.bank.periods, out[FORECAST]
     place, unit = place_of(panel, step - origin), 0.0
     for at in range(len(panel.horizons)):
         unit += share_of(at, place) * panel.growth[at] * panel.unit[series]
     out[ORIGIN], out[PLACE], out[UNIT], out[FLOOR] = origin, place, unit, floor_of(panel, series)
+    out[FORECAST] += slopes.effect(panel.slopes, series, row[REGRESSORS:])
 
-    short, long = (periods[0], periods[len(periods) - 1]) if len(periods) else (1, 1)
-    last, slot = _past(panel, series, origin, 0), origin - (origin - step) % short
-    seasonal = _past(panel, series, slot, 0)
-    out[NAIVE] = seasonal if panel.bank.is_nested else last
-    out[_LAGS] = last - out[FORECAST]
-    out[_LAGS + 1] = seasonal - out[FORECAST]
-    out[_LAGS + 2] = _past(panel, series, origin - (origin - step) % long, 0) - out[FORECAST]
-    out[_LAGS + 3] = last - _past(panel, series, origin - short, 0)
-    out[_LAGS + 4] = _past(panel, series, origin, 1)
-    out[_LAGS + 5] = _past(panel, series, slot, 1)
+    short, long = _naive_period(panel), periods[len(periods) - 1] if len(periods) else 1
+    last, slot = _past(panel, series, origin, ADJUSTED), origin - (origin - step) % short
+    out[NAIVE] = _past(panel, series, slot, RAW)
+    out[_LAGS] = last - value
+    out[_LAGS + 1] = _past(panel, series, slot, ADJUSTED) - value
+    out[_LAGS + 2] = _past(panel, series, origin - (origin - step) % long, ADJUSTED) - value
+    out[_LAGS + 3] = last - _past(panel, series, origin - short, ADJUSTED)
+    out[_LAGS + 4] = _past(panel, series, origin, ERROR)
+    out[_LAGS + 5] = _past(panel, series, slot, ERROR)
     for at in range(_LAGS, _CALENDAR):
         is_known = unit > 0 and out[at] == out[at] and (at != _LAGS + 2 or long != short)
         out[at] = clip(out[at] / unit, -FURTHEST, FURTHEST) if is_known else math.nan
@@ -90,9 +101,9 @@ def _describe(panel: Panel, series: int, origin: int, row: Array, usual: Array, 
     out[_CALENDAR + 1] = (wall // DAY + 3) % 7 if 0 < length < 7 * DAY else math.nan
     out[_CALENDAR + 2] = wall % YEAR / YEAR if 0 < length < YEAR else math.nan
     out[_CALENDAR + 3] = step % long if panel.bank.is_nested and not length else math.nan
-    for at in range(len(usual)):  # the smoothers have taken in the effect of the usual value
+    for at in range(len(row) - REGRESSORS):  # the smoothers have taken in some of the last effect
         out[KNOWN + 2 * at] = row[REGRESSORS + at]
-        out[KNOWN + 2 * at + 1] = row[REGRESSORS + at] - usual[at]
+        out[KNOWN + 2 * at + 1] = row[REGRESSORS + at] - _past(panel, series, origin, INPUTS + at)
 
 
 @compiled
@@ -106,14 +117,14 @@ def _add_trials(
     taught = round(place_of(panel, 1 + int(draw * panel.horizons[n_horizons - 1])))
     for at in range(n_horizons):
         slot = pending_slot(panel, at, step)
-        made, usual = panel.made[series, slot], panel.made_usual[series, slot]
+        made = panel.made[series, slot]
         if made[DUE] == step and trials.count < len(trials.table):
             trial = trials.table[trials.count]
             trials.count += 1
             trial[DUE], trial[FORECAST], trial[SCALE] = step, made[FORECAST], made[SCALE]
             trial[TRUTH], trial[WEIGHT] = row[VALUE], 1.0 / trials.share
             trial[IS_OUTLIER], trial[TEACHES] = is_outlier, at == taught
-            _describe(panel, series, step - panel.horizons[at], row, usual, trial)
+            _describe(panel, series, step - panel.horizons[at], row, trial)
 
 
 @compiled
@@ -138,42 +149,57 @@ def _is_outlier(panel: Panel, series: int, step: int, y: float) -> bool:
 @inlined
 def _began_with_outlier(panel: Panel, series: int, y: float) -> bool:
     """Nothing could judge a series' first value until its third came."""
-    second = _past(panel, series, panel.last[series], 0)
+    second = _past(panel, series, panel.last[series], ADJUSTED)
     first = panel.low[series] if second == panel.high[series] else panel.high[series]
     return panel.count[series] == 2 and _is_far(first, min(second, y), max(second, y), 2.0, 1.0)
 
 
 @compiled
+def _learn_slopes(panel: Panel, series: int, step: int, row: Array) -> None:
+    before = step - _naive_period(panel)
+    if math.isnan(_past(panel, series, before, RAW)):
+        before = panel.last[series]
+    change = row[VALUE] - _past(panel, series, before, RAW)
+    inputs = panel.history[series, before % panel.history.shape[1]][INPUTS:]
+    unit = panel.unit[series] or abs(change)
+    slopes.learn(panel.slopes, series, change, unit, row[REGRESSORS:], inputs)
+
+
+@compiled
 def _learn_row(panel: Panel, trials: Trials, series: int, step: int, row: Array) -> None:
-    y, position, count = row[VALUE], _position(panel, step, row), panel.count[series]
+    position, count = _position(panel, step, row), panel.count[series]
+    y = row[VALUE] - slopes.effect(panel.slopes, series, row[REGRESSORS:])
+    is_outlier = count > 0 and _is_outlier(panel, series, step, y)
+    _add_trials(panel, trials, series, step, row, is_outlier)  # a regressor may explain it
+    if not is_outlier or panel.outliers[series]:  # one alone would spoil the slopes
+        _learn_slopes(panel, series, step, row)
+    if is_outlier:
+        panel.n_outliers += 1
+        panel.outliers[series] += 1.0
+        panel.last_outlier[series] = step
+        return
+
     gap, error = 1, math.nan
     if count:
-        is_outlier = _is_outlier(panel, series, step, y)
-        _add_trials(panel, trials, series, step, row, is_outlier)  # a regressor may explain it
-        if is_outlier:
-            panel.n_outliers += 1
-            panel.outliers[series] += 1.0
-            panel.last_outlier[series] = step
-            return
         gap, made = max(step - panel.last[series], 1), panel.made[series, 0]
         error = y - (made[FORECAST] if gap == 1 else blend(panel, series, gap, position)[0])
         score(panel, series, step, y)
-        gain = max(2.0 / (count + 1.0), 2.0 * smoothers.SLOWEST_GAIN)
+        gain = error_gain(panel, series, _UNIT_MEMORY)
         panel.unit[series] += gain * (abs(error) - panel.unit[series])
     else:
         panel.n_series += 1
         panel.low[series], panel.high[series], panel.unit[series] = y, y, 0.25 * abs(y)
     panel.low[series], panel.high[series] = min(panel.low[series], y), max(panel.high[series], y)
+    panel.is_signed[series] = panel.is_signed[series] or row[VALUE] < 0
     panel.count[series], panel.last[series] = count + 1.0, step
 
-    history, usual = panel.history[series], panel.usual[series]
-    for back in range(min(gap, len(history))):
-        entry = history[(step - back) % len(history)]
-        entry[0], entry[1] = (math.nan, math.nan) if back else (y, error)
-    for at in range(len(usual)):
-        x, gain = row[REGRESSORS + at], max(_USUAL_GAIN, 1.0 / (count + 1.0))
-        if x == x:
-            usual[at] = x if math.isnan(usual[at]) else usual[at] + gain * (x - usual[at])
+    history = panel.history[series]
+    for missed in range(1, min(gap, len(history))):
+        for at in range(history.shape[1]):
+            history[(step - missed) % len(history), at] = math.nan
+    entry = history[step % len(history)]
+    entry[ADJUSTED], entry[ERROR], entry[RAW] = y, error, row[VALUE]
+    vector.copy(entry[INPUTS:], row[REGRESSORS:])
     pool = panel.n_series if panel.low[series] >= 0 else 0
     smoothers.learn(panel.bank, series, y, count + 1.0, gap, position, pool)
     keep_forecasts(panel, series, step, position)
@@ -204,4 +230,4 @@ def forecast(panel: Panel, series: Array, steps: Array, rows: Array, table: Arra
             ahead = max(step - panel.last[own], 1)
             out[DUE] = step
             out[FORECAST], out[SCALE] = blend(panel, own, ahead, _position(panel, step, row))
-            _describe(panel, own, step - ahead, row, panel.usual[own], out)
+            _describe(panel, own, step - ahead, row, out)

@@ -32,8 +32,8 @@ class Clocks(State):
 
 
 def room_for(n_series: int, capacity: int) -> int:
-    """Grow by an eighth, so that neither copying nor spare room costs much."""
-    return capacity if n_series <= capacity else max(n_series, capacity + capacity // 8)
+    """Grow by a sixteenth, so that neither copying nor spare room costs much."""
+    return capacity if n_series <= capacity else max(n_series, capacity + capacity // 16)
 
 
 class Timeline:
@@ -120,20 +120,17 @@ class Timeline:
                 return self.grid
             except OffGridError:
                 pass
-        every = self.early_rows(rows)
+        every = self.with_early_rows(rows)
         known = self.grid._replace(is_dated=time_type.is_dated)
         return grids.infer(known, every.series, every.values[:, TIME], every.values[:, OFFSET])
 
-    def early_rows(self, more: Rows) -> Rows:
-        """The rows kept, in time order, and then `more`."""
-        kept = self.clocks.resized(columns=more.values.shape[1]).early
+    def early_rows(self, width: int) -> Rows:
+        kept = self.clocks.resized(columns=width).early
         series, ranks = np.nonzero(~np.isnan(kept[:, :, TIME]))
-        ids = dict(self.ids)
-        added = np.array([ids.setdefault(name, len(ids)) for name in more.names], np.int64)
-        early = Rows([], series, kept[series, ranks]).in_time_order()
-        return Rows(
-            list(ids), np.r_[early.series, added[more.series]], np.r_[early.values, more.values]
-        )
+        return Rows(list(self.ids), series, kept[series, ranks]).in_time_order()
+
+    def with_early_rows(self, rows: Rows) -> Rows:
+        return Rows.join([self.early_rows(rows.values.shape[1]), rows])
 
     def advance(self, rows: Rows, steps: np.ndarray, capacity: int) -> np.ndarray:
         """Move the series on to these checked rows, and return each row's id."""

@@ -18,7 +18,8 @@ from streamrbf.numerics.state import Array
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d.*)?)?")
-_UNITS = "", "integer", "number", "D", "s", "ms", "us", "ns"
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
+_UNITS = "", "number", "D", "s", "ms", "us", "ns"
 
 
 class TimeType(NamedTuple):
@@ -37,14 +38,19 @@ class TimeType(NamedTuple):
 
     @property
     def is_dated(self) -> bool:
-        return self.unit in _UNITS[3:]
+        return self.unit in _UNITS[2:]
+
+    @property
+    def is_bare_offset(self) -> bool:
+        """Such as ISO text has. It knows nothing of daylight saving."""
+        return self.zone is not None and self.zone.startswith(("+", "-", "UTC"))
 
     def offsets(self, times: Array) -> Array:
         """How far the zone's wall clock is ahead at these times."""
         if not self.zone:
             return np.zeros(len(times))
-        moments = pa.array(times.astype(np.int64), pa.timestamp("us", self.zone))
-        return _microseconds(pc.local_timestamp(moments)) - times
+        moments = pa.array(np.nan_to_num(times).astype(np.int64), pa.timestamp("us", self.zone))
+        return _microseconds(pc.local_timestamp(moments)) - _microseconds(moments)
 
     def from_wall_clock(self, walls: Array) -> Array:
         if not self.zone:
@@ -56,7 +62,7 @@ class TimeType(NamedTuple):
 
     def to_arrow(self, times: Array) -> pa.Array:
         if not self.is_dated:
-            is_whole = self.unit != "number" and not (times % 1).any()
+            is_whole = not (times % 1).any() and np.abs(times).max(initial=0) < 2**63
             return pa.array(times.astype(np.int64) if is_whole else times)
         moments = pa.array(times.astype(np.int64), pa.timestamp("us", self.zone))
         if self.unit == "D":
@@ -78,29 +84,38 @@ def is_date(value: Any) -> bool:
     return isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp")
 
 
-def read(name: Any, values: pa.Array | Sequence[Any]) -> tuple[TimeType, Array]:
-    """The type of a column of times, and its values. A missing one is NaN."""
+def read(name: Any, values: pa.Array | Sequence[Any]) -> tuple[TimeType, Array, Array]:
+    """The type of the latest in a column of times, their values, and their own offsets from UTC.
+
+    A missing time is NaN.
+    """
     if isinstance(values, pa.Array):
         kind = values.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-            return TimeType(getattr(kind, "unit", "D"), getattr(kind, "tz", None)), _microseconds(
-                values
-            )
-        if pa.types.is_integer(kind):
-            return TimeType("integer"), values.to_numpy(zero_copy_only=False).astype(float)
+            found = TimeType(getattr(kind, "unit", "D"), getattr(kind, "tz", None))
+            return found, (times := _microseconds(values)), found.offsets(times)
         coded = values.dictionary_encode(null_encoding="encode")
-        found, times = read(name, coded.dictionary.to_pylist())
-        return found, times[coded.indices.to_numpy()]
-    pairs = [_read_one(name, value) for value in values]
-    types = [kind for kind, _ in pairs if kind.unit] or [TimeType()]
-    if len(kinds := sorted(set(map(str, set(types))))) > 1:
+        found, times, offsets = read(name, coded.dictionary.to_pylist())
+        return found, times[places := coded.indices.to_numpy()], offsets[places]
+    each = [_read_one(name, value) for value in values]
+    present = [(time, kind) for kind, time, _ in each if kind.unit]
+    if len(kinds := sorted({str(kind) for _, kind in present})) > 1:
         raise TypeError(f"the times in {name!r} mix {kinds[0]} with {kinds[1]}")
-    return types[0], np.array([time for _, time in pairs])
+    times, offsets = np.array([one[1:] for one in each], float).reshape(-1, 2).T
+    return max(present, key=lambda pair: pair[0])[1] if present else TimeType(), times, offsets
 
 
-def _read_one(name: Any, value: Any) -> tuple[TimeType, float]:
+def refuse_compact_dates(name: Any, times: Array) -> None:
+    """Taken as numbers, 20240131 and 20240201 would be 70 steps apart."""
+    texts = [f"{time:.15g}" for time in np.unique(times)[:1000]]
+    spans_years = len({text[:4] for text in texts}) > 1
+    if all(_COMPACT.fullmatch(text) and (len(text) == 8 or spans_years) for text in texts):
+        raise ValueError(f"{name!r} holds dates as numbers, such as {texts[0]}: parse them first")
+
+
+def _read_one(name: Any, value: Any) -> tuple[TimeType, float, float]:
     if is_null(value) or value != value:
-        return TimeType(), math.nan
+        return TimeType(), math.nan, 0.0
     if isinstance(value, str):
         value = _parse(name, value)
     elif isinstance(value, np.datetime64):
@@ -108,13 +123,13 @@ def _read_one(name: Any, value: Any) -> tuple[TimeType, float]:
     elif hasattr(value, "to_timestamp"):  # a period of pandas
         value = value.to_timestamp()
     if not isinstance(value, dt.date):
-        unit = "integer" if isinstance(value, int | np.integer) else "number"
-        return TimeType(unit), to_float("time", name, value)
+        return TimeType("number"), to_float("time", name, value), 0.0
     if not isinstance(value, dt.datetime):
-        return TimeType("D"), (value - _EPOCH.date()).days * DAY
+        return TimeType("D"), (value - _EPOCH.date()).days * DAY, 0.0
     offset, wall = value.utcoffset(), dt.datetime.combine(value, value.time(), None)
     zone = None if offset is None else pa.scalar(value).type.tz
-    return TimeType("us", zone), (wall - _EPOCH - (offset or dt.timedelta())) / _MICROSECOND
+    offset = offset or dt.timedelta()
+    return TimeType("us", zone), (wall - _EPOCH - offset) / _MICROSECOND, offset / _MICROSECOND
 
 
 def _parse(name: Any, text: str) -> dt.date:

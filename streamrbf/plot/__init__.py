@@ -7,6 +7,7 @@ the level out, except in `stream`, and the model is never changed.
 
 from streamrbf.plot._curves import fit, residuals
 from streamrbf.plot._effects import effect, importances
+from streamrbf.plot._forecast import forecast
 from streamrbf.plot._maps import field, units
 from streamrbf.plot._overview import overview
 from streamrbf.plot._streaming import learning_curve, stream
@@ -15,6 +16,7 @@ __all__ = [
     "effect",
     "field",
     "fit",
+    "forecast",
     "importances",
     "learning_curve",
     "overview",

@@ -1,0 +1,65 @@
+"""A fan chart of a `Forecaster`."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.dates import ConciseDateFormatter
+
+from streamrbf.plot._style import DATA, MODEL, label, legend, start
+
+COVERAGES = 0.95, 0.8, 0.5
+HORIZONS_OF_HISTORY = 6
+
+
+def forecast(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    horizon: int | None = None,
+    future: Any = None,
+    series: Hashable = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A series' forecast, with its 50, 80 and 95% intervals, after its last values in `X` and `y`.
+
+    `horizon` is by default the model's, and `series` its first. `future` is as for `forecast_many`.
+    """
+    if not hasattr(model, "forecast_many"):
+        raise TypeError(f"plot.forecast draws a Forecaster, not a {type(model).__name__}")
+    horizon = model.horizon if horizon is None else horizon
+    name = next(iter(model.series_names), None) if series is None else series
+    levels = [(1 + side * coverage) / 2 for coverage in COVERAGES for side in (-1, 1)]
+    columns = list(model._forecast_columns(horizon, future, levels, [name])[0].values())
+    times, values, *bounds = map(_drawable, columns[-len(levels) - 2 :])
+
+    title = "Forecast" if name is None else label(name)
+    ax = start(ax, title, label(model._schema.time), label(getattr(y, "name", None) or "value"))
+    if y is not None:
+        shown = slice(-HORIZONS_OF_HISTORY * max(horizon, 8), None)
+        past, known = model._history(X, y, name)
+        ax.plot(
+            _drawable(past)[shown], known[shown], ".-", color=DATA, markersize=3, label="values"
+        )
+    for coverage, lower, upper in zip(COVERAGES, bounds[::2], bounds[1::2], strict=True):
+        shade, text = to_rgba(MODEL, 0.6 - 0.5 * coverage), f"{coverage:.0%}"
+        if horizon == 1:  # a band of one step would have no width
+            ax.vlines(times, lower, upper, [shade], linewidth=8, label=text)
+        else:
+            ax.fill_between(times, lower, upper, facecolor=shade, label=text)
+    ax.plot(times, values, ".-", color=MODEL, markersize=3, label="forecast")
+    if times.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    legend(ax)
+    return ax
+
+
+def _drawable(column: pa.Array) -> np.ndarray:
+    """Times in a zone are drawn by its wall clock."""
+    is_zoned = getattr(column.type, "tz", None)
+    return (pc.local_timestamp(column) if is_zoned else column).to_numpy(zero_copy_only=False)

@@ -1,0 +1,149 @@
+"""The grid of times: what comes next, and what is refused."""
+
+import datetime as dt
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamrbf import Forecaster
+from tests.forecasting.series import fitted, panel, streamed, wave
+
+GRIDS = {
+    "15min": (96, 672),
+    "h": (24, 168),
+    "6h": (4, 28),
+    "D": (7,),
+    "B": (5,),
+    "W-WED": (52,),
+    "28D": (13,),
+    "30D": (12,),
+    "MS": (12,),
+    "ME": (12,),
+    "QS": (4,),
+    "QE": (4,),
+    "YE": (),
+    pd.offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu Sat"): (6,),
+}
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize("freq", GRIDS, ids=str)
+def test_the_next_times_and_the_seasons_follow_from_the_times(freq, learn):
+    rows = panel(40, "a", freq)
+    model = learn(rows[:26], max_size=1)
+    assert model.seasons == GRIDS[freq]
+    assert model.forecast_many(14)["time"].tolist() == rows.time[26:].tolist()
+
+
+@pytest.mark.parametrize("times", [[3, 4, 6, 7, 8], [0, 10, 15, 20, 25], [0.1, 0.2, 0.3, 0.4, 0.5]])
+def test_times_may_be_numbers_and_the_first_gap_may_mislead(times):
+    model = streamed(pd.DataFrame({"time": times[:-1], "y": 1.0}))
+    assert model.forecast_many(1)["time"].tolist() == pytest.approx(times[-1:])
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda times: times.dt.date,
+        lambda times: times.dt.strftime("%Y-%m-%d"),
+        lambda times: times.dt.strftime("%Y-%m"),
+        lambda times: times.dt.to_period("M"),
+        lambda times: times.dt.as_unit("s"),
+        lambda times: times.dt.tz_localize("America/Chicago"),
+    ],
+)
+def test_dates_may_be_spelled_in_many_ways(spell):
+    rows = panel(30, "a")
+    table = fitted(rows.assign(time=spell(rows.time))).forecast_many(5)
+    assert str(table["time"][4]).startswith("2021-11-01")
+    assert table["forecast"].tolist() == pytest.approx(fitted(rows).forecast(5), rel=0.01)
+
+
+def test_the_times_may_be_in_an_index_or_under_another_name():
+    rows = panel(30, "a").drop(columns="series")
+    expected = fitted(rows).forecast(3)
+    assert fitted(rows.rename(columns={"time": "ds"})).forecast(3) == expected
+    assert fitted(rows.set_index("time").rename_axis(None)).forecast(3) == expected
+    assert Forecaster().fit(None, rows.set_index("time").y).forecast(3) == expected
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("start", ["2024-03-01", "2024-09-27"])
+def test_seasons_follow_the_wall_clock_through_daylight_saving(start, as_text):
+    times = pd.date_range(start, periods=31 * 24, freq="h", tz="Europe/Paris")
+    rows = pd.DataFrame({"time": times, "y": np.where(times.hour == 9, 50.0, 10.0)})
+    model = fitted(rows.assign(time=rows.time.map(pd.Timestamp.isoformat)) if as_text else rows, 24)
+    table = model.forecast_many(24)
+    assert table["time"][0] == times[-1] + pd.Timedelta(hours=1)
+    assert table["forecast"].to_numpy() == pytest.approx(
+        np.where(table["time"].dt.hour == 9, 50, 10), abs=2
+    )
+
+
+def test_days_in_a_zone_stay_at_midnight():
+    rows = panel(40, "a", "D", start="2024-03-01", tz="Europe/Paris")
+    assert fitted(rows[:28]).forecast_many(12)["time"].tolist() == rows.time[28:].tolist()
+    assert fitted(rows).seasons == (7,)
+
+
+def test_a_loggers_jitter_is_no_irregularity():
+    rows = panel(100, "a", "h", 24)
+    jitter = pd.to_timedelta(np.random.default_rng(0).integers(-40, 40, 100), "s")
+    assert streamed(rows.assign(time=rows.time + jitter)).seasons == (24, 168)
+
+
+def test_times_in_xs_decide_the_steps():
+    model = fitted(panel(60, "a"))
+    xs = [{"time": dt.date(2024, month, 1)} for month in (4, 10)]
+    assert model.forecast(2, xs) == pytest.approx(wave([63, 69]), abs=3)
+
+
+def test_each_series_goes_on_from_its_own_last_time():
+    rows = panel()
+    table = fitted(rows[(rows.series != "b") | (rows.time < "2022")]).forecast_many(1)
+    assert table["time"].dt.year.tolist() == [2024, 2022, 2024]
+
+
+@pytest.mark.parametrize("n_steps", [10, 60])
+@pytest.mark.parametrize(
+    ("days", "cause"), [(0, "twice"), (-31, "backward"), (14, "irregular"), (45, "irregular")]
+)
+def test_a_bad_time_is_named_and_changes_nothing(n_steps, days, cause):
+    rows = panel(n_steps + 1)
+    model = fitted(rows[:-3])
+    before, bad = pickle.dumps(model), rows.time.iloc[-4] + pd.Timedelta(days=days)
+    batch = pd.DataFrame({"time": [rows.time.iloc[-1]] * 2 + [bad], "series": ["a", "new", "b"]})
+    for learn in (
+        lambda: model.learn_one(1.0, {"time": bad, "series": "b"}),
+        lambda: model.learn_many(batch, [1.0, 2.0, 3.0]),
+    ):
+        with pytest.raises(ValueError, match=f"series 'b' has the time {bad.date()}.*{cause}"):
+            learn()
+        assert pickle.dumps(model) == before
+
+
+def test_times_at_random_are_refused():
+    seconds = np.random.default_rng(0).integers(1, 9000, 50).cumsum()
+    with pytest.raises(ValueError, match="irregular"):
+        fitted(pd.DataFrame({"time": pd.to_datetime(seconds, unit="s"), "y": 1.0}))
+
+
+def test_a_saturday_among_business_days_is_refused():
+    with pytest.raises(ValueError, match=r"2019-03-02.*Mon, Tue, Wed, Thu, Fri"):
+        fitted(panel(40, "a", "B")).learn_one(1, {"time": dt.date(2019, 3, 2), "series": "a"})
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([20240130, 20240131, 20240201], "dates as numbers"),
+        ([202311, 202312, 202401], "dates as numbers"),
+        (["01/02/2024", "02/02/2024", "03/02/2024"], "not a date"),
+        ([None, dt.date(2024, 1, 1), dt.date(2024, 1, 2)], "has no 'time'"),
+    ],
+)
+def test_times_that_would_be_misread_are_refused(times, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(pd.DataFrame({"time": times, "y": 1.0}))
