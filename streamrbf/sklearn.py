@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from streamrbf.estimators import classifier, default, kernel, ngnet, rbf
-from streamrbf.estimators.model import Model
+from streamrbf.estimators import classifier, default, interpolator, kernel, ngnet, rbf
 from streamrbf.inputs import frames
 from streamrbf.inputs.columns import Name
 
@@ -26,6 +25,7 @@ except ImportError as error:
 
 __all__ = [
     "Classifier",
+    "Interpolator",
     "KernelRegressor",
     "NGnetRegressor",
     "RBFRegressor",
@@ -36,7 +36,7 @@ __all__ = [
 
 def expected_failed_checks(estimator: BaseEstimator) -> dict[str, str]:
     """The checks that cannot apply, with their reasons, in the form that scikit-learn asks for."""
-    if isinstance(estimator, NGnetRegressor):
+    if isinstance(estimator, NGnetRegressor | Interpolator):
         return {}
     return {
         "check_sample_weight_equivalence_on_dense_data": (
@@ -51,24 +51,12 @@ def _with_parameters(kind: type) -> Any:
     return dataclasses.dataclass(kind, kw_only=True, repr=False, eq=False)
 
 
-@_with_parameters
 class _Estimator(BaseEstimator):
-    forgetting_factor: float | str = "auto"
-    track_level: bool = True
-    late_labels: bool = False
-    absent: str = "auto"
-    categorical: Sequence[Name] | None = None
-    ignore: Sequence[Name] | None = None
-    seed: int | None = 0
-
     _takes_raw_rows: ClassVar[bool] = False
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.input_tags.string = True, self._takes_raw_rows
-        tags.input_tags.categorical = self._takes_raw_rows or bool(self.categorical)
-        tags.non_deterministic = self.seed is None
-        return tags
+    @property
+    def _names_columns(self) -> bool:
+        return any(getattr(self, name, None) for name in ("categorical", "ignore"))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -101,12 +89,13 @@ class _Estimator(BaseEstimator):
         """Columns go by name if the first batch had names of text, and else by position."""
         given = frames.column_names(X := frames.with_named_columns(X))
         if given is None:
-            holds_labels = self._takes_raw_rows or self.categorical or self.ignore
+            holds_labels = self._takes_raw_rows or self._names_columns
             dtype = None if holds_labels else float
-            X = check_array(_as_read(X), dtype=dtype, ensure_all_finite=False, estimator=self)
+            is_whole = not self.__sklearn_tags__().input_tags.allow_nan
+            X = check_array(_as_read(X), dtype=dtype, ensure_all_finite=is_whole, estimator=self)
         validate_data(self, X, reset=is_first, skip_check_array=True)
         if not hasattr(self, "feature_names_in_"):
-            if (self.categorical or self.ignore) and given and given != list(range(len(given))):
+            if self._names_columns and given and given != list(range(len(given))):
                 raise ValueError(
                     f"scikit-learn takes the columns {given[:20]} by position, so categorical and "
                     "ignore are ambiguous: name the columns with text"
@@ -119,6 +108,24 @@ class _Estimator(BaseEstimator):
     def _answer(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return np.array(getattr(self.model_, method)(self._read_features(X, False), level=False))
+
+
+@_with_parameters
+class _Streaming(_Estimator):
+    forgetting_factor: float | str = "auto"
+    track_level: bool = True
+    late_labels: bool = False
+    absent: str = "auto"
+    categorical: Sequence[Name] | None = None
+    ignore: Sequence[Name] | None = None
+    seed: int | None = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.string = True, self._takes_raw_rows
+        tags.input_tags.categorical = self._takes_raw_rows or bool(self.categorical)
+        tags.non_deterministic = self.seed is None
+        return tags
 
 
 def _as_read(data: Any) -> Any:
@@ -136,9 +143,9 @@ def _read_weights(sample_weight: Any, is_first: bool) -> np.ndarray | float:
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
-    _model_classes: ClassVar[tuple[type[Model], type[Model]]]  # for one target, and for several
+    _model_classes: ClassVar[tuple[type, type]]  # for one target, and for several
 
-    def _model_class(self, y: np.ndarray) -> type[Model]:
+    def _model_class(self, y: np.ndarray) -> type:
         return self._model_classes[y.ndim - 1]
 
     def _read_targets(self, y: Any, is_first: bool) -> np.ndarray:
@@ -158,7 +165,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
 
 
 @_with_parameters
-class _Default(_Estimator):
+class _Default(_Streaming):
     max_size: float = default.DEFAULT_MAX_SIZE
     late_labels: bool = True
 
@@ -172,7 +179,7 @@ class Regressor(_Default, _Regressor):
 
 
 @_with_parameters
-class NGnetRegressor(_Regressor):
+class NGnetRegressor(_Streaming, _Regressor):
     """`streamrbf.NGnetRegressor` or, for a 2-D `y`, `streamrbf.MultiNGnetRegressor`."""
 
     n_units: int = dataclasses.field(default=128, kw_only=False)
@@ -181,7 +188,7 @@ class NGnetRegressor(_Regressor):
 
 
 @_with_parameters
-class RBFRegressor(_Regressor):
+class RBFRegressor(_Streaming, _Regressor):
     """`streamrbf.RBFRegressor` or, for a 2-D `y`, `streamrbf.MultiRBFRegressor`."""
 
     transfer: str = "gaussian"
@@ -196,7 +203,7 @@ class RBFRegressor(_Regressor):
 
 
 @_with_parameters
-class KernelRegressor(_Regressor):
+class KernelRegressor(_Streaming, _Regressor):
     """`streamrbf.KernelRegressor` or, for a 2-D `y`, `streamrbf.MultiKernelRegressor`."""
 
     _model_classes = kernel.KernelRegressor, kernel.MultiKernelRegressor
@@ -211,12 +218,23 @@ class KernelRegressor(_Regressor):
     period: float = 1.0
 
 
+@dataclasses.dataclass(repr=False, eq=False)
+class Interpolator(_Regressor):
+    """`streamrbf.Interpolator` or, for a 2-D `y`, `streamrbf.MultiInterpolator`."""
+
+    transfer: str = "cubic"
+    ridge: float | str = 0
+    max_size: float = interpolator.DEFAULT_MAX_SIZE
+
+    _model_classes = interpolator.Interpolator, interpolator.MultiInterpolator
+
+
 class Classifier(ClassifierMixin, _Default):
     """`streamrbf.Classifier`. `classes_` is sorted, and grows when a batch brings a new class."""
 
     classes_: np.ndarray
 
-    def _model_class(self, y: np.ndarray) -> type[Model]:
+    def _model_class(self, y: np.ndarray) -> type:
         return classifier.Classifier
 
     def _read_targets(self, y: Any, is_first: bool, classes: Any = None) -> np.ndarray:

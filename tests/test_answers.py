@@ -99,3 +99,16 @@ def test_fit_forgets_the_past_and_leaves_no_level(model_class):
     assert np.array_equal(
         first(model.predict_many(X)), predict(trained(model_class, 100, "fit"), X)
     )
+
+
+def test_gradient_many_is_gradient_one_for_each_row(model_class):
+    X, y = surface(200)
+    model = learn(model_class(), X, y)
+    own = first if is_multi(model) else lambda answer: answer
+    slopes = own(model.gradient_many(X[5:9]))
+    assert slopes.index.tolist() == [5, 6, 7, 8]
+    assert slopes.to_dict("records") == [own(model.gradient_one(x)) for x in records(X[5:9])]
+    array = np.c_[np.full(200, np.nan), X]
+    model = learn(model_class(), array, y)
+    expected = {0: 0.0, **own(model.gradient_one(dict(enumerate(array[0]))))}
+    assert own(model.gradient_many(array[:1])).tolist() == [list(expected.values())]

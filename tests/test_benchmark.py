@@ -37,6 +37,7 @@ def first_table(result):
         ("reading --rows 100 --repeats 1", 2),
         ("stalls --rows 50", 4),
         ("batch --rows 200 --centers 40 --repeats 1", 5),
+        ("interpolation --points 6000", 6),
         ("threads --rows 40 --repeats 1", 8),
         ("growth --rows 10", 15),
         ("merging --rows 10", 4),

@@ -176,3 +176,18 @@ def test_a_stream_shows_its_surprises_and_changes(ax):
     assert predictions.get_ydata()[-1] == copy.predict_many(X[-1:]).item()
     assert {300, 2000} <= set(surprises.get_xdata())
     assert [line.get_xdata()[0] + 1 for line in changes] == copy.changes != []
+
+
+def test_an_interpolator_is_drawn_through_its_points(surface, ax):
+    _, X, y = surface
+    model = streamrbf.Interpolator().fit(X, y)
+    plot.fit(model, X, y, feature="strong", ax=ax)
+    along, curve = ax.lines[0].get_data()
+    at_slice = pd.DataFrame({"strong": along, "weak": X.weak.median()})
+    assert curve == pytest.approx(model.predict_many(at_slice).to_numpy())
+    [dots] = ax.collections
+    on_curve = model.predict_many(X.assign(weak=X.weak.median())).to_numpy()
+    assert np.asarray(dots.get_offsets()[:, 1]) == pytest.approx(on_curve)
+    assert len(plot.overview(model, X[:30], y[:30], figure=Figure()).axes) == 4
+    with pytest.raises(ValueError, match="no intervals"):
+        plot.stream(model, X, y)

@@ -7,6 +7,7 @@ import click
 
 from benchmarks import (
     growth,
+    interpolation,
     merging,
     parts,
     reading,
@@ -145,6 +146,13 @@ def _stalls(rows: int) -> None:
 def _batch(rows: int, centers: int, repeats: int) -> None:
     """EM and exact fits, beside scikit-learn and SciPy."""
     import_extra("benchmarks.batch", "dev", "This comparison").run(rows, centers, repeats)
+
+
+@main.command("interpolation")
+@_size("--points", 1_000_000, 6000, "The most points; a tenth and a hundredth are also run.")
+def _interpolation(points: int) -> None:
+    """Interpolator's error, time and memory, beside SciPy."""
+    interpolation.run(points)
 
 
 @main.command("startup")

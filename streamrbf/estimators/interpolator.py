@@ -246,7 +246,7 @@ class _Interpolator(Base):
             if self._interpolant:
                 slopes = self._interpolant.gradients(_read_points(batch, self._features))
             tables = [
-                each if batch.frame is None else batch.table_like(each, self.features)
+                batch.table_like(each, self.features)
                 for each in slopes[:, :, self._features.shown].transpose(1, 0, 2)
             ]
             return self._per_target(tables, np.zeros((batch.n_rows, len(batch.names))))
@@ -403,7 +403,7 @@ class MultiInterpolator(_Interpolator, base.MultiTargetRegressor):
         return self._targets.label(values)
 
     def _per_row(self, values: Array, batch: Batch) -> Any:
-        return values if batch.frame is None else batch.table_like(values, self.targets)
+        return batch.table_like(values, self.targets)
 
     def _unit_test_skips(self) -> set[str]:
         """Also those on River's one-hot rows, in which new coordinates keep appearing."""

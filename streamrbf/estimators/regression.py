@@ -6,10 +6,13 @@ import abc
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from streamrbf.core.head import LEVEL
 from streamrbf.estimators import attribution
 from streamrbf.estimators.model import Model
-from streamrbf.inputs.columns import Category, Reading, Record, feature_of
+from streamrbf.inputs.columns import Category, Name, Reading, Record, feature_of
+from streamrbf.inputs.frames import Batch
 
 _LEVEL_ENTRY = "(level)"
 
@@ -50,12 +53,37 @@ class Regression(Model):
         """
         with self._lock:
             self._predict(x, 0)
-            slopes = attribution.gradient(self._pipeline)[:, self._encoder.features.shown].tolist()
-            # Of the default models' readings, only these are numbers to the user.
-            places = {
-                str(name) if isinstance(name, Category) else feature_of(name): place
-                for place, name in enumerate(self._encoder.features.as_given)
-                if not isinstance(name, Reading) or name.cell in ("seconds", "spelled number")
-            }
+            slopes, places = attribution.gradient(self._pipeline).tolist(), self._sloped()
             gradients = [{name: row[place] for name, place in places.items()} for row in slopes]
             return self._per_target(gradients or [{}])
+
+    def gradient_many(self, X: Any) -> Any:
+        """What `gradient_one` gives for each row, as a table like `X`; or one for each target.
+
+        An array keeps its columns' places, with 0 where there is no slope. Categories follow them.
+        """
+        batch = Batch(X)
+        with self._lock:
+            pipeline, encoder, places = self._pipeline, self._encoder, self._sloped()
+            self._warn_if_narrow(batch)
+            rows = encoder.matrix(encoder.known_table(batch), slice(0, batch.n_rows))
+            slopes = np.zeros((len(encoder.targets), batch.n_rows, len(encoder.features) + 1))
+            for index, row in enumerate(rows.tolist() if len(slopes) else ()):
+                encoder.features.write(pipeline.row, 0, *row)
+                pipeline.predict_row(0)
+                slopes[:, index, :-1] = attribution.gradient(pipeline)
+            if batch.frame is None:
+                places = dict.fromkeys(batch.names, -1) | places
+            tables = slopes[:, :, list(places.values())]
+            if not len(tables):
+                tables = np.zeros((1, batch.n_rows, len(places)))
+            return self._per_target([batch.table_like(each, list(places)) for each in tables])
+
+    def _sloped(self) -> dict[Name, int]:
+        """The place of each input that is a number to the user."""
+        features = self._encoder.features
+        return {
+            str(name) if isinstance(name, Category) else feature_of(name): features.position[name]
+            for name in features.as_given
+            if not isinstance(name, Reading) or name.cell in ("seconds", "spelled number")
+        }

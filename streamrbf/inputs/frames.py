@@ -123,12 +123,13 @@ class Batch:
         return self._with_index(series.rename(name)) if backend.is_pandas_like() else series
 
     def table_like(self, values: Array, names: Sequence[Name]) -> Any:
-        assert self.frame is not None
+        if self.frame is None:
+            return values
         if self.frame.implementation.is_pandas_like():
             return self._with_index(type(self.frame.to_native())(values, columns=list(names)))
         columns = dict(zip(map(str, names), values.T, strict=True))
         if len(columns) < len(names):
-            raise ValueError(f"the targets {list(names)} are not distinct as text: use pandas")
+            raise ValueError(f"the names {list(names)} are not distinct as text: use pandas")
         return nw.from_dict(columns, backend=self.frame.implementation).to_native()
 
     def _with_index(self, result: Any) -> Any:

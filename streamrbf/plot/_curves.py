@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from streamrbf.plot._data import Data, Floats, Point
+from streamrbf.plot._data import Data, Floats, Point, is_interpolator
 from streamrbf.plot._style import MODEL, label, legend, scatter, start
 
 CURVE_POINTS = 300
@@ -22,7 +22,7 @@ def fit(
     coverage: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the prediction and its interval along a feature, by default the most influential.
+    """Draw the prediction and any interval along a feature, by default the most influential.
 
     Other features are held at typical values, and each row is moved by what that does to its
     prediction, so its distance from the curve is still its residual.
@@ -39,16 +39,18 @@ def fit(
     moves = data.predict(slice_at(along), target) - data.predict(data.points(rows), target)
     grid = np.linspace(along.min(), along.max(), CURVE_POINTS)
     points = slice_at(grid)
-    intervals = [model.predict_interval_one(x, coverage, level=False) for x in points]
-    lower, upper = (data.pick(bounds, target) for bounds in zip(*intervals, strict=True))
+    asked = [] if is_interpolator(model) else points
+    intervals = [model.predict_interval_one(x, coverage, level=False) for x in asked]
 
     is_slice = len(model.features) > 1
     title = "Fit, with the other features at typical values" if is_slice else "Fit"
     ax = start(ax, title, label(feature), label(target))
     scatter(ax, along, data.y[target][rows] + moves, "rows, adjusted" if is_slice else "rows")
     ax.plot(grid, data.predict(points, target), color=MODEL, linewidth=2, label="prediction")
-    band = f"{100 * coverage:g}% interval"
-    ax.fill_between(grid, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=band)
+    if intervals:
+        lower, upper = (data.pick(bounds, target) for bounds in zip(*intervals, strict=True))
+        band = f"{100 * coverage:g}% interval"
+        ax.fill_between(grid, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=band)
     legend(ax)
     return ax
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
+from streamrbf.estimators.interpolator import Interpolator, MultiInterpolator
 from streamrbf.inputs.frames import to_floats
 from streamrbf.inputs.kinds import is_missing
 
@@ -28,7 +29,8 @@ class Data:
             raise ValueError("This plot needs a regressor: a classifier has only its importances.")
         self.model = model
         self.has_several_targets = isinstance(model, base.MultiTargetRegressor)
-        self.numeric = [name for name in model.features if name in model._encoder.features.position]
+        numbers = model.features if is_interpolator(model) else model._encoder.features.position
+        self.numeric = [name for name in model.features if name in numbers]
         self.x = _select(_columns(X), model.features, "X")
         self.x.update({name: to_floats("feature", name, self.x[name]) for name in self.numeric})
         self.n_rows = len(self.x[model.features[0]])
@@ -126,6 +128,15 @@ def _select(columns: dict[str, Any], names: Sequence[Hashable], what: str) -> di
     if absent := [name for name in names if str(name) not in columns]:
         raise ValueError(f"{what} lacks {absent}; its columns are {list(columns)}.")
     return {name: columns[str(name)] for name in names}
+
+
+def is_interpolator(model: Any) -> bool:
+    return isinstance(model, Interpolator | MultiInterpolator)
+
+
+def check_streams(model: Any) -> None:
+    if is_interpolator(model):
+        raise ValueError("An interpolator has no intervals or importances: plot its fit.")
 
 
 def check_learned(model: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from streamrbf.plot._data import Data, check_among, check_learned
+from streamrbf.plot._data import Data, check_among, check_learned, check_streams, is_interpolator
 from streamrbf.plot._style import DATA, MODEL, label, legend, start
 
 MOST_NAMES = 20  # of features or categories, on one axis
@@ -21,6 +21,7 @@ MOST_DATES = 168  # a week of hours: points further apart would pass over the da
 def importances(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw `model.importances` as bars, the largest on top."""
     check_learned(model)
+    check_streams(model)
     ranked = list(model.importances.items())
     names, shares = zip(*ranked[:MOST_NAMES], strict=True)
     cut = f": the first {MOST_NAMES} of {len(ranked):,}" if len(ranked) > MOST_NAMES else ""
@@ -46,7 +47,9 @@ def effect(
     """
     data = Data(model, X)
     target = data.target(target)
-    feature = next(iter(model.importances)) if feature is None else feature
+    if feature is None:
+        ranked = data.features(None, 1) if is_interpolator(model) else model.importances
+        feature = next(iter(ranked))
     check_among(feature, model.features, "feature")
     values = _values_to_try(data, feature)
     rows = data.points(data.sample(EFFECT_ROWS))

@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from streamrbf.plot._curves import fit, residuals
-from streamrbf.plot._data import Data
-from streamrbf.plot._effects import importances
+from streamrbf.plot._data import Data, is_interpolator
+from streamrbf.plot._effects import effect, importances
 from streamrbf.plot._maps import field, has_units, units
 from streamrbf.plot._streaming import learning_curve
 from streamrbf.plot._style import new_figure
@@ -42,6 +42,8 @@ def overview(
             field(model, X, y, ax=panels[0, 1])
         elif has_units(model):
             units(model, X, features=features, ax=panels[0, 1])
+        elif is_interpolator(model):
+            effect(model, X, features[-1], target=target, ax=panels[0, 1])
         else:
             importances(model, ax=panels[0, 1])
     residuals(model, X, y, target=target, ax=panels[-1, 0])

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from streamrbf.plot._data import Data, Floats, Point
+from streamrbf.plot._data import Data, Floats, Point, check_streams
 from streamrbf.plot._style import ACCENT, DATA, MODEL, label, legend, scatter, start
 
 MOST_ROWS_STREAMED = 20_000
@@ -42,6 +42,7 @@ def stream(
 
     Labels that score over 0.999 are ringed, and a line marks each change that it detected.
     """
+    check_streams(model)
     data = Data(model, X, y)
     target = data.target(target)
     rows = _rows_to_stream(data, target)
