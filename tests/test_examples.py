@@ -64,3 +64,8 @@ def test_flow_from_probes(run):
     early, later, last = run("flow_from_probes")
     assert early > later > last
     assert last < 0.1
+
+
+def test_survey(run):
+    [error] = run("survey")
+    assert error < 0.01

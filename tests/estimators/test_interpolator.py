@@ -200,6 +200,7 @@ def test_a_new_point_touches_few_patches_however_many_there_are(order):
             model.learn_many(point, wave(point))
             touched.append(model._interpolant.patches.n_stale)
             assert model.predict_many(point) == pytest.approx(wave(point))
+            model._interpolant.solve()
         assert np.mean(touched) < 15
 
 

@@ -8,7 +8,7 @@ from streamrbf.learners.basis import shapes
 from streamrbf.learners.basis.patches.solving import SPIKE, activate, inner
 from streamrbf.learners.basis.patches.state import NONE, OVERLAP, Patches
 from streamrbf.learners.basis.patches.stencils import gather
-from streamrbf.learners.basis.patches.tree import gap, locate
+from streamrbf.learners.basis.patches.tree import locate, next_support
 from streamrbf.learners.basis.patches.trend import Trend
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
@@ -81,16 +81,12 @@ def _add_patch(patches: Patches, trend: Trend, patch: int, weight: float, n_slop
 
 @compiled
 def _blend(patches: Patches, trend: Trend, n_slopes: int) -> None:
-    node, position = patches.root, patches.position
+    node = next_support(patches, patches.root)
     while node != NONE:
-        if gap(patches, node, position, position) == 0.0:
-            if patches.child[node] != NONE:
-                node = patches.child[node]
-                continue
-            weight = _weigh(patches, node)
-            if weight:
-                _add_patch(patches, trend, patches.patch[node], weight, n_slopes)
-        node = patches.after[node]
+        weight = _weigh(patches, node)
+        if weight:
+            _add_patch(patches, trend, patches.patch[node], weight, n_slopes)
+        node = next_support(patches, patches.after[node])
 
 
 @compiled

@@ -109,23 +109,24 @@ class Interpolant:
         if to_trend:
             add_rows(self.trend, self.patches.origin, rows.x, rows.y)
 
-    def solve(self) -> None:
-        """Bring the trend, and the patches that new rows have touched, up to date."""
+    def solve(self, x: Array | None = None) -> None:
+        """Solve the patches that new rows have touched: all, or those needed at a few points."""
         patches = self.patches
-        if not patches.n_stale:
+        if x is None or len(x) > patches.n_patches:
+            stale = np.flatnonzero(patches.is_stale).astype(np.int32)
+        else:
+            stale = patches.listed[: patches.n_stale and tree.list_stale(patches, x)]
+        if not len(stale):
             return
         size = min(patches.most_members, patches.n_points) + sum(patches.totals.shape)
         width = (size // WIDTH + 2 | 1) * WIDTH  # an odd number of lines spreads over the cache
-
-        stale = patches.stale[: patches.n_stale]
 
         def work(own: Patches, chosen: Any) -> None:
             heap = np.empty((patches.n_points + 2 * patches.n_patches, 2))
             solving.solve(own, stale[chosen], heap, np.empty((size, width)))
 
         self._share(work, patches.lower[patches.leaf[stale]], _PATCHES_AT_ONCE)
-        self.trend.fit(patches.scale)
-        solving.settle(patches)
+        solving.settle(patches, stale)
 
     def _share(self, work: Callable[[Patches, Any], None], places: Array, at_once: int) -> None:
         """Deal work out to threads. Doing neighbours in turn keeps their data in the cache."""
@@ -135,7 +136,8 @@ class Interpolant:
         return threads.for_each(lambda block: work(self.patches.borrow(), order[block]), blocks)
 
     def _evaluate(self, x: Array, n_terms: int) -> Array:
-        self.solve()
+        self.solve(x)
+        self.trend.fit(self.patches.scale)
         answers = np.empty((len(x), len(self.trend.squares), n_terms))
 
         def work(own: Patches, chosen: Any) -> None:

@@ -170,13 +170,13 @@ def solve(patches: Patches, chosen: Indices, heap: Array, matrix: Array) -> None
 
 
 @batch_entry_point
-def settle(patches: Patches) -> None:
-    """Once the stale patches are solved, pass their reaches up the tree."""
-    for entry in range(patches.n_stale):
-        patch = patches.stale[entry]
+def settle(patches: Patches, solved: Indices) -> None:
+    """Once stale patches are solved, pass their reaches up the tree."""
+    for entry in range(len(solved)):
+        patch = solved[entry]
         patches.is_stale[patch], node = 0, patches.leaf[patch]
         while node != patches.root:
             node = patches.parent[node]
             child = patches.child[node]
             patches.reach[node] = max(patches.reach[child], patches.reach[patches.after[child]])
-    patches.n_stale = 0
+    patches.n_stale -= len(solved)

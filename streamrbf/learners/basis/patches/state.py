@@ -63,9 +63,8 @@ class Patches(State):
     across: Array = array("patches", "axes", "axes")  # projects on what the stencil does not span
 
     n_stale: int = whole()
-    stale: Indices = array("patches", dtype=np.int32)  # those that must be solved again
-    is_stale: Indices = array("patches", dtype=np.int32)
-    touched: Indices = array("patches", dtype=np.int32)  # those that will hold the next point
+    is_stale: Indices = array("patches", dtype=np.int32)  # it must be solved before it is used
+    listed: Indices = array("patches", dtype=np.int32)  # working space, which threads never use
 
     position: Array = scratch("axes")
     stencil: Array = scratch("axes", "members", padded=True)  # the members' positions

@@ -57,6 +57,19 @@ def least_spacing(patches: Patches, leaf: int) -> float:
 
 
 @compiled
+def next_support(patches: Patches, node: int) -> int:
+    """The first leaf from `node` on, in the tree's order, whose support holds `position`."""
+    while node != NONE:
+        if gap(patches, node, patches.position, patches.position) > 0.0:
+            node = patches.after[node]
+        elif patches.child[node] != NONE:
+            node = patches.child[node]
+        else:
+            break
+    return node
+
+
+@compiled
 def _enclose(patches: Patches, node: int, position: Array) -> bool:
     """Stretch the box around a node's points to this one. False if it was inside."""
     was_outside = False
@@ -90,9 +103,8 @@ def _find_equal(patches: Patches, point: Array) -> int:
 
 @compiled
 def _mark_stale(patches: Patches, patch: int) -> None:
-    if not patches.is_stale[patch]:
-        patches.is_stale[patch], patches.stale[patches.n_stale] = 1, patch
-        patches.n_stale += 1
+    patches.n_stale += 1 - patches.is_stale[patch]
+    patches.is_stale[patch] = 1
 
 
 @compiled
@@ -205,7 +217,7 @@ def _touch(patches: Patches, is_new: bool) -> int:
                 continue
             if is_new and own_gap == 0.0:
                 if patches.n_inside[patch] < patches.most_inside:
-                    patches.touched[count] = patch
+                    patches.listed[count] = patch
                     count += 1
                 elif patches.n_patches == len(patches.leaf):
                     return NONE
@@ -231,7 +243,7 @@ def _place(patches: Patches, point: Array) -> int:
         return index
     index = patches.n_points
     for entry in range(count):
-        patch = patches.touched[entry]
+        patch = patches.listed[entry]
         patches.members[patch, patches.n_inside[patch]] = index
         patches.n_inside[patch] += 1
         node = patches.leaf[patch] if holds(patches, patches.leaf[patch], position) else NONE
@@ -261,3 +273,21 @@ def average_in(patches: Patches, indices: Indices, y: Array, w: Array) -> None:
         values, share = patches.values[index], w[row] / patches.weights[index]
         for target in range(len(values)):
             values[target] += share * (y[row, target] - values[target])
+
+
+@batch_entry_point
+def list_stale(patches: Patches, x: Array) -> int:
+    """List, once each, the stale patches that these questions need. Returns their number."""
+    count = 0
+    for row in range(len(x)):
+        locate(patches, x[row])
+        node = next_support(patches, patches.root)
+        while node != NONE:
+            patch = patches.patch[node]
+            if patches.is_stale[patch]:
+                patches.listed[count], patches.is_stale[patch] = patch, 0
+                count += 1
+            node = next_support(patches, patches.after[node])
+    for entry in range(count):
+        patches.is_stale[patches.listed[entry]] = 1
+    return count

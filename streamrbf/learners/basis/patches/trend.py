@@ -22,6 +22,7 @@ class Trend(State):
     deviations: Array = scratch("columns")
 
     # These are in positions, and `fit` sets them.
+    fitted_to: Array = derived("axes")  # the scale; new rows reset it to 0
     center: Array = derived("axes")
     slopes: Array = derived("targets", "axes")
     most_rise: Array = derived("targets")  # the plane levels off this far from the mean
@@ -38,6 +39,8 @@ class Trend(State):
 
     def fit(self, scale: Array) -> None:
         """The better a plane fits, the further it is followed: without end, if it is exact."""
+        if self.fitted_to.tolist() == scale.tolist():
+            return
         products, n_axes = self.products * scale, len(scale)
         gram, moments = scale[:, None] * products[:n_axes], products[n_axes:]
         self.center = self.means[:n_axes] * scale
@@ -45,12 +48,14 @@ class Trend(State):
         explained = np.sum(self.slopes * moments, axis=1)
         residual = np.sqrt(np.maximum(self.squares * (1 - 1e-12) - explained, 0) * self.n_rows)
         self.most_rise = explained / np.maximum(residual, 1e-100 * np.abs(explained) + 1e-300)
+        self.fitted_to = scale
 
 
 @batch_entry_point
 def add_rows(trend: Trend, origin: Array, x: Array, y: Array) -> None:
     """Welford's update."""
     n_axes, deviations = len(origin), trend.deviations
+    trend.fitted_to[0] = 0.0
     for row in range(len(x)):
         trend.n_rows += 1
         share = 1.0 - 1.0 / trend.n_rows
