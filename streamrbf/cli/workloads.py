@@ -68,7 +68,8 @@ def _forecast(model: Any) -> None:
 
 def _interpolate(model: Any) -> None:
     X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
-    model.fit(X, X[:, 0]).predict_many(X)
+    model.fit(X, X[:, 0]).learn_one({0: 0.0, 1: 0.0}, 0.0)
+    model.predict_one({0: 0.0, 1: 0.0})
 
 
 # They run side by side, so the first few begin with different code. A `Multi…` class runs the same

@@ -76,7 +76,7 @@ def _copies_of(models: Iterable[AnyModel]) -> list[AnyModel]:
         raise ValueError("merge needs at least one model, and was given none")
     for number, model in enumerate(given, 1):
         if not (is_model(model) or hasattr(model, "_take_over")):
-            raise TypeError(f"model {number} is a {type(model).__name__}, not a streamrbf model")
+            raise TypeError(f"model {number} is a {type(model).__name__}, which cannot be merged")
     return [copy.deepcopy(model) for model in given]
 
 
