@@ -211,7 +211,7 @@ class _Interpolator(Base):
         with self._lock:
             self._learn_batch(X, y, w, afresh=True)
             assert self._interpolant
-            self._interpolant.solve()
+            self._interpolant.solved()
         return self
 
     # Answers.

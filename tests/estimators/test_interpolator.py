@@ -98,7 +98,7 @@ def test_it_matches_the_equations(transfer):
     [("cubic", "cubic"), ("thin_plate", "thin_plate_spline"), ("identity", "linear")],
 )
 def test_a_few_hundred_points_agree_with_scipy(transfer, kernel, ridge):
-    points, y, new, w = 50 * X[:500], noise(500), 70 * NEW - 10, 0.5 + X[500:1000, 0]
+    points, y, new, w = 50 * X[:500], noise(500), 50 * NEW, 0.5 + X[500:1000, 0]
     expected = RBFInterpolator(points, y, kernel=kernel, degree=1, smoothing=ridge / w)(new)
     model = Interpolator(transfer, ridge).fit(points, y, w)
     assert model.predict_many(new) == pytest.approx(expected, abs=1e-6)
@@ -131,6 +131,14 @@ def test_other_dimensions(n_axes, most):
     model = Interpolator().fit(points, wave(points))
     assert error(model, points) < 1e-12
     assert error(model, uniform(300, n_axes, seed=1)) < most
+
+
+@pytest.mark.parametrize("n", [300, 2000])
+def test_points_that_span_many_decades(n):
+    x, new = np.logspace(-6, 6, n)[:, None], 10 ** (11 * NEW[:, :1] - 5.5)
+    model = Interpolator().fit(x, np.log(x[:, 0]))
+    assert model.predict_many(x) == pytest.approx(np.log(x[:, 0]), abs=1e-8)
+    assert model.predict_many(new) == pytest.approx(np.log(new[:, 0]), abs=1e-4)
 
 
 @pytest.mark.parametrize("n", [50, 2000])
@@ -200,7 +208,7 @@ def test_a_new_point_touches_few_patches_however_many_there_are(order):
             model.learn_many(point, wave(point))
             touched.append(model._interpolant.patches.n_stale)
             assert model.predict_many(point) == pytest.approx(wave(point))
-            model._interpolant.solve()
+            model._interpolant.solved()
         assert np.mean(touched) < 15
 
 

@@ -14,6 +14,8 @@ from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.state import Array
 
+_GLOBAL_FREEDOM = 4.0  # one global patch may stray further, to stay the textbook interpolant
+
 
 @inlined
 def _step(t: float) -> tuple[float, float]:
@@ -132,7 +134,7 @@ def evaluate(patches: Patches, trend: Trend, x: Array, answers: Array) -> None:
             rise, steepness = _level_off(rise, 0.0, trend.most_rise[target])
             plane, blend = trend.means[n_axes + target] + rise, total[n_axes] / weight
             free = trend.highest[target] - trend.lowest[target] + min(span, trend.most_rise[target])
-            free = free if patches.n_patches > 1 else math.inf
+            free *= 1.0 if patches.n_patches > 1 else _GLOBAL_FREEDOM
             detail, gain = _level_off(blend - plane, free, 0.5 * free)
             is_whole = nearness * gain == 1.0
             answers[row, target, n_slopes] = blend if is_whole else plane + nearness * detail

@@ -69,7 +69,7 @@ class Interpolant:
         most_inside, most_members = max(sizes, _SMOOTHING_SIZES) if whole.ridge else sizes
         side = tree.ROOT_SIDE * np.abs(whole.positions).max()
         empty = self._empty(whole.origin, most_inside, most_members, side)
-        known = slice(MOST_GLOBAL)
+        known = slice(whole.n_points)
         patches = self._place(empty, whole.points[known])[0]
         patches.values[known], patches.weights[known] = whole.values[known], whole.weights[known]
         return patches
@@ -98,6 +98,7 @@ class Interpolant:
 
     def add(self, rows: Rows, to_trend: bool = True) -> None:
         """Learn all the rows, or raise `ValueError` and learn none."""
+        self._stand_in: Patches | None = None
         known, counts = self.rows, (self.patches.n_points, self.patches.n_patches)
         try:
             self.patches, indices = self._place(self.patches, rows.x)
@@ -109,35 +110,19 @@ class Interpolant:
         if to_trend:
             add_rows(self.trend, self.patches.origin, rows.x, rows.y)
 
-    def solve(self, x: Array | None = None) -> None:
-        """Solve the patches that new rows have touched: all, or those needed at a few points."""
-        patches = self.patches
-        if x is None or len(x) > patches.n_patches:
-            stale = np.flatnonzero(patches.is_stale).astype(np.int32)
-        else:
-            stale = patches.listed[: patches.n_stale and tree.list_stale(patches, x)]
-        if not len(stale):
-            return
-        size = min(patches.most_members, patches.n_points) + sum(patches.totals.shape)
-        width = (size // WIDTH + 2 | 1) * WIDTH  # an odd number of lines spreads over the cache
+    def solved(self, x: Array | None = None) -> Patches:
+        """Patches that are ready to answer: everywhere, or at these points.
 
-        def work(own: Patches, chosen: Any) -> None:
-            heap = np.empty((patches.n_points + 2 * patches.n_patches, 2))
-            solving.solve(own, stale[chosen], heap, np.empty((size, width)))
-
-        self._share(work, patches.lower[patches.leaf[stale]], _PATCHES_AT_ONCE)
-        solving.settle(patches, stale)
-
-    def _share(self, work: Callable[[Patches, Any], None], places: Array, at_once: int) -> None:
-        """Deal work out to threads. Doing neighbours in turn keeps their data in the cache."""
-        if len(places) <= at_once:
-            return work(self.patches, slice(None))
-        order, blocks = _by_neighbourhood(places), threads.blocks(len(places), at_once)
-        return threads.for_each(lambda block: work(self.patches.borrow(), order[block]), blocks)
+        If the points' spacing varies too widely for one global patch, local ones stand in for it.
+        """
+        _solve(self.patches, x)
+        if self.patches.most_inside < MOST_GLOBAL or not self.patches.spike_rates[0]:
+            return self.patches
+        self._stand_in = self._stand_in or self._divided(self.patches)
+        _solve(self._stand_in, x)
+        return self._stand_in
 
     def _evaluate(self, x: Array, n_terms: int) -> Array:
-        self.solve(x)
-        self.trend.fit(self.patches.scale)
         answers = np.empty((len(x), len(self.trend.squares), n_terms))
 
         def work(own: Patches, chosen: Any) -> None:
@@ -145,7 +130,8 @@ class Interpolant:
             blending.evaluate(own, self.trend, x[chosen], part)
             answers[chosen] = part
 
-        self._share(work, x, _ROWS_AT_ONCE)
+        self.trend.fit(self.patches.scale)
+        _share(work, self.solved(x), x, _ROWS_AT_ONCE)
         return answers
 
     def values(self, x: Array) -> Array:
@@ -155,6 +141,33 @@ class Interpolant:
     def gradients(self, x: Array) -> Array:
         """(rows, targets, axes)."""
         return self._evaluate(x, x.shape[1] + 1)[:, :, :-1]
+
+
+def _solve(patches: Patches, x: Array | None) -> None:
+    if x is None or len(x) > patches.n_patches:
+        stale = np.flatnonzero(patches.is_stale).astype(np.int32)
+    else:
+        stale = patches.listed[: patches.n_stale and tree.list_stale(patches, x)]
+    if not len(stale):
+        return
+    size = min(patches.most_members, patches.n_points) + sum(patches.totals.shape)
+    width = (size // WIDTH + 2 | 1) * WIDTH  # an odd number of lines spreads over the cache
+
+    def work(own: Patches, chosen: Any) -> None:
+        heap = np.empty((patches.n_points + 2 * patches.n_patches, 2))
+        solving.solve(own, stale[chosen], heap, np.empty((size, width)))
+
+    _share(work, patches, patches.lower[patches.leaf[stale]], _PATCHES_AT_ONCE)
+    solving.settle(patches, stale)
+
+
+def _share(work: Callable[..., None], patches: Patches, places: Array, at_once: int) -> None:
+    """Deal work out to threads. Doing neighbours in turn keeps their data in the cache."""
+    if len(places) <= at_once:
+        work(patches, slice(None))
+    else:
+        order, blocks = _by_neighbourhood(places), threads.blocks(len(places), at_once)
+        threads.for_each(lambda block: work(patches.borrow(), order[block]), blocks)
 
 
 def _by_neighbourhood(places: Array) -> NDArray[np.intp]:

@@ -52,14 +52,15 @@ def _span(patches: Patches, patch: int) -> int:
     """
     count, offsets, across = patches.n_members[patch], patches.offsets, patches.across[patch]
     n_axes, first, rounding, squares = len(across), patches.members[patch, 0], 0.0, 0.0
+    n_near = max(patches.n_inside[patch], count // 2 + 1)
     for axis in range(n_axes):
         rounding += 16.0 * EPSILON * abs(patches.points[first, axis]) * patches.scale[axis]
         for other in range(n_axes):
             across[axis, other] = axis == other
         for place in range(count):
             offsets[place, axis] = patches.stencil[axis, place] - patches.stencil[axis, 0]
-            squares += offsets[place, axis] * offsets[place, axis] * (2 * place <= count)
-    patches.rates[patch] = (count // 2) / (squares * (1 if patches.power else 16)) if squares else 1
+            squares += offsets[place, axis] * offsets[place, axis] * (place < n_near)
+    patches.rates[patch] = n_near / (squares * (1 if patches.power else 16)) if squares else 1
     for rank in range(n_axes):
         farthest, most = 0, 0.0
         for place in range(count):

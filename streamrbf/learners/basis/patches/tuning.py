@@ -45,9 +45,8 @@ class _Trial:
 
     def with_best_ridge(self, form: Form) -> Form:
         form = form._replace(ridge=0.0)
-        exact = Interpolant(form, self.rows, math.inf)
-        exact.solve()
-        rate = np.median(exact.patches.rates[: exact.patches.n_patches])
+        exact = Interpolant(form, self.rows, math.inf).solved()
+        rate = np.median(exact.rates[: exact.n_patches])
         ridges = _RIDGES * np.mean(self.rows.w) / rate ** (form.shape.power / 2)
         best = min([form, *(form._replace(ridge=ridge) for ridge in ridges)], key=self.error)
         near = (best._replace(ridge=best.ridge * factor) for factor in (1.0, 0.3, 3.0))
