@@ -11,6 +11,7 @@ import streamrbf
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import entry_point
 from tests import raw
+from tests.forecasting.bounds import forecasters
 from tests.support import (
     CLASSES,
     ROUTES,
@@ -103,6 +104,7 @@ def main():
     with pytest.raises(IndexError):  # the checks are on
         sum_of_lanes(np.zeros(lanes.WIDTH - 1))
     interpolators()
+    forecasters()
     for kind in CLASSES:
         exercise(kind)
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):

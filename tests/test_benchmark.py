@@ -40,6 +40,7 @@ def first_table(result):
         ("interpolation --points 6000", 6),
         ("threads --rows 40 --repeats 1", 8),
         ("growth --rows 10", 15),
+        ("forecast --series 20 --months 14", 4),
         ("merging --rows 10", 4),
     ],
 )

@@ -30,7 +30,7 @@ def test_every_example_has_a_test():
 
 def test_forecast(run):
     ours, last_year = run("forecast")
-    assert ours < 0.85 * last_year
+    assert ours < 0.5 * last_year
 
 
 def test_river_pipeline(run):

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from benchmarks import (
+    forecasting,
     growth,
     interpolation,
     merging,
@@ -177,6 +178,14 @@ def _threads(rows: int, repeats: int) -> None:
 def _growth(rows: int) -> None:
     """Time and memory at ten times each size."""
     growth.run(rows)
+
+
+@main.command("forecast")
+@_size("--series", 100_000, 1, "Series in the largest panel.")
+@_size("--months", 60, forecasting.HORIZON, "The length of each.")
+def _forecast(series: int, months: int) -> None:
+    """Forecaster's time and memory on many monthly series."""
+    forecasting.run(series, months)
 
 
 @main.command("merging")

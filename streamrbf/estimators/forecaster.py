@@ -162,7 +162,13 @@ class Forecaster(Base, base.Forecaster):
 
     def learn_one(self, y: float | None, x: Record | None = None) -> None:
         """Learn a series' next value, which may be missing. A call that raises changes nothing."""
-        self._learn(Table.of_dicts([x]), tables.to_numbers("target", "y", [y])[0])
+        x = {} if x is None else x
+        with self._lock:
+            row = self._schema.read_usual(x, y) if type(x) is dict else None
+            if row is not None and (placed := self._timeline.advance_one(x.get(self.series), row)):
+                self._engine.learn(*placed, row)
+            else:
+                self._learn(Table.of_dicts([x]), tables.to_numbers("target", "y", [y])[0])
 
     def learn_many(self, X: Any, y: Any) -> None:
         """Learn a long frame, in any order, as `learn_one` would learn it in order of time.
@@ -219,7 +225,7 @@ class Forecaster(Base, base.Forecaster):
         steps = line.steps(rows, schema.time_type)
         capacity = self._capacity_for(engine, line, rows.names, rows.values.shape[1])
         # Nothing has changed so far, and nothing is refused from here on.
-        line.grid = line.grid._replace(last_day=grid.last_day)
+        line.grid = line.grid._replace(last_day=grid.last_day, roll=grid.roll)
         engine.resize(capacity, len(schema.regressors))
         self._adopt(schema, line, engine)
         engine.learn(line.advance(rows, steps, capacity), steps, rows.values)
@@ -333,7 +339,7 @@ class Forecaster(Base, base.Forecaster):
         named = {} if names == [None] else {self.series: tables.spread(rows.names, rows.series)}
         named[schema.time] = schema.time_type.to_arrow(rows.values[:, TIME])
         named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
-        return named, table.backend if table else schema.backend
+        return named, (table and table.backend) or schema.backend
 
     def _next_rows(self, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
         """The first `horizon` rows of the future that follow each series, by series and time."""

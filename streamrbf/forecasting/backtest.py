@@ -13,6 +13,7 @@ from streamrbf.forecasting.step import (
     FURTHEST,
     IS_OUTLIER,
     NAIVE,
+    ORIGIN,
     PLACE,
     TRUTH,
     UNIT,
@@ -22,7 +23,7 @@ from streamrbf.heads import calibrator, lasso
 from streamrbf.heads.calibrator import Calibrator
 from streamrbf.heads.lasso import Lasso, Penalty
 from streamrbf.numerics.compile.jit import batch_entry_point
-from streamrbf.numerics.state import Array, State, array, part
+from streamrbf.numerics.state import Array, State, array, part, real
 
 _PENALTY = Penalty(prior_rows=20.0, threshold=2.0, lowest=0.0, highest=1.0, memory=2000.0)
 _DEVIATION = math.sqrt(math.pi / 2)  # of a Gaussian, over its mean absolute error
@@ -34,6 +35,7 @@ _PRIOR, _MEMORY, _LARGEST = 10.0, 200.0, 10.0  # in trials, trials and scales
 
 
 class Backtest(State):
+    taught_until: float = real(-1e300)  # the step that the correction learned last
     stacker: Lasso = part(Lasso, targets="horizons")
     calibrator: Calibrator = part(Calibrator, targets="sides")
     counts: Array = array("sides", fill=_PRIOR)
@@ -78,8 +80,9 @@ class Backtest(State):
     def _nearest(self, table: Array) -> np.ndarray:
         return np.fmin(np.fmax(table[:, PLACE], 0), len(self.totals) - 1).round().astype(int)
 
-    def learn(self, trials: Array, corrections: Array, is_fair: np.ndarray) -> None:
-        """A correction `is_fair` if it rests on nothing that came after the forecast's origin."""
+    def learn(self, trials: Array, corrections: Array) -> None:
+        # A correction that rests on what came after a forecast's origin cannot be judged by it.
+        is_fair = trials[:, ORIGIN] >= self.taught_until
         errors = trials[:, TRUTH] - trials[:, FORECAST]
         is_explained = np.abs(errors - corrections * trials[:, UNIT]) < 0.5 * np.abs(errors)
         used = (is_fair | (self.weights(trials) == 0)) & (

@@ -13,7 +13,7 @@ from streamrbf.forecasting import backtest, step
 from streamrbf.forecasting.backtest import Backtest
 from streamrbf.forecasting.grid import Grid
 from streamrbf.forecasting.panel import DUE, Panel
-from streamrbf.forecasting.step import FEATURES, KNOWN, ORIGIN, TEACHES, UNIT, Trials
+from streamrbf.forecasting.step import FEATURES, KNOWN, TEACHES, UNIT, Trials
 from streamrbf.numerics.state import Array
 
 _COMMON_SEASONS = 7, 12, 24, 52  # they compete where the times show none
@@ -29,7 +29,6 @@ class Engine:
         self.panel, self.correction = panel, correction  # a regressor, or None if there is no room
         self.trials = Trials(trials=0, columns=self._n_columns)
         self.backtest = Backtest(horizons=len(panel.horizons))
-        self.taught_until = -1e300  # the step that the correction learned last
 
     @classmethod
     def on_grid(cls, grid: Grid, horizon: int, season: Any, correction: Any) -> Engine:
@@ -88,7 +87,7 @@ class Engine:
         lessons = shuffled[(shuffled[:, TEACHES] > 0) & (shuffled[:, UNIT] > 0)]
         if len(lessons) and self.correction:
             self.correction.learn_many(self._features(lessons), backtest.residuals(lessons))
-            self.taught_until = float(trials[-1, DUE])
+            self.backtest.taught_until = trials[-1, DUE]
 
         # Over two horizons, at least half of the trials start after the last lesson, and are fair.
         usual = max(2 * int(panel.horizons[-1]) * panel.n_series, min(panel.n_values // 8, _SAMPLE))
@@ -103,7 +102,7 @@ class Engine:
 
     def _judge(self, learner: Backtest) -> None:
         if len(trials := self.trials.table[: self.trials.count]):
-            learner.learn(trials, self._corrections(trials), trials[:, ORIGIN] >= self.taught_until)
+            learner.learn(trials, self._corrections(trials))
 
     def _corrections(self, table: Array) -> Array:
         if not (self.correction and self.correction.n_rows):
@@ -151,7 +150,6 @@ class Engine:
             **self.panel.to_arrays("panel."),
             **self.trials.to_arrays("trials."),
             **self.backtest.to_arrays("backtest."),
-            "taught_until": np.array(self.taught_until),
         }
 
     @classmethod
@@ -160,5 +158,4 @@ class Engine:
         engine.trials = Trials.from_arrays(arrays, {"columns": engine._n_columns}, "trials.")
         sizes = {"horizons": len(engine.panel.horizons)}
         engine.backtest = Backtest.from_arrays(arrays, sizes, "backtest.")
-        engine.taught_until = float(arrays["taught_until"])
         return engine

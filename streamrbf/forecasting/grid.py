@@ -8,7 +8,7 @@ and a logger's jitter.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Grid(NamedTuple):
     months: int = 0  # in a step, if it is counted in those
     last_day: int = 0  # the latest day of a month that a monthly series was on
     weekdays: str = _EVERY_DAY  # a 1 for each day that has a step, from Monday
+    roll: str = ""  # "forward" for each month's first business day, and "backward" for its last
 
     def __str__(self) -> str:
         units = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
@@ -51,6 +52,7 @@ class Grid(NamedTuple):
             and abs(self.phase) <= 1
             and 0 <= self.months <= self.size
             and 0 <= self.last_day <= 31
+            and self.roll in ("", "forward", "backward")
             and len(self.weekdays) == 7
             and {"1"} <= set(self.weekdays) <= {"0", "1"}
         ):
@@ -95,6 +97,7 @@ class Grid(NamedTuple):
             day = np.where(_day_of_month(days + 1) == 1, np.maximum(day, self.last_day), day)
             months = months + steps * self.months
             later = np.minimum(months.astype("M8[D]") + (day - 1), (months + 1).astype("M8[D]") - 1)
+            later = _business_edges(months, self.roll) if self.roll else later
         elif self.weekdays != _EVERY_DAY:
             later = np.busday_offset(days := _days(times), steps, "backward", self.weekdays)
         else:
@@ -108,6 +111,11 @@ def _days(walls: Array) -> np.ndarray:
 
 def _day_of_month(days: np.ndarray) -> np.ndarray:
     return (days - days.astype("M8[M]")).astype(int) + 1
+
+
+def _business_edges(months: np.ndarray, roll: Any) -> np.ndarray:
+    edges = months.astype("M8[D]") if roll == "forward" else (months + 1).astype("M8[D]") - 1
+    return np.busday_offset(edges, 0, roll)
 
 
 def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid:
@@ -147,7 +155,9 @@ def _rounded(size: float, gaps: Array, days: np.ndarray | None) -> Grid:
         day = _day_of_month(days)
         is_aligned = np.ptp(day) == 0 or (_day_of_month(days + 1) == 1).all()
         if is_aligned or ((gaps / DAY).round() % round(size / DAY)).any():  # not every 28 days
-            return Grid(True, months * _MONTH, months=months, last_day=int(day.max()))
+            rolls = () if is_aligned else ("forward", "backward")
+            edges = (r for r in rolls if (_business_edges(days.astype("M8[M]"), r) == days).all())
+            return Grid(True, months * _MONTH, 0, months, int(day.max()), roll=next(edges, ""))
     if (gaps == size).sum() <= max(len(gaps) / 2, 2):
         for unit in DAY, HOUR, MINUTE, SECOND:
             if abs(size - (whole := round(size / unit) * unit)) <= 0.05 * min(size, unit):

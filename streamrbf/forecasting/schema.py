@@ -93,6 +93,18 @@ class Schema(NamedTuple):
         backend = table.backend or self.backend
         return schema._replace(regressors=tuple(regressors), backend=backend), rows
 
+    def read_usual(self, x: dict[Any, Any], y: Any) -> Array | None:
+        """One row, quickly, if `y` and every regressor are plain numbers, and nothing is new."""
+        numbers = [y, *(x.get(each.name) for each in self.regressors if each.kind == "numbers")]
+        n_others = len(x) - (self.time in x) - (self.series in x)
+        if not n_others == len(self.regressors) == len(numbers) - 1:
+            return None
+        if not all(isinstance(n, float | int) and abs(n) <= tables.LARGEST for n in numbers):
+            return None
+        found, time, offset = times.read_one(self.time, x.get(self.time))
+        is_usual = str(found) == str(self.time_type) and found.zone == self.time_type.zone
+        return np.array([[time, offset, *numbers]], float) if is_usual else None
+
     def read_future(self, table: Table) -> Rows:
         """The rows to forecast. Those of a series that was only counted may give step numbers."""
         time_type = self.time_type if self.time_type.unit else TimeType("number")

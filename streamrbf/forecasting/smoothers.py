@@ -118,6 +118,7 @@ def learn(
     """
     young, damped, fading = 1.0 / count, _damped(gap), _DAMPING ** float(gap)
     bank.mean[series] += max(young, SLOWEST_GAIN) * (y - bank.mean[series])
+    least_gain = clip(gap * SLOWEST_GAIN, young, 1.0)  # a long gap leaves a level stale
     # With these gains, a level and its slope are the least-squares line through all the values.
     line_gain, line_slope_gain = (4.0 - 2.0 * young) / (count + 1.0), 6.0 * young / (count + 1.0)
     for group in range(bank.level.shape[1]):
@@ -125,7 +126,7 @@ def learn(
         level, slope = bank.level[series, group], bank.slope[series, group]
         inverse = factor / max(factor, _LEAST_FACTOR) ** 2
         for k in range(_N_LEVELS):
-            gain = max(_LEVEL_GAINS[k % _N_GAINS], young)
+            gain = max(_LEVEL_GAINS[k % _N_GAINS], least_gain)
             level[k] += slope[k] * (gap if k < _DAMPED else damped)
             error = (y - offset - level[k] * factor) * inverse
             if count > 1 and k >= _DAMPED:

@@ -184,8 +184,9 @@ def _learn_row(panel: Panel, trials: Trials, series: int, step: int, row: Array)
         gap, made = max(step - panel.last[series], 1), panel.made[series, 0]
         error = y - (made[FORECAST] if gap == 1 else blend(panel, series, gap, position)[0])
         score(panel, series, step, y)
-        gain = error_gain(panel, series, _UNIT_MEMORY)
-        panel.unit[series] += gain * (abs(error) - panel.unit[series])
+        if gap <= panel.history.shape[1]:  # the error after a longer one says nothing of a step's
+            gain = error_gain(panel, series, _UNIT_MEMORY)
+            panel.unit[series] += gain * (abs(error) - panel.unit[series])
     else:
         panel.n_series += 1
         panel.low[series], panel.high[series], panel.unit[series] = y, y, 0.25 * abs(y)

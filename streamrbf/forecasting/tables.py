@@ -44,11 +44,13 @@ class Table(NamedTuple):
 
         Dates in an index that has no name take the first of those names.
         """
+        if isinstance(data, np.ndarray) and data.ndim == 2:
+            return cls({at: to_column(column) for at, column in enumerate(data.T)}, len(data))
         data = pa.table(data) if isinstance(data, pa.RecordBatch) else data
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             raise TypeError(
-                f"{argument} must be a pandas, polars or Arrow frame, not {type(data).__name__}"
+                f"{argument} must be a data frame or a 2-D array, not {type(data).__name__}"
             )
         found = {name: to_column(frame.get_column(name)) for name in frame.columns}
         if (index := nw.maybe_get_index(frame)) is not None:

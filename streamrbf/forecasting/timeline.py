@@ -132,6 +132,19 @@ class Timeline:
     def with_early_rows(self, rows: Rows) -> Rows:
         return Rows.join([self.early_rows(rows.values.shape[1]), rows])
 
+    def advance_one(self, name: Any, row: Array) -> tuple[np.ndarray, np.ndarray] | None:
+        """Move a known series on, and give the id and the step, if the row is in order."""
+        if not (self.is_settled and name in self.ids):
+            return None
+        clocks, ids, steps = self.clocks, np.array([self.ids[name]]), np.empty(1, np.int64)
+        if math.isnan(row[0, TIME]):
+            row[0, TIME] = clocks.time[ids[0]] + 1
+        positions = self.grid.positions(row[:, TIME], row[:, OFFSET])
+        if not grids.count_steps(ids, positions, clocks.position, clocks.step, steps):
+            return None
+        clocks.time[ids[0]] = row[0, TIME]
+        return ids, steps
+
     def advance(self, rows: Rows, steps: np.ndarray, capacity: int) -> np.ndarray:
         """Move the series on to these checked rows, and return each row's id."""
         known = [self.ids.setdefault(name, len(self.ids)) for name in rows.names]

@@ -97,7 +97,7 @@ def read(name: Any, values: pa.Array | Sequence[Any]) -> tuple[TimeType, Array, 
         coded = values.dictionary_encode(null_encoding="encode")
         found, times, offsets = read(name, coded.dictionary.to_pylist())
         return found, times[places := coded.indices.to_numpy()], offsets[places]
-    each = [_read_one(name, value) for value in values]
+    each = [read_one(name, value) for value in values]
     present = [(time, kind) for kind, time, _ in each if kind.unit]
     if len(kinds := sorted({str(kind) for _, kind in present})) > 1:
         raise TypeError(f"the times in {name!r} mix {kinds[0]} with {kinds[1]}")
@@ -113,7 +113,8 @@ def refuse_compact_dates(name: Any, times: Array) -> None:
         raise ValueError(f"{name!r} holds dates as numbers, such as {texts[0]}: parse them first")
 
 
-def _read_one(name: Any, value: Any) -> tuple[TimeType, float, float]:
+def read_one(name: Any, value: Any) -> tuple[TimeType, float, float]:
+    """As `read`, for one value."""
     if is_null(value) or value != value:
         return TimeType(), math.nan, 0.0
     if isinstance(value, str):

@@ -99,6 +99,12 @@ def test_gaps_keep_the_season_in_step(lacks):
     assert model.forecast(12, series="a") == pytest.approx(wave(range(96, 108)), abs=5)
 
 
+def test_a_series_that_resumes_after_years_starts_from_where_it_is():
+    rows = pd.DataFrame({"time": [*range(50), *range(9000, 9004)], "y": np.arange(54.0)})
+    model = fitted(rows, season=1)
+    assert np.ravel(model.forecast_interval(2)) == pytest.approx([54] * 4, abs=10)
+
+
 def test_a_new_series_borrows_the_season_of_the_others():
     rows = panel(63, "abcdefgh")
     model = fitted(rows[(rows.series != "a") | (rows.time >= "2024")])

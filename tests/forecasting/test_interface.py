@@ -1,6 +1,5 @@
 """Frames, the future, limits, storing and merging."""
 
-import contextlib
 import pickle
 
 import numpy as np
@@ -13,7 +12,6 @@ from river import checks
 import streamrbf
 from streamrbf import Forecaster
 from tests.forecasting.series import answers, fitted, panel, streamed, wave
-from tests.support import damage
 
 
 @pytest.fixture(scope="module")
@@ -141,18 +139,6 @@ def test_a_series_past_max_size_is_refused_until_that_is_raised(max_size):
 def test_a_monthly_series_takes_under_20_kb():
     few, many = (fitted(panel(25, range(n)), 18)._engine.panel.nbytes for n in (1, 11))
     assert (many - few) / 10 < 18_500  # which leaves room to grow by a sixteenth
-
-
-def damaged_copies(model):
-    state = model.__getstate__()
-    own = {n: a for n, a in state["arrays"].items() if not n.startswith("correction.")}
-    changes = [{"arrays": {**state["arrays"], n: bad}} for n in own for bad in damage(own[n])]
-    changes += [{"series": names} for names in ([], ["a"] * 3, list("abcdefgh"))]
-    for change in changes:
-        copy = object.__new__(Forecaster)
-        with contextlib.suppress(ValueError, TypeError), np.errstate(all="ignore"):
-            copy.__setstate__({**state, **change})
-            yield copy
 
 
 @pytest.mark.parametrize(
