@@ -69,7 +69,7 @@ class TestLayouts:
 
     def test_it_passes_through_any_values(self, layout):
         points, y = LAYOUTS[layout][0], noise(len(LAYOUTS[layout][0]))
-        assert Interpolator().fit(points, y).predict_many(points) == pytest.approx(y, abs=1e-6)
+        assert Interpolator().fit(points, y).predict_many(points) == pytest.approx(y, abs=1e-9)
 
     def test_a_plane_is_reproduced_inside_and_out(self, layout):
         points, new = LAYOUTS[layout][0], np.r_[NEW, 8 * NEW - 4]
@@ -131,6 +131,12 @@ def test_other_dimensions(n_axes, most):
     model = Interpolator().fit(points, wave(points))
     assert error(model, points) < 1e-12
     assert error(model, uniform(300, n_axes, seed=1)) < most
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-5, 1e-3])
+def test_noise_on_tracks_does_not_swing_the_surface_between_them(jitter):
+    points = np.c_[X[:, 0], LINES + jitter * noise(3000)[::-1]]
+    assert error(Interpolator().fit(points, wave(points) + 0.1 * noise(3000)), NEW) < 0.3
 
 
 @pytest.mark.parametrize("n", [300, 2000])

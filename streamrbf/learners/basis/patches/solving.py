@@ -17,10 +17,11 @@ from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 
-# Large coefficients cancel, at a cost in rounding. So their sum, in the values' spread, is limited.
-_HEAVIEST, _HEAVIEST_GLOBAL = 1e6, 1e9
+# Limits on the sum of the coefficients, in the values' spread. Large ones cancel, at a cost in
+# rounding, and make a spline swing widely between points. A global spline is left free to swing.
+_HEAVIEST, _HEAVIEST_SPLINE, _HEAVIEST_GLOBAL = 1e6, 3e3, 1e9
 _NARROWINGS = 8
-SPIKE = 1e-6  # its height
+SPIKE = 3e-3  # its height
 
 
 @compiled
@@ -149,10 +150,11 @@ def solve(patches: Patches, chosen: Indices, heap: Array, matrix: Array) -> None
     """Threads may solve different patches at once.
 
     Heavy coefficients are cured by narrowing the functions, if they have a width. If that fails,
-    points all but coincide and their values differ. Each function then gets a `SPIKE` that is too
+    points that lie close have very different values. Each function then gets a `SPIKE` that is too
     narrow to reach another point: it steadies the system as a ridge does, but loses no exactness.
     """
-    most = _HEAVIEST_GLOBAL if patches.n_patches == 1 and patches.power else _HEAVIEST
+    most = _HEAVIEST_SPLINE if patches.n_patches > 1 else _HEAVIEST_GLOBAL
+    most = most if patches.power else _HEAVIEST
     for entry in range(len(chosen)):
         patch = chosen[entry]
         stencils.choose(patches, patch, heap)
