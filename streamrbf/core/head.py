@@ -13,7 +13,10 @@ from streamrbf.core.part import Part, Step, link
 from streamrbf.numerics.state import Array, State, part, real, scratch, whole
 
 # What a question can ask for, as bits.
-LEVEL, DEVIATION, REMEMBER, AS_ASKED = 1, 2, 4, 8
+LEVEL, DEVIATION, REMEMBER, AS_ASKED, IN_BATCH = 1, 2, 4, 8, 16
+
+# How far a row lies from the last label. After `NEXT`, each horizon is twice as long as the last.
+PAST, SAME_TIME, NEXT, N_HORIZONS = -1, 0, 1, 13
 
 # The first entries of a row's `predictions`: one for each stage, and the last label known by then.
 # The inputs of the stages follow, one for each estimate and each lag.
@@ -21,6 +24,7 @@ START, BASE, VALUE, PREDICTION, LAST_KNOWN, N_STAGES = range(6)
 
 # A row's `scales`: the median's distance from the prediction, and the deviations about the median.
 SHIFT, BELOW, ABOVE, N_SCALES = range(4)
+CALIBRATOR = N_SCALES  # an answer's have one more: which calibrator they are for; -1 for the plain
 
 
 class Answer(State):
@@ -31,22 +35,27 @@ class Answer(State):
 
     # From the step.
     wanted: int = whole(kept=False)
+    horizon: int = whole(kept=False)
     estimates: Array = scratch("estimates", "targets")  # the smooth learners' come first
-    is_fresh: int = whole(kept=False)  # whether they have changed since the head's `predict`
+    is_fresh: int = whole(
+        kept=False
+    )  # whether they or the horizon are new since the head's `predict`
     deviation: Array = scratch("targets")  # these three are of the smooth learners together
     trend: Array = scratch("targets")
     is_familiar: int = whole(kept=False)
     influence: float = real(kept=False)  # the row's weight over the average, and at most 1
     is_news: int = whole(kept=False)  # whether it is neither the first row nor a copy of the last
+    is_unmatched: int = whole(kept=False)  # whether it found no question, though some wait
 
     # From the head. The last two wait for the row's label.
     prediction: Array = scratch("targets")
-    scales: Array = scratch("targets", N_SCALES)  # of the prediction's error, before calibration
+    scales: Array = scratch("targets", N_SCALES + 1)  # of its error, before calibration
     predictions: Array = scratch("targets", "entries")
     given_scales: Array = scratch("targets", N_SCALES)  # after calibration; 0 where there are none
 
     # Those two as they were when the row was asked about, if rows have been learned since.
     delay: int = whole(kept=False)  # how many
+    asked_horizon: int = whole(kept=False)
     asked: Array = scratch("targets", "entries")
     asked_scales: Array = scratch("targets", N_SCALES)
 
@@ -69,6 +78,7 @@ class HeadSteps(NamedTuple):
     blend: Step | None = None  # after the smooth learners' estimates: fills `example.base`
     correct: Step | None = None  # after the local learners' too: fills `example.value`
     watch: Step | None = None  # once the learners have learned: sets `fade` at a change
+    review: Step | None = None  # after `learn`: learns from another answer that the row was given
 
 
 class HeadState(State):
@@ -84,6 +94,7 @@ class HeadHandle(State):
     blend: int = whole()
     correct: int = whole()
     watch: int = whole()
+    review: int = whole()
 
 
 Weighed = TypeVar("Weighed", bound=HeadState)
@@ -94,7 +105,6 @@ class Head(Part[Weighed]):
 
     steps: ClassVar[HeadSteps]
     n_lags: ClassVar[int] = 0  # its own, beside the learners'
-    fixed_sizes: ClassVar[Mapping[str, int]] = {}  # of its state's other axes
     bytes_per_target: ClassVar[int] = 0  # about, at most
     targets_are_indicators: ClassVar[bool] = False  # so that a missing label is 0
 
@@ -113,7 +123,17 @@ class Head(Part[Weighed]):
 
     def start(self, sizes: Mapping[str, int]) -> None:
         """Take a state that knows nothing."""
-        self.state = self.state_type(**sizes)
+        self.state = self.state_type(**self.all_sizes(sizes))
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        self.state = self.state.resized(**self.all_sizes(sizes))
+
+    def load_arrays(self, arrays: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
+        self.state = self.state_type.from_arrays(arrays, self.all_sizes(sizes), "head.")
+
+    def all_sizes(self, sizes: Mapping[str, int]) -> Mapping[str, int]:
+        """These, and the lengths of the state's other axes."""
+        return sizes
 
     def configure(self) -> None:
         """Write the state's settings from the parameters, which may have changed."""

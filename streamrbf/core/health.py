@@ -19,6 +19,7 @@ class Health(State):
     block: int = whole(at_most=N_BLOCKS - 1)
     sums: Array = array(N_BLOCKS, N_SUMS)
     present: Array = array(N_BLOCKS, "features")  # rows that had a value
+    unmatched: Array = array(N_BLOCKS)  # labels that found no question, though some waited
     last_label: Array = array("targets")
 
     def report(self) -> dict[str, float]:
@@ -31,6 +32,7 @@ class Health(State):
             "coverage": sums[COVERED] / judged,
             "label_delay": sums[DELAY] / rows,
             "outliers": sums[OUTLIERS] / rows,
+            "unmatched": int(self.unmatched.sum()),
         }
 
     def presence(self) -> Array:
@@ -44,17 +46,21 @@ def _open_block(health: Health) -> int:
     """The block of the row in hand. Its errors are counted before the row itself is."""
     if health.sums[health.block, ROWS] >= BLOCK_ROWS:
         health.block = (health.block + 1) % N_BLOCKS
-        health.sums[health.block], health.present[health.block] = 0.0, 0.0
+        health.sums[health.block] = health.present[health.block] = 0.0
+        health.unmatched[health.block] = 0.0
     return health.block
 
 
 @inlined
-def count_row(health: Health, features: Array, has_outlier: bool, delay: int) -> None:
+def count_row(
+    health: Health, features: Array, has_outlier: bool, delay: float, is_unmatched: int
+) -> None:
     block = _open_block(health)
     sums, present = health.sums[block], health.present[block]
     sums[ROWS] += 1.0
     sums[OUTLIERS] += has_outlier
     sums[DELAY] += delay
+    health.unmatched[block] += is_unmatched
     for column in range(len(present)):
         present[column] += not math.isnan(features[column])
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from streamrbf.core.learner import Learner
 from streamrbf.core.window import MOST_ROWS
 from streamrbf.estimators import default, explain
 from streamrbf.estimators.model import asking
+from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.protocols import NamedTarget
 from streamrbf.heads.classes import Softmax
 from streamrbf.inputs import labels
@@ -26,7 +26,6 @@ from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.trees.learner import Trees
 from streamrbf.numerics.state import Array
 from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.state import REFUSED
 
 # Every one-hot vector is a slice of this.
 _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
@@ -78,42 +77,34 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
         """
         return {name: value for name, value in super().health.items() if name != "coverage"}
 
-    def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
-        """Learn one row of class `y` with weight `w`. A call that raises changes nothing."""
-        with self._lock:
-            pipeline, encoder, known = self._pipeline, self._encoder, self._encoder.targets.position
-            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
-                try:
-                    start = MAX_TARGETS - known[y]
-                    one_hot = _ONE_HOT[start : start + len(known)]
-                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), *one_hot, w)
-                except (KeyError, TypeError, struct.error):
-                    pass
-                else:
-                    if (events := pipeline.learn_row()) != REFUSED:
-                        if events:
-                            pipeline.attend(events)
-                        return
-            self._learn_checked(x, {labels.to_class(y): 1.0}, w)
+    def _read_labels(self, y: Any) -> Record:
+        return {labels.to_class(y): 1.0}
 
-    def predict_one(self, x: Record, *, level: bool = True) -> Any:  # type: ignore[override]
+    def _usual_labels(self, y: Any) -> Sequence[float]:
+        known = self._encoder.targets.position
+        start = MAX_TARGETS - known[y]
+        return _ONE_HOT[start : start + len(known)]
+
+    def predict_one(self, x: Record, *, level: bool = True, id: Id | None = None) -> Any:  # type: ignore[override]
         """The most probable class; `None` before any learning."""
         with self._lock:
-            self._predict(x, asking(level))
+            self._predict(x, asking(level), id)
             classes = self._encoder.targets.names
             return classes[self._pipeline.answer.prediction.argmax()] if classes else None
 
-    def predict_proba_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:  # type: ignore[override]
+    def predict_proba_one(  # type: ignore[override]
+        self, x: Record, *, level: bool = True, id: Id | None = None
+    ) -> dict[Any, float]:
         """`{class: probability}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
-            self._predict(x, asking(level))
+            self._predict(x, asking(level), id)
             return dict(zip(self.classes, self._pipeline.answer.prediction.tolist(), strict=True))
 
-    def predict_proba_many(self, X: Any, *, level: bool = True) -> Any:
+    def predict_proba_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
         """A column of probabilities for each of `classes`, in the same kind of container as `X`."""
         batch = Batch(X)
         with self._lock:
-            values = self._predict_batch(batch, level, spread=False)[0]
+            values = self._predict_batch(batch, asking(level), ids)[0]
             return values if batch.frame is None else batch.table_like(values, self.classes)
 
     def debug_one(self, x: Record) -> str:

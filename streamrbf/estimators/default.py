@@ -95,10 +95,7 @@ class Regressor(_DefaultRegression, SingleTarget):
     ----------
     max_size
         The MiB that the model may grow to. A young model is small.
-    late_labels
-        Whether to remember each row that is asked about, and learn the stacker and the intervals
-        from what was said then. With prompt labels it changes nothing.
-    forgetting_factor, track_level, absent, categorical, ignore, seed
+    forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
         As for `NGnetRegressor`.
 
     Examples

@@ -10,6 +10,7 @@ import math
 import secrets
 import struct
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -18,8 +19,9 @@ import numpy as np
 from streamrbf.core.dataset import Dataset
 from streamrbf.core.head import DEVIATION, LEVEL, REMEMBER
 from streamrbf.core.row import HEAVIEST
-from streamrbf.estimators import attribution, explain
+from streamrbf.estimators import attribution, explain, named_rows
 from streamrbf.estimators.base import Base
+from streamrbf.estimators.named_rows import Id, NamedRows
 from streamrbf.inputs import columns, frames, kinds, limits, parameters
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
 from streamrbf.inputs.encoder import Encoder
@@ -28,6 +30,7 @@ from streamrbf.numerics.state import Array
 from streamrbf.storage import migration
 from streamrbf.stream import fitting
 from streamrbf.stream.pipeline import Pipeline
+from streamrbf.stream.state import REFUSED
 
 
 def asking(level: bool) -> int:
@@ -47,6 +50,7 @@ class Model(Base):
     _own_attributes = (
         "_encoder",
         "_has_warned_of_width",
+        "_named_rows",
         "_pipeline",
         "_target_name",
         "_target_name_was_set",
@@ -65,6 +69,14 @@ class Model(Base):
     @abc.abstractmethod
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         """The learners and the head, which know nothing."""
+
+    @abc.abstractmethod
+    def _read_labels(self, y: Any) -> Record:
+        """One row's checked targets, by name."""
+
+    @abc.abstractmethod
+    def _usual_labels(self, y: Any) -> Sequence[float]:
+        """A quick way to a value for each known target. It may raise as `usual_row` does."""
 
     @abc.abstractmethod
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
@@ -87,7 +99,7 @@ class Model(Base):
         super()._configure(**given)
         self._target_name: Name | None = None
         self._target_name_was_set = self._has_warned_of_width = False
-        self._pipeline = self._new_pipeline()
+        self._pipeline, self._named_rows = self._new_pipeline(), NamedRows()
         self._encoder = Encoder(self._parameters, bool(self._pipeline.transformer))
 
     def _new_pipeline(self) -> Pipeline:
@@ -137,7 +149,8 @@ class Model(Base):
         `error` is the mean absolute error, and `naive_error` that of the better of the mean and the
         last label. `coverage` is that of the 90% interval, and `label_delay` is in rows. `outliers`
         is a share of rows, and `missing` of values. `waiting` counts the rows that lack a label
-        yet, and `labels` those that the other numbers rest on.
+        yet, and `labels` those that the other numbers rest on. Of these, `unmatched` found no
+        question though some waited, and so are judged without the level.
         """
         with self._lock:
             stream = self._pipeline.stream
@@ -154,11 +167,50 @@ class Model(Base):
 
     @property
     def _nbytes(self) -> int:
-        return self._pipeline.nbytes
+        return self._pipeline.nbytes + self._named_rows.nbytes
 
     # One row.
 
-    def _learn_checked(self, x: Record, y: Record, w: float) -> None:
+    def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
+        """Learn one row with weight `w`. A call that raises changes nothing."""
+        with self._lock:
+            pipeline, encoder = self._pipeline, self._encoder
+            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
+                try:
+                    pipeline.write(
+                        pipeline.row, 0, *encoder.usual_row(x), *self._usual_labels(y), w
+                    )
+                except (KeyError, TypeError, OverflowError, struct.error):
+                    pass
+                else:
+                    if (events := pipeline.learn_row()) != REFUSED:
+                        if events:
+                            pipeline.attend(events)
+                        return
+            self._learn_checked(x, self._read_labels(y), w)
+
+    def learn_label(self, id: Id, y: Any, w: float = 1.0) -> None:
+        """Learn the row that was asked about with this `id`, which is then forgotten.
+
+        An id that is unknown, or was evicted to keep within `max_size`, is a `KeyError`.
+
+        Examples
+        --------
+        >>> from streamrbf import Regressor
+        >>> model = Regressor()
+        >>> model.predict_one({"weight": 2.5, "to": "Oslo"}, id="parcel 17")
+        0.0
+        >>> model.learn_label("parcel 17", 3.0)
+        >>> model.features
+        ('weight', 'to')
+        """
+        with self._lock:
+            text = self._named_rows[id := named_rows.to_id(id)]
+            x, key = named_rows.to_row(text), named_rows.key_of(id, text)
+            self._learn_checked(x, self._read_labels(y), w, key)
+            self._named_rows.remove(id)
+
+    def _learn_checked(self, x: Record, y: Record, w: float, key: float = 0.0) -> None:
         """Learn a row of any shape. `learn_one` comes here when its fast path does not apply."""
         new_features: dict[Name, float] = {}
         new_targets: dict[Name, float] = {}
@@ -178,8 +230,9 @@ class Model(Base):
         pipeline = self._pipeline
         pipeline.make_ready(n_new_rows=1)
         pipeline.write(pipeline.row, 0, *row, *targets, weight)
-        pipeline.stream.ignored = self._encoder.ignored(x)
-        pipeline.attend(pipeline.learn_row())
+        pipeline.stream.ignored, pipeline.stream.key = self._encoder.ignored(x), key
+        events, pipeline.stream.key = pipeline.learn_row(), 0.0
+        pipeline.attend(events)
 
     def _plan_columns(
         self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
@@ -212,11 +265,11 @@ class Model(Base):
             self._pipeline.widen(indicators, n_targets, kinds.cells_of(added))
         self._encoder = self._encoder.over(planned)
 
-    def _predict(self, x: Record, wanted: int) -> float:
+    def _predict(self, x: Record, wanted: int, id: Id | None = None) -> float:
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
         pipeline, features = self._pipeline, self._encoder.features
         # Other mappings may invent a value for an absent key.
-        if type(x) is dict and self._encoder.is_plain:
+        if type(x) is dict and id is None and self._encoder.n_names > 0:
             try:
                 features.write(pipeline.row, 0, *self._encoder.usual_row(x))
             except (KeyError, TypeError, struct.error):
@@ -226,9 +279,25 @@ class Model(Base):
                 if value == value:
                     return value
         features.write(pipeline.row, 0, *self._encoder.row(x))
-        pipeline.stream.ignored = self._encoder.ignored(x)
         pipeline.expect_questions(1, wanted)
-        return pipeline.predict_row(wanted)
+        stream = pipeline.stream
+        # Until there are columns, only this tells a new row from the last one again.
+        stream.ignored = self._encoder.ignored(x) if stream.rows else kinds.code_of(repr(x))
+        stream.key = 0.0 if id is None else self._name_rows([x], [id])[0]
+        value, stream.key = pipeline.predict_row(wanted), 0.0
+        return value
+
+    def _name_rows(self, rows: Sequence[Record], given: Sequence[Any]) -> list[float]:
+        """Keep rows under their ids. Return the keys by which the step is to know them."""
+        ids = list(map(named_rows.to_id, given))
+        frames.check_length("ids", len(ids), len(rows))
+        if len(set(ids)) < len(ids):
+            raise ValueError(f"ids holds {Counter(ids).most_common(1)[0][0]!r} more than once")
+        texts = [named_rows.to_text(x, self._encoder.ignore) for x in rows]
+        room = self._pipeline.share_with_ids()
+        for id, text in zip(ids, texts, strict=True):
+            self._named_rows.add(id, text, room)
+        return list(map(named_rows.key_of, ids, texts))
 
     def debug_one(self, x: Record) -> str:
         """A table of what makes up the prediction for `x`."""
@@ -351,28 +420,36 @@ class Model(Base):
         ]
         fitting.fit(pipeline, data, indicators, kinds.cells_of(features.names), **options)
         with self._lock:
-            self._pipeline, self._encoder = pipeline, encoder
+            self._pipeline, self._encoder, self._named_rows = pipeline, encoder, NamedRows()
             if target_name is not None or not self._target_name_was_set:
                 self._target_name, self._target_name_was_set = target_name, False
         return self
 
-    def _predict_batch(self, batch: Batch, level: bool, spread: bool) -> tuple[Array, Array]:
-        table = self._encoder.known_table(batch)
+    def _predict_batch(self, batch: Batch, wanted: int, ids: Any = None) -> tuple[Array, Array]:
+        table, marks = self._encoder.known_table(batch), np.zeros((batch.n_rows, 2))
         self._warn_if_narrow(batch)
-        if spread:
+        if wanted & DEVIATION:
             self._pipeline.make_ready(n_new_rows=0)
-        return self._pipeline.predict_rows(
-            functools.partial(self._encoder.matrix, table),
-            batch.n_rows,
-            asking(level) | DEVIATION * spread,
-            self._encoder.ignored_in(batch) if level and self.late_labels else None,
-        )
+        if wanted & REMEMBER and self.late_labels:
+            marks[:, 0] = self._encoder.ignored_in(batch)
+        if ids is not None:
+            if isinstance(ids, str):
+                raise TypeError(f"ids must have an id for each row, and is the text {ids!r:.60}")
+            columns = {name: frames.to_list(batch.column(name)) for name in batch.names}
+            rows = [
+                {name: own[row] for name, own in columns.items()} for row in range(batch.n_rows)
+            ]
+            marks[:, 1] = self._name_rows(
+                rows, ids.to_pylist() if hasattr(ids, "to_pylist") else ids
+            )
+        read = functools.partial(self._encoder.matrix, table)
+        return self._pipeline.predict_rows(read, batch.n_rows, wanted, marks)
 
-    def predict_many(self, X: Any, *, level: bool = True) -> Any:
+    def predict_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
         """What `predict_one` gives for each row, in the same kind of container as `X`."""
         batch = Batch(X)
         with self._lock:
-            return self._per_row(self._predict_batch(batch, level, spread=False)[0], batch)
+            return self._per_row(self._predict_batch(batch, asking(level), ids)[0], batch)
 
     # Storing.
 
@@ -383,6 +460,7 @@ class Model(Base):
             "targets": self._encoder.targets.state,
             "target_name": self._target_name,
             "target_name_was_set": self._target_name_was_set,
+            "named_rows": self._named_rows.state,
             "arrays": self._pipeline.to_arrays(),
         }
 
@@ -399,3 +477,6 @@ class Model(Base):
         limits.check_columns(*sizes)
         limits.check_columns(0, self._encoder.targets.array_width)
         self._pipeline.load_arrays(migration.arrays(state), *sizes)
+        self._named_rows = NamedRows(*state.get("named_rows", ()))
+        if self._named_rows:
+            self._pipeline.share_with_ids()

@@ -56,7 +56,7 @@ class _NGnet(Model):
         *,
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
-        late_labels: bool = False,
+        late_labels: bool = True,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,
@@ -160,7 +160,7 @@ class NGnetRegressor(_NGnet, SingleTarget):
         Whether to add a correction from recent residuals.
     late_labels
         Whether to remember each row that is asked about, and learn the level and the intervals
-        from what was said then. Turn it on when labels arrive late.
+        from what was said then. With prompt labels it changes nothing.
     absent
         What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
         seen as 1, else missing.

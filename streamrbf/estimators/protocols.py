@@ -1,8 +1,7 @@
-"""River's two protocols, for one target and for several. `learn_one` is the hot path."""
+"""River's two protocols, for one target and for several."""
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,12 +10,12 @@ from river import base
 
 from streamrbf.core.head import LEVEL, REMEMBER
 from streamrbf.estimators.model import Model, asking
+from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.uncertainty import Uncertainty
 from streamrbf.inputs import columns, frames, limits, spelling
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
-from streamrbf.stream.state import REFUSED
 
 _ONLY_TARGET = "y"
 
@@ -45,29 +44,18 @@ class NamedTarget(Model):
 
 
 class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
-    def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
-        """Learn one row with weight `w`. A call that raises changes nothing."""
-        with self._lock:
-            pipeline, encoder = self._pipeline, self._encoder
-            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
-                try:  # NumPy's dates and durations convert to floats, but cannot subtract one
-                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), y - 0.0, w)
-                except (KeyError, TypeError, OverflowError, struct.error):
-                    pass
-                else:
-                    if y == y and (events := pipeline.learn_row()) != REFUSED:
-                        if events:
-                            pipeline.attend(events)
-                        return
-            self._learn_checked(x, self._read_labels(y), w)
+    def _usual_labels(self, y: Any) -> Sequence[float]:
+        if y != y:
+            raise TypeError
+        return (y - 0.0,)  # NumPy's dates and durations convert to floats, but cannot subtract one
 
     def _read_labels(self, y: Any) -> Record:
         return {_ONLY_TARGET: columns.to_target(self.targets[0], y)}
 
-    def predict_one(self, x: Record, *, level: bool = True) -> float:
+    def predict_one(self, x: Record, *, level: bool = True, id: Id | None = None) -> float:
         """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
         with self._lock:
-            return self._predict(x, LEVEL | REMEMBER if level else 0)
+            return self._predict(x, LEVEL | REMEMBER if level else 0, id)
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
@@ -93,25 +81,16 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
 
         Other keywords, which River's protocol allows, are passed over.
         """
-        with self._lock:
-            pipeline, encoder, targets = self._pipeline, self._encoder, self._encoder.targets
-            usual = type(x) is type(y) is dict and (len(x), len(y)) == (
-                encoder.n_names,
-                len(targets),
-            )
-            if pipeline.is_ready and usual:
-                try:
-                    values = [value - 0.0 for value in targets.values_of(y)]  # no NumPy date can
-                    pipeline.write(pipeline.row, 0, *encoder.usual_row(x), *values, w)
-                except (KeyError, TypeError, OverflowError, struct.error):
-                    pass
-                else:
-                    is_whole = all([v == v for v in values])  # noqa: C419
-                    if is_whole and (events := pipeline.learn_row()) != REFUSED:
-                        if events:
-                            pipeline.attend(events)
-                        return
-            self._learn_checked(x, self._read_labels(y), w)
+        super().learn_one(x, y, w)
+
+    def _usual_labels(self, y: Any) -> Sequence[float]:
+        targets = self._encoder.targets
+        if type(y) is not dict or len(y) != len(targets):
+            raise TypeError
+        values = [value - 0.0 for value in targets.values_of(y)]  # no NumPy date can
+        if any([value != value for value in values]):  # noqa: C419
+            raise TypeError
+        return values
 
     def _read_labels(self, y: Any) -> Record:
         if not hasattr(y, "items"):
@@ -119,10 +98,12 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
         given = {n: v for n, v in y.items() if not (columns.is_null(v) or spelling.is_gap(v))}
         return {name: columns.to_target(name, value) for name, value in given.items()}
 
-    def predict_one(self, x: Record, *, level: bool = True) -> dict[Any, float]:
+    def predict_one(
+        self, x: Record, *, level: bool = True, id: Id | None = None
+    ) -> dict[Any, float]:
         """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
         with self._lock:
-            self._predict(x, asking(level))
+            self._predict(x, asking(level), id)
             return self._encoder.targets.label(self._pipeline.answer.prediction.tolist())
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:

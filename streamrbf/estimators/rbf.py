@@ -50,7 +50,7 @@ class _RBF(BasisModel):
         tail: str = "linear",
         forgetting_factor: float | str = "auto",
         track_level: bool = True,
-        late_labels: bool = False,
+        late_labels: bool = True,
         absent: str = "auto",
         categorical: Sequence[Name] | None = None,
         ignore: Sequence[Name] | None = None,

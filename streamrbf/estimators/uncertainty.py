@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -12,6 +11,7 @@ import numpy as np
 
 from streamrbf.core.head import AS_ASKED, DEVIATION, LEVEL
 from streamrbf.estimators.model import asking
+from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.regression import Regression
 from streamrbf.estimators.river_private import gaussian
 from streamrbf.heads import regression
@@ -33,68 +33,70 @@ def _ends(coverage: float) -> list[float]:
 class Uncertainty(Regression):
     """Until it has learned a row, a model takes the target for a standard Gaussian."""
 
-    @abc.abstractmethod
-    def _read_labels(self, y: Any) -> Record:
-        """One row's checked targets, by name."""
-
-    def _distribution_one(self, x: Record, wanted: int) -> Distribution:
+    def _distribution_one(self, x: Record, wanted: int, id: Id | None = None) -> Distribution:
         self._pipeline.make_ready(n_new_rows=0)
-        self._predict(x, wanted | DEVIATION)
+        self._predict(x, wanted | DEVIATION, id)
         answer = self._pipeline.answer
-        return self._distribution(answer.prediction, answer.scales, bool(wanted & LEVEL))
+        return self._distribution(answer.prediction, answer.scales)
 
-    def _distribution(self, means: Array, scales: Array, level: bool) -> Distribution:
+    def _distribution(self, means: Array, scales: Array) -> Distribution:
         head = cast(regression.Regression, self._pipeline.head)
-        return Distribution(head, self._pipeline.stream.targets, means, scales, level)
+        return Distribution(head, self._pipeline.stream.targets, means, scales)
 
-    def _quantiles_one(self, x: Record, shares: Sequence[float], level: bool) -> list[Any]:
+    def _quantiles_one(
+        self, x: Record, shares: Sequence[float], level: bool, id: Id | None
+    ) -> list[Any]:
         with self._lock:
-            found = self._distribution_one(x, asking(level))
+            found = self._distribution_one(x, asking(level), id)
             return [
                 self._per_target(found.quantile(share).tolist() or [NormalDist().inv_cdf(share)])
                 for share in shares
             ]
 
-    def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool) -> list[Any]:
+    def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool, ids: Any) -> list[Any]:
         batch = Batch(X)
         with self._lock:
-            found = self._distribution(*self._predict_batch(batch, level, spread=True), level)
+            found = self._distribution(*self._predict_batch(batch, asking(level) | DEVIATION, ids))
             return [
                 self._per_row(found.quantile(share), batch, NormalDist().inv_cdf(share))
                 for share in shares
             ]
 
-    def predict_dist_one(self, x: Record, *, level: bool = True) -> Any:
+    def predict_dist_one(self, x: Record, *, level: bool = True, id: Id | None = None) -> Any:
         """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
 
         Its deviation is calibrated so that its central 90% is as wide as the 90% interval.
         """
         with self._lock:
-            found = self._distribution_one(x, asking(level))
+            found = self._distribution_one(x, asking(level), id)
             gaussians = list(map(gaussian, found.means, found.gaussian_deviations()))
             return self._per_target(gaussians or [gaussian(0.0, 1.0)])
 
     def predict_interval_one(
-        self, x: Record, coverage: float = 0.9, *, level: bool = True
+        self, x: Record, coverage: float = 0.9, *, level: bool = True, id: Id | None = None
     ) -> tuple[Any, Any]:
         """`(lower, upper)`, which should hold the target with probability `coverage`."""
-        lower, upper = self._quantiles_one(x, _ends(coverage), level)
+        lower, upper = self._quantiles_one(x, _ends(coverage), level, id)
         return lower, upper
 
     def predict_interval_many(
-        self, X: Any, coverage: float = 0.9, *, level: bool = True
+        self, X: Any, coverage: float = 0.9, *, level: bool = True, ids: Any = None
     ) -> tuple[Any, Any]:
         """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
-        lower, upper = self._quantiles_many(X, _ends(coverage), level)
+        lower, upper = self._quantiles_many(X, _ends(coverage), level, ids)
         return lower, upper
 
-    def predict_quantile_one(self, x: Record, q: float, *, level: bool = True) -> Any:
+    def predict_quantile_one(
+        self, x: Record, q: float, *, level: bool = True, id: Id | None = None
+    ) -> Any:
         """The value that the target should stay below with probability `q`."""
-        return self._quantiles_one(x, [parameters.check("q", q, _SHARE)], level)[0]
+        return self._quantiles_one(x, [parameters.check("q", q, _SHARE)], level, id)[0]
 
-    def predict_quantile_many(self, X: Any, q: float, *, level: bool = True) -> Any:
+    def predict_quantile_many(
+        self, X: Any, q: float, *, level: bool = True, ids: Any = None
+    ) -> Any:
         """`predict_quantile_one` for each row, shaped like the result of `predict_many`."""
-        return self._quantiles_many(X, [parameters.check("q", q, _SHARE)], level)[0]
+        return self._quantiles_many(X, [parameters.check("q", q, _SHARE)], level, ids)[0]
 
     def score_one(self, x: Record, y: Any) -> float:
         """Surprise, from 0 to 1: the coverage of the narrowest central interval that holds `y`.

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from streamrbf.core import health
-from streamrbf.core.head import LAST_KNOWN, LEVEL, PREDICTION, VALUE, Answer, HeadSteps
+from streamrbf.core.head import LAST_KNOWN, LEVEL, PAST, PREDICTION, VALUE, Answer, HeadSteps
 from streamrbf.heads import drift, softmax, stack, stacker
 from streamrbf.heads.softmax import SoftmaxWeights, argmax
 from streamrbf.heads.stack import StackHead, StackState
-from streamrbf.numerics.compile.jit import compiled, entry_point
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import part
 from streamrbf.numerics.vector import copy
 
@@ -19,24 +19,47 @@ class SoftmaxState(StackState):
     softmax: SoftmaxWeights = part(SoftmaxWeights)
 
 
+@inlined
+def _has_level(state: SoftmaxState, horizon: int) -> bool:
+    return state.stack.last_stage == PREDICTION and horizon > PAST
+
+
 @entry_point
 def predict(state: SoftmaxState, answer: Answer) -> None:
-    own = state.softmax
+    own, horizon = state.softmax, answer.horizon
     if answer.is_fresh:
         stack.gather_lags(state.stack, answer)
         softmax.read(own, answer.predictions)
-        softmax.predict(own, own.levelled)
+        is_tested = _has_level(state, horizon) and own.levelled.rows[horizon] > 0.0
+        softmax.predict(own, own.levelled if is_tested else own.plain, horizon * is_tested)
         copy(answer.predictions[:, PREDICTION], own.probabilities)
     copy(answer.prediction, answer.predictions[:, PREDICTION])
-    if not (answer.wanted & LEVEL and state.stack.last_stage == PREDICTION):
-        softmax.predict(own, own.plain)
+    if not answer.wanted & LEVEL:
+        softmax.predict(own, own.plain, 0)
         copy(answer.prediction, own.probabilities)
+
+
+@compiled
+def _learn_horizon(state: SoftmaxState, answer: Answer) -> None:
+    """After `softmax.read`. The weight is not capped: it must count as repeated rows would."""
+    own, horizon = state.softmax, answer.asked_horizon
+    if _has_level(state, horizon):
+        if not own.levelled.rows[horizon]:
+            softmax.start_horizon(own, horizon)
+        weight = answer.example.weight / answer.example.mean_weight
+        softmax.learn(own, own.levelled, horizon, answer.labels, weight)
+
+
+@entry_point
+def review(state: SoftmaxState, answer: Answer) -> None:
+    softmax.read(state.softmax, answer.asked)
+    _learn_horizon(state, answer)
 
 
 @compiled
 def _watch(state: SoftmaxState, answer: Answer) -> None:
     own, label, example = state.softmax, argmax(answer.labels), answer.example
-    softmax.predict(own, own.plain)
+    softmax.predict(own, own.plain, 0)
     odds = softmax.share(own, label) / own.probabilities[label]
     worth = softmax.worth(own, example.weight / example.mean_weight)
     if drift.watch_class(state.stack.drift, example.rows, odds, worth):
@@ -48,17 +71,17 @@ def _judge(state: SoftmaxState, answer: Answer) -> None:
     """Learn from what was said before the label was known. A wrong class is an error of 1."""
     own, labels = state.softmax, answer.labels
     judged = answer.asked if answer.delay else answer.predictions
-    stacker.learn(state.stack.stacker, judged, labels, answer.influence, VALUE)
+    label, chosen = argmax(labels), argmax(judged[:, PREDICTION])
     if answer.delay:
         softmax.read(own, judged)
-    # Not capped, for weights must move the probabilities as repeated rows would.
-    weight = answer.example.weight / answer.example.mean_weight
-    softmax.learn(own, own.plain, labels, weight)
-    label, chosen = argmax(labels), argmax(own.probabilities)
-    if state.stack.last_stage == PREDICTION:
-        softmax.learn(own, own.levelled, labels, weight)
-        chosen = argmax(judged[:, PREDICTION])
-    softmax.count(own, label, weight)
+    _learn_horizon(state, answer)
+    if not state.stack.is_rehearsing:
+        stacker.learn(state.stack.stacker, judged, labels, answer.influence, VALUE)
+        weight = answer.example.weight / answer.example.mean_weight
+        softmax.learn(own, own.plain, 0, labels, weight)
+        softmax.count(own, label, weight)
+        if answer.is_unmatched:  # its question had an untested horizon
+            chosen = argmax(own.probabilities)
     of_commonest = 1.0 * (label != argmax(answer.example.targets.mean))
     of_last = 1.0 - judged[label, LAST_KNOWN]
     health.count_errors(answer.health, 1.0 * (label != chosen), of_commonest, of_last, False)
@@ -76,17 +99,17 @@ def learn(state: SoftmaxState, answer: Answer) -> None:
 
 
 class Softmax(StackHead[SoftmaxState]):
-    state_type, steps = SoftmaxState, HeadSteps(predict, learn, stack.blend, stack.correct)
-    bytes_per_target, targets_are_indicators = 22_000, True
+    state_type, bytes_per_target, targets_are_indicators = SoftmaxState, 22_000, True
+    steps = HeadSteps(predict, learn, stack.blend, stack.correct, review=review)
+
+    def all_sizes(self, sizes: Mapping[str, int]) -> Mapping[str, int]:
+        return {**sizes, "levels": 0}  # the softmax weighs the lags, for all classes at once
 
     def start(self, sizes: Mapping[str, int]) -> None:
         super().start(sizes)
         self.state.softmax.start()
 
-    def forget_order(self) -> None:
-        super().forget_order()
-        self.state.softmax.start_level()
-
     def pool(self, shards: Sequence[Self], weights: Sequence[float]) -> None:
         super().pool(shards, weights)
         self.state.softmax = shards[0].state.softmax  # it comes here alone, or knowing nothing
+        self.state.softmax.levelled.rows[:] = 0.0

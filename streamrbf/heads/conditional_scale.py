@@ -66,7 +66,10 @@ _MEAN_ERROR = math.sqrt(2 / math.pi)  # of a standard Gaussian
 
 
 class ConditionalScale(State):
-    """The axis `scaled` is the targets, or is empty in a model whose intervals are symmetric."""
+    """The axis `scaled` is the targets, or is empty in a model whose intervals are symmetric.
+
+    There are `calibrators` for each of those, and with the level for each horizon too.
+    """
 
     rows: Array = array("scaled")
     ties: Array = array("scaled")
@@ -80,18 +83,14 @@ class ConditionalScale(State):
     weights: Array = array("scaled", N_SCALES, _N_TERMS, padded=True)
     # The weights' prior covariance, less their present one.
     settled: Array = array("scaled", _N_TERMS, _N_TERMS, padded=True)
-    below: Calibrator = part(Calibrator, targets="scaled")
-    above: Calibrator = part(Calibrator, targets="scaled")
+    below: Calibrator = part(Calibrator, targets="calibrators")
+    above: Calibrator = part(Calibrator, targets="calibrators")
 
     places: Array = scratch("features")  # among the knots
     terms: Array = scratch(_N_TERMS, padded=True)
     gain: Array = scratch(_N_TERMS, padded=True)
     excess: Array = scratch(N_SCALES)  # of each regression over its limits
     scales: Array = scratch(N_SCALES)
-
-    @property
-    def states(self) -> tuple[State, ...]:
-        return self, self.below, self.above
 
 
 @inlined
@@ -171,19 +170,19 @@ def predict(
 
 
 @inlined
-def keep(model: ConditionalScale, target: int, kept: Array) -> None:
+def keep(model: ConditionalScale, slot: int, kept: Array) -> None:
     """After `predict`: copy the scales as they are given out, with the calibrators' factors."""
     kept[SHIFT] = model.scales[SHIFT]
-    kept[BELOW] = model.scales[BELOW] * model.below.factor[target]
-    kept[ABOVE] = model.scales[ABOVE] * model.above.factor[target]
+    kept[BELOW] = model.scales[BELOW] * model.below.factor[slot]
+    kept[ABOVE] = model.scales[ABOVE] * model.above.factor[slot]
 
 
 @inlined
-def recall(model: ConditionalScale, target: int, kept: Array, scales: Array) -> None:
+def recall(model: ConditionalScale, slot: int, kept: Array, scales: Array) -> None:
     """Fill `scales` so that, with the present factors, they give the interval that was kept."""
     scales[SHIFT] = kept[SHIFT]
-    scales[BELOW] = kept[BELOW] / model.below.factor[target]
-    scales[ABOVE] = kept[ABOVE] / model.above.factor[target]
+    scales[BELOW] = kept[BELOW] / model.below.factor[slot]
+    scales[ABOVE] = kept[ABOVE] / model.above.factor[slot]
 
 
 @inlined
@@ -203,12 +202,21 @@ def is_stuck(model: ConditionalScale, target: int, error: float) -> bool:
 
 @inlined
 def calibrate(
-    model: ConditionalScale, target: int, scales: Array, error: float, weight: float, delay: int
+    model: ConditionalScale, slot: int, scales: Array, error: float, weight: float, delay: int
 ) -> bool:
     """Learn from the error of a row that was given these scales. Return whether it was covered."""
     error -= scales[SHIFT]
     own, size = (model.below, scales[BELOW]) if error < 0.0 else (model.above, scales[ABOVE])
-    return calibrator.learn(own, target, error / size, weight, delay)
+    return calibrator.learn(own, slot, error / size, weight, delay)
+
+
+@inlined
+def average_factor(model: ConditionalScale, slot: int, error: float, rate: float) -> None:
+    """After `predict`: move both calibrators' factors as the mean of the errors' sizes would."""
+    size = 0.5 * _MEAN_ERROR * (model.scales[BELOW] + model.scales[ABOVE])
+    factor = 0.5 * (model.below.factor[slot] + model.above.factor[slot])
+    seen = clip(abs(error - model.scales[SHIFT]) / size, factor / _WILD, _WILD * factor)
+    model.below.factor[slot] = model.above.factor[slot] = factor + rate * (seen - factor)
 
 
 @compiled

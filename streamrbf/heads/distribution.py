@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.core.head import ABOVE, BELOW, SHIFT
+from streamrbf.core.head import ABOVE, BELOW, CALIBRATOR, SHIFT
 from streamrbf.core.learner import Scale
-from streamrbf.heads.calibrator import gaussian_quantile
+from streamrbf.heads.calibrator import Calibrator, gaussian_quantile
 from streamrbf.heads.regression import Regression
 from streamrbf.numerics.state import Array
 
@@ -14,19 +14,24 @@ from streamrbf.numerics.state import Array
 class Distribution:
     """Of the next labels. `means` is (targets) for one row or (rows, targets), as results are."""
 
-    def __init__(
-        self, head: Regression, targets: Scale, means: Array, scales: Array, with_level: bool
-    ) -> None:
+    def __init__(self, head: Regression, targets: Scale, means: Array, scales: Array) -> None:
         self.means, self._scales, self._medians = means, scales, means + scales[..., SHIFT]
-        self._calibrators = dict(zip((BELOW, ABOVE), head.calibrators(with_level), strict=True))
+        self._head, self._slots = head, scales[..., CALIBRATOR].astype(int)
         floor = 0.0 if head.stack.stacker.keeps_sign else -np.inf
         self._floors = np.where(targets.low >= 0, floor, -np.inf)
 
     def _from_median(self, share: float) -> Array:
         side, coverage = BELOW if share < 0.5 else ABOVE, 2 * share - 1
-        targets, calibrator = range(len(self._floors)), self._calibrators[side]
-        sizes = [calibrator.size_within(target, abs(coverage)) for target in targets]
+        sizes = np.empty(self._slots.shape)
+        for target in range(len(self._floors)):
+            slots, own_sizes = self._slots[..., target], sizes[..., target]
+            for slot in set(slots.ravel().tolist()):
+                calibrator, own = self._calibrator(side, target, slot)
+                own_sizes[slots == slot] = calibrator.size_within(own, abs(coverage))
         return self._scales[..., side] * np.copysign(sizes, coverage)
+
+    def _calibrator(self, side: int, target: int, slot: int) -> tuple[Calibrator, int]:
+        return self._head.calibrators(slot)[side == ABOVE], target if slot < 0 else slot
 
     def quantile(self, share: float) -> Array:
         """The values that have this share of labels below them."""
@@ -45,5 +50,6 @@ class Distribution:
             error = 0.0 if median < label == self._floors[target] else label - median
             side = BELOW if error < 0 else ABOVE
             size = abs(error) / self._scales.item(target, side)
-            scores[target] = self._calibrators[side].coverage_of(target, size)
+            calibrator, own = self._calibrator(side, target, self._slots.item(target))
+            scores[target] = calibrator.coverage_of(own, size)
         return scores

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from streamrbf.core.calendar import CATEGORY
 from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
@@ -79,7 +80,8 @@ def fill_inputs(
         lags.standard[feature] = clip(
             scale * (x - example.features.mean[feature]), -_FURTHEST, _FURTHEST
         )
-        distance += min((scale * (x - lags.last_x[feature])) ** 2, 1.0)
+        if example.role[feature] <= CATEGORY:  # the horizon tells the distance in time
+            distance += min((scale * (x - lags.last_x[feature])) ** 2, 1.0)
     lags.distance = distance
     # The level fades for a row that is no likely successor of the last, as on a grid.
     excess = max(distance / (lags.longest_distance + 1e-12) - 1.0, 0.0)

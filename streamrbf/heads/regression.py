@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,16 @@ from streamrbf.core.head import (
     ABOVE,
     BASE,
     BELOW,
+    CALIBRATOR,
     DEVIATION,
     LAST_KNOWN,
     LEVEL,
+    N_HORIZONS,
+    PAST,
     PREDICTION,
     REMEMBER,
     SHIFT,
+    VALUE,
     Answer,
     HeadSteps,
 )
@@ -28,120 +33,185 @@ from streamrbf.heads.conditional_scale import ConditionalScale
 from streamrbf.heads.influence import Influence
 from streamrbf.heads.stack import StackHead, StackState
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
-from streamrbf.numerics.state import Array, part
+from streamrbf.numerics.state import Array, array, part
 from streamrbf.numerics.vector import clip, copy
+
+_TESTED = 30.0  # labels at a horizon, before which its intervals are those without the level
+_SETTLING = 8.0  # delays, in which a calibrator would have too little feedback to find its factor
+_GAIN_MEMORY = 500.0  # rows
+_HORIZON_BYTES, _HORIZONS_SHARE = 13_000, 0.2  # for one target; of `max_size`
 
 
 class RegressionState(StackState):
     influence: Influence = part(Influence)
     plain: Calibrator = part(Calibrator)  # of the answers without the level
-    levelled: Calibrator = part(Calibrator)
-    plain_scale: ConditionalScale = part(ConditionalScale)
-    levelled_scale: ConditionalScale = part(ConditionalScale)
-
-    @staticmethod
-    def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return {"scaled": sizes["targets"] * sizes["has_scale"]}
+    levelled: Calibrator = part(Calibrator, targets="levels")
+    plain_scale: ConditionalScale = part(ConditionalScale, calibrators="scaled")
+    levelled_scale: ConditionalScale = part(ConditionalScale, calibrators="scaled_levels")
+    squared_errors: Array = array("targets", 2)  # recent ones, without the level and with it
 
 
 @inlined
-def _scale_model(state: RegressionState, stage: int) -> ConditionalScale:
-    return state.levelled_scale if stage == PREDICTION else state.plain_scale
+def _slot(state: RegressionState, answer: Answer, target: int) -> int:
+    """Of the target's calibrators with the level, at the row's horizon; -1 if it has no level."""
+    has_level = state.stack.last_stage == PREDICTION
+    return (
+        stacker.level_slot(state.stack.stacker, target, answer.asked_horizon) if has_level else -1
+    )
 
 
 @compiled
-def _predict_scale(
-    state: RegressionState, answer: Answer, predictions: Array, target: int, stage: int
-) -> None:
-    model, first = _scale_model(state, stage), stacker.first_level_input(state.stack.stacker)
-    conditional_scale.predict(model, answer.example, target, predictions[target], first, stage)
-
-
-@inlined
-def _was_given_scales(state: RegressionState, answer: Answer, target: int, stage: int) -> bool:
-    is_given = answer.delay > 0 and answer.asked_scales[target, BELOW] > 0
-    return is_given and stage == state.stack.last_stage
-
-
-@compiled
-def _find_scales(state: RegressionState, answer: Answer, target: int, stage: int) -> None:
-    """Fill a target's `scales`: those that a late row was given, or else the present ones."""
-    model, scales = _scale_model(state, stage), answer.scales[target]
-    deviation = answer.deviation[target]
-    if not conditional_scale.is_ready(model, target):
-        scales[SHIFT], scales[BELOW], scales[ABOVE] = 0.0, deviation, deviation
-        return
+def _predict_scale(state: RegressionState, answer: Answer, target: int, slot: int) -> None:
     judged = answer.asked if answer.delay else answer.predictions
-    _predict_scale(state, answer, judged, target, stage)
-    copy(scales, model.scales)
-    if _was_given_scales(state, answer, target, stage):
-        conditional_scale.recall(model, target, answer.asked_scales[target], scales)
-    conditional_scale.widen_if_novel(model, target, deviation, scales)
+    model = state.plain_scale if slot < 0 else state.levelled_scale
+    stage = state.stack.plain_stage if slot < 0 else PREDICTION
+    first = stacker.first_level_input(state.stack.stacker)
+    conditional_scale.predict(model, answer.example, target, judged[target], first, stage)
+
+
+@inlined
+def _was_given_scales(state: RegressionState, answer: Answer, target: int, slot: int) -> bool:
+    is_given = answer.delay > 0 and answer.asked_scales[target, BELOW] > 0
+    return is_given and slot == _slot(state, answer, target)
+
+
+@compiled
+def _find_scales(state: RegressionState, answer: Answer, target: int, slot: int) -> None:
+    """Fill a target's `scales`: those that a late row was given, or else the present ones."""
+    model = state.plain_scale if slot < 0 else state.levelled_scale
+    scales, deviation = answer.scales[target], answer.deviation[target]
+    scales[SHIFT], scales[BELOW], scales[ABOVE], scales[CALIBRATOR] = (
+        0.0,
+        deviation,
+        deviation,
+        slot,
+    )
+    if conditional_scale.is_ready(model, target):
+        _predict_scale(state, answer, target, slot)
+        copy(scales, model.scales)
+        if _was_given_scales(state, answer, target, slot):
+            own = target if slot < 0 else slot
+            conditional_scale.recall(model, own, answer.asked_scales[target], scales)
+        conditional_scale.widen_if_novel(model, target, deviation, scales)
+
+
+@compiled
+def _find_trusted_scales(state: RegressionState, answer: Answer, target: int) -> None:
+    """At a horizon that nothing has tested, they are those without the level, and wider.
+
+    The learners follow the same wandering as the level, and what they took from it fades too.
+    """
+    slot = _slot(state, answer, target) if answer.wanted & LEVEL else -1
+    is_untested = slot >= 0 and state.levelled.rows[slot] < _TESTED
+    _find_scales(state, answer, target, -1 if is_untested else slot)
+    plain, levelled = state.squared_errors[target, 0], state.squared_errors[target, 1]
+    if is_untested and levelled < plain:
+        factor = math.sqrt(2.0 - levelled / plain)
+        answer.scales[target, BELOW] *= factor
+        answer.scales[target, ABOVE] *= factor
 
 
 @entry_point
 def predict(state: RegressionState, answer: Answer) -> None:
-    own, last_stage = state.stack, state.stack.last_stage
+    own = state.stack
     if answer.is_fresh:
         stack.gather_lags(own, answer)
-        if last_stage == PREDICTION:
-            stacker.add_level(own.stacker, answer.example.targets, answer.predictions)
-    stage = last_stage if answer.wanted & LEVEL else own.plain_stage
+        if own.last_stage == PREDICTION:
+            stacker.add_level(
+                own.stacker, answer.example.targets, answer.predictions, answer.horizon
+            )
     judged = answer.asked if answer.delay else answer.predictions
-    copy(answer.prediction, judged[:, stage])
-    model = _scale_model(state, last_stage)
+    copy(answer.prediction, judged[:, own.last_stage if answer.wanted & LEVEL else own.plain_stage])
     for target in range(len(answer.prediction)):
         if answer.wanted & DEVIATION:
-            _find_scales(state, answer, target, stage)
+            _find_trusted_scales(state, answer, target)
         if answer.wanted & REMEMBER:
-            answer.given_scales[target] = 0.0
+            slot, answer.given_scales[target] = _slot(state, answer, target), 0.0
+            model = state.plain_scale if slot < 0 else state.levelled_scale
             if conditional_scale.is_ready(model, target):
-                _predict_scale(state, answer, answer.predictions, target, last_stage)
-                conditional_scale.keep(model, target, answer.given_scales[target])
+                _predict_scale(state, answer, target, slot)
+                conditional_scale.keep(
+                    model, target if slot < 0 else slot, answer.given_scales[target]
+                )
 
 
 @compiled
-def _calibrate(state: RegressionState, answer: Answer, target: int, stage: int) -> bool:
-    """Learn the error of one stage's answer. Return whether its 90% interval held the label."""
-    judged = answer.asked if answer.delay else answer.predictions
-    error = answer.example.y[target] - judged[target, stage]
-    deviation, weight, model = (
-        answer.deviation[target],
-        answer.influence,
-        _scale_model(state, stage),
-    )
-    symmetric = state.levelled if stage == PREDICTION else state.plain
-    is_covered = calibrator.learn(symmetric, target, error / deviation, weight, 0)
+def _calibrate(
+    state: RegressionState, answer: Answer, target: int, slot: int, is_review: bool
+) -> bool:
+    """Learn the error with the level or, for slot -1, without. Return whether it was covered.
+
+    The model of the errors' scale serves all horizons, and learns from one answer for each row.
+    """
+    judged, own = answer.asked if answer.delay else answer.predictions, target if slot < 0 else slot
+    symmetric = state.plain if slot < 0 else state.levelled
+    model = state.plain_scale if slot < 0 else state.levelled_scale
+    stage = state.stack.plain_stage if slot < 0 else PREDICTION
+    error, weight = answer.example.y[target] - judged[target, stage], answer.influence
+    if slot >= 0 and not symmetric.rows[slot]:
+        symmetric.factor[slot] = state.plain.factor[target]
+    is_covered = calibrator.learn(symmetric, own, error / answer.deviation[target], weight, 0)
     if not len(model.size) or conditional_scale.is_stuck(model, target, error):
         return is_covered
-    if conditional_scale.is_ready(model, target):
-        _find_scales(state, answer, target, stage)
-        delay = answer.delay if _was_given_scales(state, answer, target, stage) else 0
+    is_ready = conditional_scale.is_ready(model, target)
+    if is_ready:
+        _find_scales(state, answer, target, slot)
+        delay = answer.delay if _was_given_scales(state, answer, target, slot) else 0
         scales = answer.scales[target]
-        is_covered = conditional_scale.calibrate(model, target, scales, error, weight, delay)
+        is_covered = conditional_scale.calibrate(model, own, scales, error, weight, delay)
+        if slot >= 0 and delay and symmetric.rows[slot] < _TESTED + _SETTLING * delay:
+            conditional_scale.average_factor(model, slot, error, weight / symmetric.rows[slot])
+    if is_ready and not is_review:
         conditional_scale.regress(model, target, error, weight)
-    conditional_scale.follow_size(model, target, error, deviation, weight)
+    if not is_review:
+        conditional_scale.follow_size(model, target, error, answer.deviation[target], weight)
     return is_covered
+
+
+@inlined
+def _follow_gain(state: RegressionState, answer: Answer, judged: Array, target: int) -> None:
+    squares, label = state.squared_errors[target], answer.labels[target]
+    rate = answer.influence * max(4.0 / (state.influence.labels[target] + 4.0), 1.0 / _GAIN_MEMORY)
+    for index in range(2):
+        squares[index] += rate * ((label - judged[target, VALUE + index]) ** 2 - squares[index])
 
 
 @compiled
 def _judge(state: RegressionState, answer: Answer) -> None:
     """Let the stacker and the calibrators learn from what was said before the label was known."""
-    own, example = state.stack, answer.example
+    own, example, weight = state.stack, answer.example, answer.influence
     judged = answer.asked if answer.delay else answer.predictions
-    stacker.learn(own.stacker, judged, answer.labels, answer.influence, own.last_stage)
+    if not own.is_rehearsing:
+        stacker.learn(own.stacker, judged, answer.labels, weight, own.last_stage)
+    if own.last_stage == PREDICTION:
+        stacker.learn_level(own.stacker, judged, answer.labels, weight, answer.asked_horizon)
     for target, label in enumerate(example.y):
-        if not math.isnan(answer.labels[target]):
-            is_covered = _calibrate(state, answer, target, own.plain_stage)
-            if own.last_stage == PREDICTION:
-                is_covered = _calibrate(state, answer, target, PREDICTION)
-            error, of_last = (
-                label - judged[target, own.last_stage],
-                label - judged[target, LAST_KNOWN],
-            )
-            of_mean = label - example.targets.mean[target]
-            health.count_errors(answer.health, error, of_mean, of_last, is_covered)
-            answer.health.last_label[target] = label
+        if math.isnan(answer.labels[target]):
+            continue
+        slot, stage, is_covered = _slot(state, answer, target), own.plain_stage, False
+        if slot >= 0:
+            is_covered, stage = _calibrate(state, answer, target, slot, False), PREDICTION
+            _follow_gain(state, answer, judged, target)
+        if not own.is_rehearsing:
+            is_plainly_covered = _calibrate(state, answer, target, -1, False)
+            if slot < 0 or answer.is_unmatched:  # its question had an untested horizon
+                is_covered, stage = is_plainly_covered, own.plain_stage
+        error, of_last = label - judged[target, stage], label - judged[target, LAST_KNOWN]
+        of_mean = label - example.targets.mean[target]
+        health.count_errors(answer.health, error, of_mean, of_last, is_covered)
+        answer.health.last_label[target] = label
+
+
+@entry_point
+def review(state: RegressionState, answer: Answer) -> None:
+    own = state.stack
+    if own.last_stage == PREDICTION and answer.asked_horizon != PAST:
+        stacker.learn_level(
+            own.stacker, answer.asked, answer.labels, answer.influence, answer.asked_horizon
+        )
+        for target, label in enumerate(answer.labels):
+            if not math.isnan(label):
+                _calibrate(state, answer, target, _slot(state, answer, target), True)
 
 
 @compiled
@@ -184,10 +254,11 @@ def watch(state: RegressionState, answer: Answer) -> None:
         if math.isnan(error):
             continue
         unit = scale / state.plain.factor[target]
-        if own.last_stage == PREDICTION:
+        slot = _slot(state, answer, target)
+        if slot >= 0:
             level = answer.predictions[target, PREDICTION] - plain
             drift.watch_function(own.drift, target, example.rows, unit * error, unit * level)
-            error, unit = error - level, scale / state.levelled.factor[target]
+            error, unit = error - level, scale / state.levelled.factor[slot]
         trend = unit * answer.trend[target]
         drift.watch_prediction(own.drift, target, example.rows, unit * error, trend)
     if drift.has_changed(own.drift):
@@ -197,60 +268,73 @@ def watch(state: RegressionState, answer: Answer) -> None:
 class Regression(StackHead[RegressionState]):
     """Its intervals follow the errors' skew, and their size at each row."""
 
-    state_type, steps = (
-        RegressionState,
-        HeadSteps(predict, learn, stack.blend, stack.correct, watch),
-    )
-    bytes_per_target = 36_000
-    fixed_sizes: ClassVar = {"has_scale": 1}
+    state_type, bytes_per_target = RegressionState, 36_000 + _HORIZON_BYTES
+    steps = HeadSteps(predict, learn, stack.blend, stack.correct, watch, review)
+    models_scale: ClassVar[bool] = True
 
-    def calibrators(self, with_level: bool) -> tuple[Calibrator, Calibrator]:
-        """Of the errors below the median, and of those above it."""
+    def count_horizons(self, n_targets: int) -> int:
+        room = _HORIZONS_SHARE * self.parameters.get("max_size", math.inf) * 2**20
+        return N_HORIZONS if n_targets * N_HORIZONS * _HORIZON_BYTES <= room else 2
+
+    def all_sizes(self, sizes: Mapping[str, int]) -> Mapping[str, int]:
+        n_targets = sizes["targets"]
+        scaled, levels = n_targets * self.models_scale, n_targets * self.count_horizons(n_targets)
+        return {**sizes, "levels": levels, "scaled": scaled, "scaled_levels": levels * bool(scaled)}
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        if self.count_horizons(sizes["targets"]) != self.count_horizons(len(self.state.plain.rows)):
+            self.state = self.state.resized(levels=0, scaled_levels=0)  # they are learned anew
+        super().resize(sizes)
+
+    def calibrators(self, slot: int) -> tuple[Calibrator, Calibrator]:
+        """Those that hold this slot: of the errors below the median, and of those above it."""
         state = self.state
-        is_levelled = with_level and self.stack.last_stage == PREDICTION
-        model = state.levelled_scale if is_levelled else state.plain_scale
-        symmetric = state.levelled if is_levelled else state.plain
-        return (model.below, model.above) if len(model.size) else (symmetric, symmetric)
+        model = state.plain_scale if slot < 0 else state.levelled_scale
+        symmetric = state.plain if slot < 0 else state.levelled
+        return (model.below, model.above) if self.models_scale else (symmetric, symmetric)
 
     def calibrate(self, scaled_errors: Array) -> None:
         self.state.plain.start_from(scaled_errors)
-        self.state.levelled.start_from(scaled_errors)
 
     def calibrate_scales(self, errors: Array, scales: Array) -> None:
         """On a stream the calibrators wander, to be ready for a change. Here they need not."""
         errors = errors - scales[..., SHIFT]
-        below, above = self.calibrators(with_level=False)
+        below, above = self.calibrators(-1)
         below.start_from(np.where(errors < 0, errors / scales[..., BELOW], math.nan))
         above.start_from(np.where(errors < 0, math.nan, errors / scales[..., ABOVE]))
 
     def forget_order(self) -> None:
         super().forget_order()
-        state = self.state
-        state.levelled, state.levelled_scale = state.plain.copy(), state.plain_scale.copy()
+        n_calibrators = len(self.state.levelled_scale.below.rows)
+        blank = self.state.plain_scale.resized(calibrators=0)
+        self.state.levelled_scale = blank.resized(calibrators=n_calibrators)
 
     def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
-        scaled = targets if len(self.state.plain_scale.size) else []
+        scaled = targets if self.models_scale else []
         self.state.reorder({"features": features, "targets": targets, "scaled": scaled})
 
     def pool(self, shards: Sequence[Self], weights: Sequence[float]) -> None:
         super().pool(shards, weights)
-        states = ((head.state.plain, *head.state.plain_scale.states) for head in (self, *shards))
-        for pooled, *others in zip(*states, strict=True):
+        for name in "plain", "plain_scale", "plain_scale.below", "plain_scale.above":
+            pooled, *others = (attrgetter(name)(head.state) for head in (self, *shards))
             stack.average(pooled, others, weights)
 
 
 class FamilyRegression(Regression):
     """One learner's own function and symmetric intervals. Local learners only add to the level."""
 
-    fixed_sizes: ClassVar = {"has_scale": 0}
+    plain_stage, models_scale = BASE, False
 
     @property
     def reads_local(self) -> bool:
         return self.parameters["track_level"]
 
     def configure(self) -> None:
+        super().configure()
         own = self.stack
-        own.plain_stage, own.last_stage = BASE, PREDICTION if self.reads_local else BASE
-        own.stacker.clips_range = self.settings.get("clips_range", True)
+        own.stacker.clips_range, own.stacker.keeps_sign = (
+            self.settings.get("clips_range", True),
+            False,
+        )
         # One level for all targets and places keeps a field's law.
         own.stacker.ties_targets = own.lags.is_uniform = self.settings.get("is_field", False)

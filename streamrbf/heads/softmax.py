@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from streamrbf.core.head import BASE, N_STAGES, VALUE
+from streamrbf.core.head import BASE, N_HORIZONS, N_STAGES, VALUE
 from streamrbf.heads import lasso
 from streamrbf.heads.lasso import Lasso, Penalty
 from streamrbf.numerics import vector
@@ -33,7 +33,7 @@ _LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
 
 class SoftmaxWeights(State):
     plain: Lasso = part(Lasso, targets="shared", inputs="plain_terms")
-    levelled: Lasso = part(Lasso, targets="shared", inputs="terms")
+    levelled: Lasso = part(Lasso, targets="horizons", inputs="terms")
     class_weight: Array = array("targets")  # the sum over its rows
     total_weight: float = real()
     squared_weight: float = real()
@@ -44,16 +44,27 @@ class SoftmaxWeights(State):
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         plain = N_OWN_TERMS + sizes["smooth"] + sizes["corrections"]
-        return {"plain_terms": plain, "terms": plain + sizes["lags"], "shared": 1}
+        return {
+            "plain_terms": plain,
+            "terms": plain + sizes["lags"],
+            "shared": 1,
+            "horizons": N_HORIZONS,
+        }
 
     def start(self) -> None:
         self.plain.prior[:N_OWN_TERMS] = self.levelled.prior[:N_OWN_TERMS] = _PRIORS
 
-    def start_level(self) -> None:
-        """Carry on from the plain weights, with none yet on the level's inputs."""
-        prior = self.levelled.prior
-        self.levelled = self.plain.resized(inputs=len(prior))
-        self.levelled.prior = prior
+
+@compiled
+def start_horizon(softmax: SoftmaxWeights, horizon: int) -> None:
+    """Carry on from the plain weights, with none yet on the lags."""
+    plain, levelled = softmax.plain, softmax.levelled
+    levelled.rows[horizon] = plain.rows[0]
+    levelled.departure[horizon] = levelled.gradient[horizon] = levelled.gram[horizon] = 0.0
+    vector.copy(levelled.departure[horizon], plain.departure[0])
+    vector.copy(levelled.gradient[horizon], plain.gradient[0])
+    for index in range(len(plain.prior)):
+        vector.copy(levelled.gram[horizon, index], plain.gram[0, index])
 
 
 @inlined
@@ -107,11 +118,11 @@ def read(softmax: SoftmaxWeights, predictions: Array) -> None:
 
 
 @compiled
-def predict(softmax: SoftmaxWeights, weights: Lasso) -> None:
+def predict(softmax: SoftmaxWeights, weights: Lasso, slot: int) -> None:
     """After `read`: fill `probabilities` under these weights."""
     scores, best = softmax.probabilities, -math.inf
     for target in range(len(scores)):
-        scores[target] = lasso.combine(weights, 0, softmax.terms[target])
+        scores[target] = lasso.combine(weights, slot, softmax.terms[target])
         best = max(best, scores[target])
     total = 0.0
     for target in range(len(scores)):
@@ -122,27 +133,27 @@ def predict(softmax: SoftmaxWeights, weights: Lasso) -> None:
 
 
 @compiled
-def learn(softmax: SoftmaxWeights, weights: Lasso, labels: Array, weight: float) -> None:
+def learn(softmax: SoftmaxWeights, weights: Lasso, slot: int, labels: Array, weight: float) -> None:
     """After `read`: take a Newton step on a row with one-hot `labels`.
 
     The curvature is the mean of the loss's own and of its squared gradient. On average those are
     equal, but only the second restrains the step after a class that was thought impossible.
     """
-    predict(softmax, weights)
+    predict(softmax, weights, slot)
     if not softmax.class_weight[argmax(labels)]:  # nothing could have foretold a class's first row
         return
     size, centre, terms = len(weights.prior), softmax.centre, softmax.terms
     centre[:] = 0.0
     for target in range(len(labels)):
         vector.add_scaled(centre, softmax.probabilities[target], terms[target], size)
-    weights.rows[0] += 1.0
-    kept = 1.0 - max(1.0 / (weights.rows[0] + 3.0), 1.0 / _PENALTY.memory)
+    weights.rows[slot] += 1.0
+    kept = 1.0 - max(1.0 / (weights.rows[slot] + 3.0), 1.0 / _PENALTY.memory)
     for target in range(len(labels)):
         probability = softmax.probabilities[target]
         if labels[target] or probability > _NEGLIGIBLE:
             root = math.sqrt(weight * 0.5 * (probability + labels[target]))
             for index in range(size):
                 weights.scaled[index] = root * (terms[target, index] - centre[index]) + 1e-100
-            lasso.add_row(weights, 0, kept, weight * labels[target] / root)
+            lasso.add_row(weights, slot, kept, weight * labels[target] / root)
             kept = 1.0
-    lasso.sweep(weights, _PENALTY, 0, len(softmax.plain.prior))
+    lasso.sweep(weights, _PENALTY, slot, len(softmax.plain.prior))

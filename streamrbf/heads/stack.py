@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
 from streamrbf.core import scaler
-from streamrbf.core.head import BASE, LAST_KNOWN, PREDICTION, VALUE, Answer, Head, HeadState
+from streamrbf.core.head import (
+    BASE,
+    LAST_KNOWN,
+    N_HORIZONS,
+    PREDICTION,
+    VALUE,
+    Answer,
+    Head,
+    HeadState,
+)
 from streamrbf.heads import drift, lags, lasso, stacker
 from streamrbf.heads.drift import Drift
 from streamrbf.heads.lags import Lags
@@ -25,6 +34,7 @@ class Stack(State):
     drift: Drift = part(Drift)
     plain_stage: int = setting()  # the answer without the level,
     last_stage: int = setting()  # and with it
+    is_rehearsing: int = setting()  # so that it learns only what goes by horizon
 
 
 class StackState(HeadState):
@@ -87,6 +97,7 @@ class StackHead(Head[Stacked]):
     """Blends the smooth learners, corrects that by the local ones, and adds a level."""
 
     n_lags = lags.N_INPUTS
+    plain_stage: ClassVar[int] = VALUE
 
     @property
     def stack(self) -> Stack:
@@ -105,8 +116,13 @@ class StackHead(Head[Stacked]):
     def configure(self) -> None:
         stack = self.stack
         stack.stacker.clips_range = stack.stacker.keeps_sign = True
-        stack.plain_stage = VALUE
-        stack.last_stage = PREDICTION if self.parameters["track_level"] else VALUE
+        stack.plain_stage = self.plain_stage
+        stack.last_stage = PREDICTION if self.parameters["track_level"] else self.plain_stage
+        stack.is_rehearsing = self.parameters.get("is_rehearsing", False)
+        stack.stacker.n_horizons = self.count_horizons(len(stack.lags.last_value))
+
+    def count_horizons(self, n_targets: int) -> int:
+        return N_HORIZONS
 
     def follow_change(self) -> None:
         self.stack.stacker.follow_change()
@@ -123,7 +139,7 @@ class StackHead(Head[Stacked]):
     def pool(self, shards: Sequence[Self], weights: Sequence[float]) -> None:
         own, others = self.stack.stacker, [shard.stack.stacker for shard in shards]
         average(own.blend, [other.blend for other in others], weights)
-        if self.stack.plain_stage == VALUE:
+        if self.plain_stage == VALUE:
             average(own.detail, [other.detail for other in others], weights)
 
     def base_weights(self) -> Array:

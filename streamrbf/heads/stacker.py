@@ -5,7 +5,7 @@ Each of three stages regresses the residual of the one before:
     START       the main learner's estimate
     BASE        + its distance back to the targets' range, and to the other smooth learners
     VALUE       + the local learners' corrections
-    PREDICTION  + the level, from the inputs of `lags`
+    PREDICTION  + the level, from the lags, with weights for each horizon
 
 All that a row is judged by is in one array, `predictions`, so that it can wait for a late label.
 """
@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from streamrbf.core.head import BASE, N_STAGES, PREDICTION, START, VALUE
+from streamrbf.core.head import BASE, N_HORIZONS, N_STAGES, NEXT, PAST, PREDICTION, START, VALUE
 from streamrbf.core.learner import Scale
 from streamrbf.heads import lasso
 from streamrbf.heads.lasso import Lasso, Penalty
@@ -37,10 +37,11 @@ class Stacker(State):
     clips_range: int = setting()  # off where the user has fixed the formula
     keeps_sign: int = setting()  # a target that has never been negative stays so
     ties_targets: int = setting()  # one set of the level's weights serves them all
+    n_horizons: int = setting()  # all of them or, to save memory, the next row and the rest
 
     blend: Lasso = part(Lasso, inputs="smooth")
     detail: Lasso = part(Lasso, inputs="corrections")
-    level: Lasso = part(Lasso, inputs="lags")
+    level: Lasso = part(Lasso, targets="levels", inputs="lags")  # for each target and horizon
 
     def follow_change(self) -> None:
         for stage in self.blend, self.detail, self.level:
@@ -65,6 +66,15 @@ def _first_correction(stacker: Stacker) -> int:
 @inlined
 def first_level_input(stacker: Stacker) -> int:
     return _first_correction(stacker) + len(stacker.detail.prior)
+
+
+@inlined
+def level_slot(stacker: Stacker, target: int, horizon: int) -> int:
+    """Where this target's weights and calibrators for this horizon are; -1 for the past."""
+    if horizon <= PAST:
+        return -1
+    own = horizon if stacker.n_horizons == N_HORIZONS else int(horizon > NEXT)
+    return target * stacker.n_horizons + own
 
 
 @inlined
@@ -109,17 +119,21 @@ def correct(stacker: Stacker, estimates: Array, scale: Scale, predictions: Array
 
 
 @compiled
-def add_level(stacker: Stacker, scale: Scale, predictions: Array) -> None:
+def add_level(stacker: Stacker, scale: Scale, predictions: Array, horizon: int) -> None:
     """After `correct`, and once the lags are in `predictions`: find the prediction."""
     for target in range(len(predictions)):
-        own, owner = predictions[target], 0 if stacker.ties_targets else target
-        level = lasso.combine(stacker.level, owner, own[first_level_input(stacker) :])
+        own, slot = (
+            predictions[target],
+            level_slot(stacker, target * (not stacker.ties_targets), horizon),
+        )
+        lags = own[first_level_input(stacker) :]
+        level = lasso.combine(stacker.level, slot, lags) if slot >= 0 else 0.0
         own[PREDICTION] = _signed(stacker, scale, target, own[VALUE] + level)
 
 
 @compiled
 def learn(stacker: Stacker, predictions: Array, labels: Array, weight: float, stage: int) -> None:
-    """Learn the stages up to `stage` from a row's `predictions`. NaN is a missing label."""
+    """Learn the base and, if `stage` goes so far, the value. NaN is a missing label."""
     # Following a drifting mean is the level's job. A learner that was credited with it would
     # bring its noise along.
     centres = stage == PREDICTION and len(stacker.blend.prior) > 1
@@ -133,8 +147,17 @@ def learn(stacker: Stacker, predictions: Array, labels: Array, weight: float, st
         if stage >= VALUE and len(stacker.detail.prior):
             inputs, residual = own[_first_correction(stacker) :], label - own[BASE]
             lasso.learn(stacker.detail, DETAIL_PENALTY, target, inputs, residual, weight, centres)
-        if stage >= PREDICTION:
-            inputs, owner = own[first_level_input(stacker) :], 0 if stacker.ties_targets else target
-            lasso.learn(
-                stacker.level, LEVEL_PENALTY, owner, inputs, label - own[VALUE], weight, False
-            )
+
+
+@compiled
+def learn_level(
+    stacker: Stacker, predictions: Array, labels: Array, weight: float, horizon: int
+) -> None:
+    for target in range(len(labels)):
+        own, slot = (
+            predictions[target],
+            level_slot(stacker, target * (not stacker.ties_targets), horizon),
+        )
+        if slot >= 0 and not math.isnan(labels[target]):
+            lags, residual = own[first_level_input(stacker) :], labels[target] - own[VALUE]
+            lasso.learn(stacker.level, LEVEL_PENALTY, slot, lags, residual, weight, False)

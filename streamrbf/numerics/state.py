@@ -352,7 +352,8 @@ class State(lowering.Typed):
             if arrays.get(prefix + name, ()) is None:
                 continue
             if isinstance(field, _Part) and field.kept:
-                field.kind._measure(arrays, f"{prefix}{name}.", sizes, field.axes)
+                inner = {own: names.get(to, to) for own, to in field.axes.items()}
+                field.kind._measure(arrays, f"{prefix}{name}.", sizes, {**names, **inner})
             elif field.kept:
                 if prefix + name not in arrays:
                     raise ValueError(f"{prefix}{name} is missing")

@@ -13,6 +13,7 @@ import shutil
 import sys
 import uuid
 import zipfile
+import zoneinfo
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,7 +36,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "decimal": (decimal.Decimal, str, decimal.Decimal),
     "uuid": (uuid.UUID, str, uuid.UUID),
 }
-_CONTAINERS = {"tuple": tuple, "list": list, "frozenset": frozenset}
+_CONTAINERS = {"tuple": tuple, "list": list, "frozenset": frozenset, "set": set}
 
 
 def check_format(version: Any) -> None:
@@ -48,7 +49,7 @@ def check_format(version: Any) -> None:
         )
 
 
-def _encode(value: Any) -> Any:
+def encode(value: Any) -> Any:
     """JSON for a name or a parameter. Containers are tagged, so that each keeps its type."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -57,40 +58,49 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"array": value.tolist()}
     if isinstance(value, Mapping):
-        return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
+        return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
+    if isinstance(value, datetime.timedelta):
+        return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    clock = value.tzinfo if isinstance(value, datetime.datetime) else None
+    if zone := getattr(clock, "key", None) or getattr(clock, "zone", None):
+        return {"zoned": [str(value), zone]}
     for tag, (kind, to_text, _) in _AS_TEXT.items():
         if isinstance(value, kind):
             return {tag: to_text(value)}
     for tag, kind in {"category": Category, "reading": Reading, **_CONTAINERS}.items():
         if isinstance(value, kind):
-            return {tag: list(map(_encode, value))}  # type: ignore[call-overload]
+            return {tag: list(map(encode, value))}  # type: ignore[call-overload]
     if hasattr(value, "columns"):  # a frame; Arrow's keeps its names apart
         names = list(getattr(value, "column_names", value.columns))
-        return {"points": [_encode(names), _encode(np.asarray(value, float))]}
+        return {"points": [encode(names), encode(np.asarray(value, float))]}
     raise TypeError(
         f"cannot save {value!r}: in a file, names and classes must be text, numbers, dates or "
         "tuples of those. A pickle can hold any"
     )
 
 
-def _decode(value: Any) -> Any:
+def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((tag, items),) = value.items()
     if tag == "array":
         return np.array(items)
     if tag == "dict":
-        return {_decode(key): _decode(item) for key, item in items}
+        return {decode(key): decode(item) for key, item in items}
+    if tag == "timedelta":
+        return datetime.timedelta(*items)
+    if tag == "zoned":
+        return datetime.datetime.fromisoformat(items[0]).astimezone(zoneinfo.ZoneInfo(items[1]))
     if tag in _AS_TEXT:
         return _AS_TEXT[tag][2](items)
-    items = list(map(_decode, items))
+    items = list(map(decode, items))
     if record := {"category": Category, "reading": Reading, "points": Points}.get(tag):
         return record(*items)
     return _CONTAINERS[tag](items)
 
 
 def write(path: str | os.PathLike[str], state: Mapping[str, Any]) -> None:
-    header = {key: _encode(value) for key, value in state.items() if key != "arrays"}
+    header = {key: encode(value) for key, value in state.items() if key != "arrays"}
     arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **state["arrays"]}
     write_whole(path, lambda file: np.savez(file, **arrays))
 
@@ -158,7 +168,7 @@ def _read(file: Any) -> dict[str, Any]:
         header = json.loads(archive[_HEADER].tobytes())
         check_format(header["format"])
         arrays = {name: archive[name] for name in archive.files if name != _HEADER}
-    return {**{key: _decode(value) for key, value in header.items()}, "arrays": arrays}
+    return {**{key: decode(value) for key, value in header.items()}, "arrays": arrays}
 
 
 def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], Any]) -> Any:

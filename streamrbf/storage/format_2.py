@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrbf.storage.arrays import Arrays, prefixed, renamed, under
+from streamrbf.storage.arrays import Arrays, blank, prefixed, renamed, under
 
 _NAMES = {
     "tables": "trees",
@@ -28,19 +28,71 @@ _NAMES = {
     "levelled_spread": "head.levelled_scale",
     "softmax": "head.softmax",
 }
+_N_HORIZONS = 13
+_LEVELLED = (
+    "head.stack.stacker.level.",
+    "head.levelled.",
+    "head.levelled_scale.below.",
+    "head.levelled_scale.above.",
+    "head.softmax.levelled.",
+)
 
 
-def upgrade(old: Mapping[str, Any], class_name: str) -> Arrays:
+def upgrade(old: Mapping[str, Any], class_name: str, max_size: float) -> Arrays:
     family = class_name.removeprefix("Multi").removesuffix("Regressor").lower()
     new = renamed(old, {**_NAMES, "learner": family})
     new |= {"role": old.get("keys.role"), "salt": old.get("keys.salt")}
-    if not np.size(old.get("waiting.sides", ())):
-        new["pending.scales"] = None
     if class_name == "Classifier":
         new["targets.indicator"] = np.ones_like(old["targets.indicator"])
         for prefix in "head.softmax.plain.", "head.softmax.levelled.":
             new |= prefixed(prefix, _over_shares(under(prefix, new)))
-    return new
+    return new | _questions(new) | _by_horizon(new, class_name, max_size)
+
+
+def _questions(new: Arrays) -> Arrays:
+    """Each waiting row becomes a question, asked at the horizon that their number suggests."""
+    pending, n_slots = under("pending.", new), len(new["pending.identity"])
+    is_used, first = pending["identity"] > 0, int(pending["first"] or 0)
+    turns = np.roll(np.cumsum(np.roll(is_used, -first)), first) * is_used
+    count = np.array(is_used.sum(), np.int64)
+    return {
+        **blank("", "health.unmatched pending.cells pending.repeats pending.lead"),
+        **blank("clock.", "time step cell position asked"),
+        **blank("matcher.", "turn last_identity last_wanted is_disordered n_fitting surpluses"),
+        **blank("matcher.", "usual_backlog nearness n_unseen"),
+        **dict.fromkeys(["clock.n_questions", "matcher.n_turns", "matcher.turns_at_label"], count),
+        **dict.fromkeys(["pending.turn", "pending.serial"], turns),
+        "pending.horizon": np.full(n_slots, _longest_horizon(new), np.int8) * is_used,
+        "pending.scales": pending["scales"] if np.size(pending.get("scales", ())) else None,
+    }
+
+
+def _longest_horizon(new: Arrays) -> int:
+    """That of the labels' mean delay. Horizon n holds from 2ⁿ⁻¹ to 2ⁿ - 1 steps."""
+    rows, _, delay = new["health.sums"].sum(axis=0)[:3] if "health.sums" in new else (0, 0, 0)
+    return min(round(1 + delay / max(rows, 1)).bit_length(), _N_HORIZONS - 1)
+
+
+def _by_horizon(new: Arrays, class_name: str, max_size: float) -> Arrays:
+    """The one level and calibration serve each horizon up to the longest. The rest are untested."""
+    is_coarse = (
+        class_name != "Classifier" and len(new["targets.mean"]) * 169_000 > 0.2 * max_size * 2**20
+    )
+    horizons = np.array([1, 2] if is_coarse else range(_N_HORIZONS))
+    is_tested = horizons <= _longest_horizon(new)
+    changed: Arrays = {"head.squared_errors": None}
+    for part in _LEVELLED:
+        for name, values in under(part, new).items():
+            if name != "prior":
+                untested = np.full_like(values, name == "factor")
+                by_horizon = np.stack([values if tested else untested for tested in is_tested], 1)
+                changed[part + name] = by_horizon.reshape(
+                    len(values) * len(horizons), *values.shape[1:]
+                )
+    if class_name == "Classifier":
+        level = under(_LEVELLED[0], new)
+        changed |= {_LEVELLED[0] + name: level[name][:0] for name in level if name != "prior"}
+    return changed
 
 
 def _over_shares(lasso: Arrays) -> Arrays:

@@ -5,6 +5,7 @@ Migrations go from arrays to arrays and import no live class, so later changes c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,5 +35,7 @@ def arrays(state: Mapping[str, Any]) -> Mapping[str, Any]:
     if state["format"] <= 1:
         found = format_1.upgrade(found)
     if state["format"] <= 2:
-        found = format_2.upgrade(found, state["class"])
+        found = format_2.upgrade(
+            found, state["class"], state["parameters"].get("max_size", math.inf)
+        )
     return found

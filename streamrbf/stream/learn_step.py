@@ -7,18 +7,19 @@ import math
 from streamrbf.core import health, scaler
 from streamrbf.core.head import LEVEL
 from streamrbf.core.row import HEAVIEST
-from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point
+from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
-from streamrbf.stream import pending, repeats, sample
+from streamrbf.stream import horizon, matching, pending, repeats, sample
+from streamrbf.stream.pending import NONE
 from streamrbf.stream.predict_step import (
+    aim_at,
     ask_head,
     call_head,
     estimate,
     find_deviations,
     learner_at,
-    recall,
 )
 from streamrbf.stream.state import CHANGED, LEARNER_CALLS, REFUSED, SCALES_DUE, Stream
 
@@ -76,28 +77,47 @@ def _update_learners(stream: Stream) -> bool:
 
 
 @compiled
+def _review(stream: Stream, slot: int, judged_horizon: int) -> None:
+    """Teach each other horizon at which the row was asked about."""
+    waiting, other = stream.pending, slot
+    while other != NONE:
+        if waiting.horizon[other] != judged_horizon:
+            judged_horizon = waiting.horizon[other]
+            pending.recall(waiting, other, stream.answer)
+            call_head(stream, stream.head.review)
+        other = matching.refresh_before(waiting, slot, NONE if other == slot else other, stream.key)
+
+
+@compiled
 def _learn(stream: Stream, weight: float, slot: int) -> int:
-    """Learn a row whose labels have been read. It waits in `slot`, if it was asked about."""
+    """Learn a row whose labels have been read. It waits in `slot`, if it was asked about.
+
+    Unless its label is late, it is judged as if no other question had been asked.
+    """
     answer, example = stream.answer, stream.answer.example
     estimate(stream, True)
-    answer.delay = 0
+    aim_at(stream, horizon.horizon_of(stream.clock, example.cells, 0.0))
     if answer.is_fresh:
         ask_head(stream, LEVEL)
     find_deviations(stream, stream.n_running)
-    recall(stream, slot)
+    if slot != NONE and stream.pending.asked_at[slot] != stream.rows:
+        pending.recall(stream.pending, slot, answer)
     stream.mean_weight += (weight - stream.mean_weight) / (stream.rows + 1)
     example.weight, example.mean_weight = weight, stream.mean_weight
     answer.influence, answer.fade = min(1.0, weight / stream.mean_weight), 1.0
     answer.is_news = not repeats.is_copy(stream.repeats, example.x, example.y) and stream.rows > 0
     call_head(stream, stream.head.learn)
+    if answer.is_news:
+        _review(stream, slot, answer.asked_horizon)
     events = SCALES_DUE * _admit(stream) + LEARNER_CALLS * _update_learners(stream)
     stream.estimated = 0
+    horizon.take_label(stream.clock, example)
     call_head(stream, stream.head.watch)
     return events + CHANGED * (answer.fade < 1.0)
 
 
 @compiled
-def _monitor(stream: Stream, slot: int) -> None:
+def _monitor(stream: Stream, delay: float) -> None:
     """Count a row that has just been learned or rejected into the health and the sample."""
     cells, has_outlier = stream.row[: len(stream.role)], False
     for column, value in enumerate(cells):
@@ -108,8 +128,29 @@ def _monitor(stream: Stream, slot: int) -> None:
         label = stream.row[len(cells) + target]
         if stream.targets.live[target] and not math.isnan(label):
             has_outlier |= taken != label
-    delay = max(stream.rows - 1 - stream.pending.asked_at[slot], 0) if slot >= 0 else 0
-    health.count_row(stream.health, cells, has_outlier, delay)
+    health.count_row(stream.health, cells, has_outlier, delay, stream.answer.is_unmatched)
+
+
+@compiled
+def _find_question(stream: Stream) -> int:
+    """Of several about the row's event, the newest."""
+    waiting, cells, example = stream.pending, stream.row[: len(stream.role)], stream.answer.example
+    slot = matching.find(stream.matcher, waiting, cells, stream.ignored, stream.key, example)
+    stream.answer.is_unmatched = slot == NONE and horizon.backlog(stream.clock) > 1.0
+    if slot == NONE:
+        return NONE
+    other = matching.refresh_before(waiting, slot, NONE, stream.key)
+    return other if other != NONE and waiting.turn[other] > waiting.turn[slot] else slot
+
+
+@compiled
+def _settle(stream: Stream, slot: int) -> None:
+    waiting = stream.pending
+    other = NONE if slot == NONE else matching.refresh_before(waiting, slot, NONE, stream.key)
+    while other != NONE:
+        done, other = other, matching.refresh_before(waiting, slot, other, stream.key)
+        pending.release(waiting, done)
+    matching.settle(stream.matcher, waiting, stream.clock, slot)
 
 
 @entry_point
@@ -121,23 +162,32 @@ def learn_row(stream: Stream) -> int:
     for value in stream.row:
         if math.isinf(value):
             return REFUSED
-    events, slot = 0, pending.find(stream.pending, stream.row[: len(stream.role)], stream.ignored)
+    events, slot = 0, _find_question(stream)
     if weight >= 1.0 / HEAVIEST:
+        delay = horizon.backlog(stream.clock) * stream.answer.is_unmatched
+        if slot != NONE:
+            delay = stream.rows - stream.pending.asked_at[slot]
         any_left, is_due = _read_labels(stream)
         events = SCALES_DUE * is_due | (_learn(stream, weight, slot) if any_left else 0)
-        _monitor(stream, slot)
-    if slot >= 0:
-        pending.settle(stream.pending, slot)
+        _monitor(stream, delay)
+    if slot != NONE or weight >= 1.0 / HEAVIEST:
+        _settle(stream, slot)
     return events
+
+
+@inlined
+def write_row(stream: Stream, x: Array, y: Array, weight: float) -> None:
+    copy(stream.row, x)
+    copy(stream.row[len(x) :], y)
+    stream.row[len(stream.row) - 1] = weight
 
 
 @batch_entry_point
 def learn_rows(stream: Stream, x: Array, y: Array, w: Array, ignored: Array) -> tuple[int, int]:
     """Learn checked rows up to the first event. Return how many were learned, and the events."""
     for index in range(len(w)):
-        copy(stream.row, x[index])
-        copy(stream.row[x.shape[1] :], y[index])
-        stream.row[len(stream.row) - 1], stream.ignored = w[index], ignored[index]
+        write_row(stream, x[index], y[index], w[index])
+        stream.ignored = ignored[index]
         events = learn_row(stream)
         if events:
             return index + 1, events

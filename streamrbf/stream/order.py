@@ -3,21 +3,42 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrbf.core.learner import inverse_roots
 from streamrbf.numerics.state import Array
 
 _IN_ORDER = 0.99  # the correlation of a date's rank with the row's: a few rows may come late
+_ONE_WAY = 0.6  # the excess of steps in one direction, as a share of all
+_SIGNIFICANT = 4.0  # standard errors
 _ROWS_PER_SLOPE, _FEWEST_ROWS = 8, 64
 # A change must explain this share of the squared error, and this share of the labels' variance.
 _OF_ERROR, _OF_VARIANCE = 0.5, 0.1
 
 
-def is_in_order(dates: Array) -> bool:
-    dates = dates[~np.isnan(dates)]
-    if not len(dates) or not np.ptp(dates):
-        return False
-    return np.corrcoef(np.argsort(dates, kind="stable"), np.arange(len(dates)))[0, 1] > _IN_ORDER
+def by_date(columns: Array) -> NDArray[np.intp] | None:
+    """The order of time, if the rows follow a column of dates: either way, or series by series."""
+    for dates in columns:
+        is_dated = ~np.isnan(dates)
+        known = dates[is_dated]
+        if not len(known) or not np.ptp(known):
+            continue
+        if np.corrcoef(np.argsort(known, kind="stable"), np.arange(len(known)))[0, 1] > _IN_ORDER:
+            return np.arange(len(dates))
+        steps = np.sign(np.diff(known))
+        if abs(steps.sum()) > _ONE_WAY * np.count_nonzero(steps):
+            filled = known[np.maximum(np.cumsum(is_dated) - 1, 0)]
+            return np.argsort(filled, kind="stable")
+    return None
+
+
+def persist(errors: Array, labels: Array) -> bool:
+    """Whether successive errors are correlated, and not because the rows are sorted by label."""
+    errors, steps = np.nan_to_num(errors), np.nan_to_num(np.diff(labels, axis=0))
+    # Sorted numbers go one way, and each sorted class begins once and ends once.
+    is_sorted = np.minimum((steps > 0).sum(axis=0), (steps < 0).sum(axis=0)) <= 1
+    correlations = (errors[1:] * errors[:-1]).sum(axis=0) / ((errors**2).sum(axis=0) + 1e-300)
+    return bool(np.any(correlations[~is_sorted] > _SIGNIFICANT / np.sqrt(len(errors))))
 
 
 def rows_to_show_change(n_features: int) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamrbf.core import calendar
 from streamrbf.core.dataset import Rows
-from streamrbf.core.head import DEVIATION, LEVEL, N_SCALES, REMEMBER, Head
+from streamrbf.core.head import DEVIATION, LEVEL, N_HORIZONS, N_SCALES, REMEMBER, Head
 from streamrbf.core.learner import Example, Learner
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import ADAPTIVE, WARM_UP, Scaler, Scaling
@@ -22,10 +23,12 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import prepare
 from streamrbf.numerics.state import Array
 from streamrbf.stream import learn_step, predict_step, scale_review, size
+from streamrbf.stream.horizon import Clock
 from streamrbf.stream.pending import FIRST_SLOTS
 from streamrbf.stream.state import CHANGED, LEARNER_CALLS, SCALES_DUE, Stream
 
 _CHANGES_KEPT = 1000
+_FURTHEST = 2 ** (N_HORIZONS - 1)  # after so many questions, all have the last horizon
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
 
@@ -41,6 +44,7 @@ class Pipeline:
     ) -> None:
         self.parameters, self.scaling, self.head = dict(parameters), scaling, head
         self.changes: list[int] = []
+        self._has_ids = False
         blank = Example(features=0, targets=0)
         self.learners = [learner.join(self.parameters, blank) for learner in learners]
         self.smooth = [learner for learner in learners if not learner.is_local]
@@ -69,7 +73,6 @@ class Pipeline:
             "corrections": estimates - len(self.smooth),
             "lags": lags,
             "inputs": estimates + lags,
-            **self.head.fixed_sizes,
         }
 
     def new_stream(self, n_features: int, n_targets: int) -> Stream:
@@ -88,7 +91,7 @@ class Pipeline:
     def fit_parts_together(self) -> None:
         """Call this after replacing a learner's state, which may have more lags or fewer."""
         sizes = self._sizes(*self.shape)
-        self.head.state = self.head.state.resized(**sizes)
+        self.head.resize(sizes)
         self.install(self.stream.resized(**sizes))
 
     def install(self, stream: Stream) -> None:
@@ -119,11 +122,19 @@ class Pipeline:
         pending = self.stream.pending
         taken = self.stream.nbytes - pending.nbytes + self.head.state.nbytes
         taken += sum(learner.most_bytes for learner in self.learners)
-        pending.limit = pending.rows_within(size.left_over(self.parameters, taken))
+        self._pending_bytes = size.left_over(self.parameters, taken) / (1 + self._has_ids)
+        pending.limit = pending.rows_within(self._pending_bytes)
         if len(pending.identity) > pending.limit:  # its rows have grown wider
-            self._resize_pending(pending.limit)
+            self.stream.pending = pending.with_slots(pending.limit)
 
-    def _linked(self) -> Stream:
+    def share_with_ids(self) -> float:
+        """Give up half the room for questions to the rows that ids name. Return those bytes."""
+        if not self._has_ids:
+            self._has_ids = True
+            self._limit_pending()
+        return self._pending_bytes
+
+    def linked(self) -> Stream:
         self.stream.connect([learner.link() for learner in self.learners])
         self.stream.head = self.head.link(self.answer)
         return self.stream
@@ -133,17 +144,27 @@ class Pipeline:
     @functools.cached_property
     def predict_row(self) -> Callable[[int], float]:
         """`predict_step.predict_row` on this pipeline's stream."""
-        code, stream = prepare(predict_step.predict_row, self._linked(), LEVEL), int(self.stream)
+        code, stream = prepare(predict_step.predict_row, self.linked(), LEVEL), int(self.stream)
         return lambda wanted: code(stream, wanted)
 
     @functools.cached_property
     def learn_row(self) -> Callable[[], int]:
         """`learn_step.learn_row` on this pipeline's stream."""
-        code, stream = prepare(learn_step.learn_row, self._linked()), int(self.stream)
+        code, stream = prepare(learn_step.learn_row, self.linked()), int(self.stream)
         return lambda: code(stream)
 
     def reconfigure(self, name: str, value: Any) -> None:
         self.parameters[name] = value
+        self.install(self.stream)
+
+    @contextlib.contextmanager
+    def configured(self, **changes: Any) -> Iterator[None]:
+        """With other parameters for a while."""
+        chosen = {name: self.parameters.get(name, False) for name in changes}
+        self.parameters.update(changes)
+        self.install(self.stream)
+        yield
+        self.parameters.update(chosen)
         self.install(self.stream)
 
     # Columns.
@@ -170,7 +191,8 @@ class Pipeline:
         """Add targets, and a feature for each entry of `indicators`. Without `cells`, numbers."""
         known, n_targets = self.shape
         sizes = self._sizes(known + len(indicators), n_targets + more_targets)
-        stream, self.head.state = self.stream.resized(**sizes), self.head.state.resized(**sizes)
+        stream = self.stream.resized(**sizes)
+        self.head.resize(sizes)
         stream.features.indicator[known:] = indicators
         stream.targets.indicator[:] = self.head.targets_are_indicators
         for feature, cell in enumerate(cells, known):
@@ -287,7 +309,7 @@ class Pipeline:
         done, ignored = 0, np.zeros(rows.size) if ignored is None else ignored
         while done < rows.size:
             self.make_ready(rows.size - done)
-            block, stream = slice(done, done + _LEARNING_BLOCK), self._linked()
+            block, stream = slice(done, done + _LEARNING_BLOCK), self.linked()
             stream.first_taught = first_taught
             count, events = learn_step.learn_rows(stream, *rows.take(block), ignored[block])
             stream.first_taught = 0
@@ -298,6 +320,7 @@ class Pipeline:
         """After rows in no order, learned without the level: keep nothing of which came last."""
         for part in self.head, *self.learners:
             part.forget_order()
+        self.stream.clock = Clock(features=self.shape[0])
         for scaler, _ in self.scalers:
             scaler.log_steps[:], scaler.unusual[:], scaler.streak[:] = np.nan, 0.0, 0.0
         self.install(self.stream)
@@ -310,42 +333,47 @@ class Pipeline:
         if not (stream.late_labels and stream.rows and wanted & REMEMBER):
             return 0
         if pending.span + n_rows > len(pending.identity) < pending.limit:
-            self._resize_pending(min(2 * pending.span + n_rows, pending.limit))
+            n_waiting = int(np.count_nonzero(pending.identity))
+            stream.pending = pending.with_slots(min(2 * n_waiting + n_rows, pending.limit))
         return min(n_rows, pending.limit)
 
-    def _resize_pending(self, n_slots: int) -> None:
-        stream, limit = self.stream, self.stream.pending.limit
-        stream.pending = stream.pending.with_slots(n_slots)
-        stream.pending.limit = limit
-
     def predict_rows(
-        self, read: Callable[[slice], Array], n_rows: int, wanted: int, ignored: Array | None = None
+        self, read: Callable[[slice], Array], n_rows: int, wanted: int, marks: Array | None = None
     ) -> tuple[Array, Array]:
         """Means, (rows, targets), for rows that `read` gives a block at a time.
 
-        Their errors' scales follow, which have no rows unless they are wanted.
+        Their errors' scales follow, which have no rows unless they are wanted. `marks` has two
+        hashes for each row: of its ignored columns, and of its id.
         """
         means = np.empty((n_rows, self.shape[1]))
-        scales = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SCALES))
-        hashes = np.broadcast_to(0.0, n_rows) if ignored is None else ignored
-        n_forgotten, shared = n_rows - self.expect_questions(n_rows, wanted), self._linked()
+        scales = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SCALES + 1))
+        hashes = np.broadcast_to(0.0, (n_rows, 2)) if marks is None else marks
+        n_remembered, shared = self.expect_questions(n_rows, wanted), self.linked()
         shared.pending.in_batch[:] = 0
+        if wanted & REMEMBER and shared.late_labels and not shared.rows:
+            shared.matcher.n_unseen = max(shared.matcher.n_unseen, n_rows)
         block = max(1024, min(-(-n_rows // 16), 16384))
 
-        def predict(stream: Stream, piece: slice, wanted: int) -> None:
+        def pieces(start: int, stop: int) -> list[slice]:
+            return [slice(first, min(first + block, stop)) for first in range(start, stop, block)]
+
+        def predict(piece: slice, stream: Stream = shared, wanted: int = wanted) -> None:
             x, own = read(piece), hashes[piece].copy()
             predict_step.predict_rows(stream, x, own, wanted, means[piece], scales[piece])
 
         def predict_aside(piece: slice) -> None:
             stream, learners = shared.borrow(), [each.handle.borrow() for each in self.learners]
             stream.connect(learners)
-            predict(stream, piece, wanted & ~REMEMBER)
+            predict(piece, stream, wanted & ~REMEMBER)
 
-        # Rows to be remembered must take their turns, and a few are not worth a thread.
-        n_aside = n_forgotten if n_forgotten > block else 0
-        threads.for_each(predict_aside, threads.blocks(n_aside, block))
-        for start in range(n_aside, n_rows, block):
-            predict(shared, slice(start, min(start + block, n_rows)), wanted)
+        # Rows must take their turns while horizons grow, and if they are to be remembered.
+        start, stop = min(_FURTHEST * (n_remembered > 0), n_rows), n_rows - n_remembered
+        stop = stop if stop - start > block else start  # a few are not worth a thread
+        for piece in pieces(0, start):
+            predict(piece)
+        threads.for_each(predict_aside, pieces(start, stop))
+        for piece in pieces(stop, n_rows):
+            predict(piece)
         return means, scales
 
     # Storing.
@@ -373,17 +401,31 @@ class Pipeline:
             arrays |= {f"{learner.name}.{key}": each for key, each in learner.to_arrays().items()}
         return arrays | self.head.state.to_arrays("head.")
 
-    def load_arrays(self, arrays: Mapping[str, Any], n_features: int, n_targets: int) -> None:
-        sizes = self._sizes(n_features, n_targets)
-        del sizes["inputs"]  # not known until the learners are
-        self.install(Stream.from_arrays(arrays, sizes))
+    def _load_learners(self, arrays: Mapping[str, Any]) -> None:
         for learner in self.learners:
             prefix = f"{learner.name}."
             own = (key for key in arrays if key.startswith(prefix))
             learner.load_arrays({key.removeprefix(prefix): arrays[key] for key in own})
+
+    def load_function(self, arrays: Mapping[str, Any]) -> None:
+        """Take the scales and the learners alone, from a pipeline with the same columns."""
+        stored = Stream.from_arrays(arrays, {"learners": 0, "estimates": 0})
+        for name in "features", "targets", "sample", "rows", "mean_weight":
+            setattr(self.stream, name, getattr(stored, name))
+        self.install(self.stream)
+        for learner in self.learners:
+            learner.start()
+        self._load_learners(arrays)
+        self.make_ready(n_new_rows=0)
+
+    def load_arrays(self, arrays: Mapping[str, Any], n_features: int, n_targets: int) -> None:
+        sizes = self._sizes(n_features, n_targets)
+        del sizes["inputs"]  # not known until the learners are
+        self.install(Stream.from_arrays(arrays, sizes))
+        self._load_learners(arrays)
         sizes = self._sizes(n_features, n_targets)
         if self.stream.pending.inputs.shape[2] != sizes["inputs"]:
             raise ValueError("the rows that wait for labels do not match the learners")
-        self.head.state = self.head.state_type.from_arrays(arrays, sizes, "head.")
+        self.head.load_arrays(arrays, sizes)
         self.changes = [operator.index(row) for row in arrays["changes"]]
         self.install(self.stream)

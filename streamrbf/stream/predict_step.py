@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 
 from streamrbf.core import scaler
-from streamrbf.core.head import AS_ASKED, DEVIATION, REMEMBER
+from streamrbf.core.head import AS_ASKED, DEVIATION, IN_BATCH, LEVEL, REMEMBER
 from streamrbf.core.learner import Handle, handle_at
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.stream import pending
+from streamrbf.stream import horizon, matching, pending
+from streamrbf.stream.pending import NONE
 from streamrbf.stream.state import Stream
 
 _HUGE = 1e150
@@ -79,6 +80,14 @@ def estimate(stream: Stream, learning: bool) -> None:
 
 
 @inlined
+def aim_at(stream: Stream, row_horizon: int) -> None:
+    """Take the row as asked now, at this horizon."""
+    answer = stream.answer
+    answer.is_fresh |= row_horizon != answer.horizon
+    answer.delay, answer.horizon, answer.asked_horizon = 0, row_horizon, row_horizon
+
+
+@inlined
 def ask_head(stream: Stream, wanted: int) -> None:
     stream.answer.wanted = wanted
     call_head(stream, stream.head.predict)
@@ -107,20 +116,40 @@ def find_deviations(stream: Stream, n_learners: int) -> None:
         answer.deviation[target] = deviation
 
 
-@compiled
-def recall(stream: Stream, slot: int) -> None:
-    """Tell the head what it said of the row that waits in this slot, if any."""
-    answer = stream.answer
-    answer.delay = stream.rows - stream.pending.asked_at[slot] if slot >= 0 else 0
-    if answer.delay:
-        pending.recall(stream.pending, slot, answer.predictions, answer.asked)
-        for target in range(len(answer.asked)):
-            copy(answer.asked_scales[target], stream.pending.scales[slot, target])
-
-
 @inlined
-def _remembers(stream: Stream, wanted: int) -> bool:
-    return stream.late_labels > 0 and stream.rows > 0 and wanted & REMEMBER > 0
+def _horizon_of(stream: Stream, cells: Array, twin: int) -> int:
+    """A row that was asked about since the last label, in slot `twin`, keeps its horizon."""
+    if twin != NONE:
+        return stream.pending.horizon[twin]
+    if stream.n_ahead:
+        return horizon.horizon_of(stream.clock, cells, stream.n_ahead - 1.0)
+    n_before = horizon.count_before(stream.clock, cells) + stream.matcher.n_unseen
+    return horizon.horizon_of(stream.clock, cells, n_before)
+
+
+@compiled
+def _remember(stream: Stream, cells: Array, identity: int, twin: int, wanted: int) -> None:
+    """Equal rows may each bring a label, but not a row or a batch that is simply asked again."""
+    waiting, matcher, repeats, n_in_batch = stream.pending, stream.matcher, 0, 1
+    in_batch = wanted & IN_BATCH
+    if not stream.rows:  # only their number can be kept
+        matcher.n_unseen += identity != matcher.last_identity and not in_batch
+        matcher.last_identity = identity
+        return
+    if twin != NONE:
+        repeats = waiting.repeats[twin] + 1
+        n_in_batch = waiting.in_batch[twin] = waiting.in_batch[twin] + 1
+        is_again = n_in_batch <= repeats if in_batch else waiting.turn[twin] == matcher.n_turns
+        # Where equal rows are known to wait, the same call twice is two of them.
+        is_again &= bool(in_batch) or wanted != matcher.last_wanted
+        if is_again or stream.key:
+            return
+    else:
+        horizon.count_question(stream.clock, cells)
+    matcher.n_turns, matcher.last_wanted = matcher.n_turns + 1, wanted * matcher.is_disordered
+    slot = pending.add(waiting, identity, cells, repeats, stream.answer)
+    waiting.turn[slot], waiting.serial[slot] = matcher.n_turns, stream.clock.n_questions
+    waiting.lead[slot], waiting.in_batch[slot] = horizon.lead(stream.clock, cells), n_in_batch
 
 
 @entry_point
@@ -134,36 +163,50 @@ def predict_row(stream: Stream, wanted: int) -> float:
     for value in cells:
         if math.isinf(value):
             return math.nan
-    remembers = _remembers(stream, wanted)
-    if remembers and pending.needs_room(waiting):
+    wanted &= ~0 if stream.late_labels else ~REMEMBER
+    if wanted & REMEMBER and pending.needs_room(waiting):
         return math.nan
     estimate(stream, False)
-    answer.delay = 0
+    identity = pending.identity_of(pending.hash_row(cells, stream.ignored, stream.key))
+    twin = pending.before(waiting, identity, NONE) if wanted & LEVEL else NONE
+    twin = twin if twin != NONE and waiting.asked_at[twin] == stream.rows else NONE
+    aim_at(stream, _horizon_of(stream, cells, twin))
     if wanted & AS_ASKED:
-        ask_head(stream, 0)
-        recall(stream, pending.find(waiting, cells, stream.ignored))
+        _recall_next(stream, cells)
     if wanted & DEVIATION:
         find_deviations(stream, stream.n_smooth)
-    ask_head(stream, wanted if remembers else wanted & ~REMEMBER)
-    if remembers:
-        slot = pending.remember(waiting, cells, stream.ignored, stream.rows, answer.predictions)
-        waiting.latest = slot
-        for target in range(len(answer.prediction)):
-            copy(waiting.scales[slot, target], answer.given_scales[target])
+    ask_head(stream, wanted)
+    if wanted & REMEMBER:
+        _remember(stream, cells, identity, twin, wanted)
     return answer.prediction[0] if len(answer.prediction) else 0.0
+
+
+@compiled
+def _recall_next(stream: Stream, cells: Array) -> None:
+    """Take the answer that a label for this row would be judged by."""
+    slot = matching.newest_equal(stream.pending, cells, stream.ignored, stream.key)
+    if slot != NONE:
+        slot = matching.in_turn(stream.matcher, stream.pending, slot)
+    if slot == NONE or stream.pending.asked_at[slot] == stream.rows:
+        aim_at(stream, horizon.horizon_of(stream.clock, cells, 0.0))
+    else:
+        ask_head(stream, 0)
+        pending.recall(stream.pending, slot, stream.answer)
 
 
 @batch_entry_point
 def predict_rows(
-    stream: Stream, x: Array, ignored: Array, wanted: int, means: Array, scales: Array
+    stream: Stream, x: Array, marks: Array, wanted: int, means: Array, scales: Array
 ) -> None:
-    """Fill `means` for checked rows, and `scales` if they are wanted."""
+    """Fill `means` for checked rows, and `scales` if they are wanted.
+
+    `marks` has each row's `ignored` and `key`.
+    """
     for index in range(len(x)):
         copy(stream.row, x[index])
-        stream.ignored = ignored[index]
-        predict_row(stream, wanted)
-        if _remembers(stream, wanted):
-            pending.count_copy(stream.pending)
+        stream.ignored, stream.key = marks[index, 0], marks[index, 1]
+        predict_row(stream, wanted | IN_BATCH)
         copy(means[index], stream.answer.prediction)
         for target in range(means.shape[1] if wanted & DEVIATION else 0):
             copy(scales[index, target], stream.answer.scales[target])
+    stream.key = 0.0

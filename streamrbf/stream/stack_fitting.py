@@ -22,7 +22,7 @@ from streamrbf.core.head import DEVIATION
 from streamrbf.core.scaler import LARGEST
 from streamrbf.core.transformer import Transformer
 from streamrbf.numerics.state import Array, State
-from streamrbf.stream import learner_batch, order, sample
+from streamrbf.stream import learner_batch, order, rehearsal, sample
 from streamrbf.stream.pipeline import Pipeline
 
 Indices = NDArray[np.intp]
@@ -31,7 +31,7 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
-_TRIAL = {"track_level": False, "forgetting_factor": 1.0}
+_FEWEST_REHEARSED, _MOST_REHEARSED = 24, 2**15  # rows
 
 progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
 
@@ -42,11 +42,14 @@ def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None
     `earlier` is a state of its transformer that knows of other rows.
     """
     data = data.map(_with_zeros if pipeline.head.targets_are_indicators else _labelled)
-    dates = data.at_hand.x.T[pipeline.stream.role == calendar.TREND]
-    if data.at_hand.size == data.n_rows and any(map(order.is_in_order, dates)):
-        _fit_history(pipeline, data)
-    else:
-        _fit_set(pipeline, data, earlier)
+    rows, is_whole = data.at_hand, data.at_hand.size == data.n_rows and earlier is None
+    by_date = order.by_date(rows.x.T[pipeline.stream.role == calendar.TREND]) if is_whole else None
+    if by_date is not None:
+        data = Dataset(rows.take(by_date))
+    x = _fit_set(pipeline, data, earlier, may_have_changed=is_whole and by_date is None)
+    has_level = is_whole and pipeline.parameters["track_level"] and rows.size >= _FEWEST_REHEARSED
+    if x is not None and has_level and (by_date is not None or _errors_persist(pipeline, rows)):
+        _fit_level(pipeline, data.at_hand, x)
     pipeline.stream.rows = data.n_rows
     pipeline.install(pipeline.stream)
 
@@ -61,42 +64,54 @@ def _take(pipeline: Pipeline, state: State) -> None:
     pipeline.fit_parts_together()
 
 
-def _fit_history(pipeline: Pipeline, data: Dataset) -> None:
-    """The last rows are learned as on a stream, which leaves the model ready for the next.
+def _errors_persist(pipeline: Pipeline, rows: Rows) -> bool:
+    x, y, _ = rows.take(slice(-_MOST_HELD_OUT, None))
+    means = pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0]
+    return order.persist(pipeline.stream.targets.inliers(y) - means, y)
 
-    If that leaves few for a batch, all are streamed, and then the learners alone are fitted anew.
+
+def _fit_level(pipeline: Pipeline, rows: Rows, x: Array) -> None:
+    """After `_fit_set` on rows in time order, whose features were `x`: be ready for later rows.
+
+    Learners that know only the earlier rows rehearse the last ones, and are then replaced again.
     """
-    transformer = _transformer(pipeline)
-    rows, blank, places = data.at_hand, transformer.state.copy(), np.arange(data.n_rows)
-    fitted, held = np.split(places, [max(rows.size - _MOST_HELD_OUT, 0)])
-    if has_batch := len(fitted) >= _FEW_ROWS:
-        _fit_without(pipeline, blank, None, data, fitted, held)
-    progress.info("the last rows, in order")
-    pipeline.learn_rows(rows.take(held if has_batch else places))
-    if not has_batch and not pipeline.changes:
-        progress.info("the learners")
-        targets, streamed = pipeline.stream.targets, transformer.state
-        learner_batch.describe(targets, rows.y, rows.w, rows.size)
-        transformer.state = blank
-        x = transformer.learn_features(rows._replace(y=targets.inliers(rows.y)))
-        transformer.state = streamed
-        pipeline.replace_function(lambda: _fit_learners(pipeline, rows._replace(x=x), rows.size))
-        _keep_cells(pipeline, rows)
+    progress.info("the level and the intervals, by horizon")
+    transformer, targets = _transformer(pipeline), pipeline.stream.targets
+    transformer.start()  # so that what is recent in its groups is truly so
+    transformer.learn_residuals(rows._replace(y=targets.inliers(rows.y)), _base(pipeline, x))
+    _keep_cells(pipeline, rows.take(np.concatenate(_folds(pipeline, rows.size)[-1])))
+    pipeline.fit_parts_together()
+    fitted, last = pipeline.to_arrays(), rows.take(slice(-_MOST_REHEARSED, None))
+    earlier, later = np.split(
+        np.arange(last.size), [max(last.size - _MOST_HELD_OUT, last.size // 3)]
+    )
+    transformer.start()
+    _fit_without(pipeline, transformer.state, None, Dataset(last), earlier, later)
+    with pipeline.configured(is_rehearsing=True, forgetting_factor=1.0):
+        rehearsal.rehearse(pipeline, last.take(later))
+    if pipeline.changes:  # its scales have moved so far that it started over
+        pipeline.load_arrays(fitted, *pipeline.shape)
+    else:
+        pipeline.replace_function(lambda: pipeline.load_function(fitted))
+        pipeline.fit_parts_together()
 
 
-def _fit_set(pipeline: Pipeline, data: Dataset, earlier: State | None) -> None:
+def _fit_set(
+    pipeline: Pipeline, data: Dataset, earlier: State | None, may_have_changed: bool
+) -> Array | None:
+    """Return the rows' features, unless they had to be learned as a stream."""
     transformer = _transformer(pipeline)
     rows, blank, blank_stream = data.at_hand, transformer.state, pipeline.stream.copy()
-    shuffled = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
     trials = []
-    for fitted, held in _folds(shuffled):
+    for fitted, held in _folds(pipeline, rows.size):
         x = _fit_without(pipeline, blank, earlier, data, fitted, held)
-        if rows.size == data.n_rows and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
+        if may_have_changed and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
             progress.info("every row in order, as the last ones contradict the rest")
             transformer.state, pipeline.changes = blank, []
             pipeline.start(blank_stream)
-            pipeline.learn_rows(rows)
-            return
+            pipeline.learn_rows(rows.take(slice(-_MOST_HELD_OUT)))
+            rehearsal.rehearse(pipeline, rows.take(slice(-_MOST_HELD_OUT, None)))
+            return None
         had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
         progress.info("the stacker and the intervals")
         untaught = transformer.state.copy()
@@ -114,6 +129,7 @@ def _fit_set(pipeline: Pipeline, data: Dataset, earlier: State | None) -> None:
         _fit_learners(pipeline, rows._replace(x=x), data.n_rows)
     pipeline.changes = []
     _keep_cells(pipeline, rows)
+    return x[np.argsort(np.r_[fitted, held])]
 
 
 def _with_zeros(rows: Rows) -> Rows:
@@ -126,8 +142,9 @@ def _labelled(rows: Rows) -> Rows:
     return rows.take(slice(None) if useful.all() else useful)
 
 
-def _folds(places: Indices) -> list[tuple[Indices, Indices]]:
-    """The rows to fit and those to hold out, which are the last ones first."""
+def _folds(pipeline: Pipeline, n_rows: int) -> list[tuple[Indices, Indices]]:
+    """The rows to fit and those to hold out, which are the last of a shuffle first."""
+    places = np.random.default_rng(pipeline.parameters["seed"]).permutation(n_rows)
     size = min(len(places) // _FOLDS, _MOST_HELD_OUT)
     count = min(max(_ENOUGH_HELD_OUT // size, 1), _FOLDS) if size else 1
     turns = (np.roll(places, fold * size) for fold in range(count))
@@ -219,12 +236,8 @@ def _base(pipeline: Pipeline, x: Array) -> Array:
 
 def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
     """Teach the head and the transformer rows whose order means nothing."""
-    chosen = {name: pipeline.parameters[name] for name in _TRIAL}
-    for name, value in _TRIAL.items():
-        pipeline.reconfigure(name, value)
-    pipeline.learn_rows(rows, first_taught=pipeline.learners.index(_transformer(pipeline)))
-    for name, value in chosen.items():
-        pipeline.reconfigure(name, value)
+    with pipeline.configured(track_level=False, forgetting_factor=1.0):
+        pipeline.learn_rows(rows, first_taught=pipeline.learners.index(_transformer(pipeline)))
 
 
 def _errors_and_scales(pipeline: Pipeline, untaught: State, rows: Rows) -> tuple[Array, Array]:

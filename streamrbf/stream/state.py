@@ -11,6 +11,8 @@ from streamrbf.core.health import Health
 from streamrbf.core.learner import Handle
 from streamrbf.core.scaler import Scaler
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting, whole
+from streamrbf.stream.horizon import Clock
+from streamrbf.stream.matching import Matcher
 from streamrbf.stream.pending import Pending
 from streamrbf.stream.repeats import Repeats
 from streamrbf.stream.sample import Sample
@@ -26,6 +28,8 @@ class Stream(State):
     targets: Scaler = part(Scaler, columns="targets")
     repeats: Repeats = part(Repeats)
     pending: Pending = part(Pending)
+    matcher: Matcher = part(Matcher)
+    clock: Clock = part(Clock)
     health: Health = part(Health)
     sample: Sample = part(Sample)
     rows: int = whole()
@@ -43,6 +47,8 @@ class Stream(State):
     # The row in hand: its features, targets and weight as given, and a hash of its ignored columns.
     row: Array = scratch("cells")
     ignored: float = real(kept=False)
+    key: float = real(kept=False)  # a hash of its id, or 0
+    n_ahead: int = whole(kept=False)  # in a rehearsal: 1 more than the labels before its own
     answer: Answer = part(Answer, kept=False)
     estimated: int = whole(kept=False)  # whether the estimates still hold for the example's cells
 

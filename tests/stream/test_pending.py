@@ -8,67 +8,7 @@ import pytest
 from river import compose, evaluate, metrics
 
 import streamrbf
-from streamrbf.core.head import N_STAGES
-from streamrbf.numerics.compile.jit import entry_point
-from streamrbf.stream import pending
-from streamrbf.stream.pending import Pending
 from tests.support import assert_same_learning
-
-
-@entry_point
-def ask(state, values, rows, said):
-    pending.remember(state, values, 0.0, rows, said)
-
-
-@entry_point
-def tell(state, values, said):
-    slot = pending.find(state, values, 0.0)
-    if slot >= 0:
-        pending.recall(state, slot, said, said)
-        pending.release(state, slot)
-    return slot >= 0
-
-
-def test_it_is_a_queue_for_each_distinct_row():
-    random, state, queue, rows = (
-        np.random.default_rng(0),
-        Pending(slots=512, targets=1, inputs=2),
-        [],
-        0,
-    )
-    for turn in range(700):
-        values = random.choice([0.0, 1.0, np.nan], 2)
-        key, said = values.tobytes(), 1e70 * random.normal(size=(1, N_STAGES + 2))
-        if random.random() < 0.55:
-            ask(state, values, rows, said)
-            if not any((k, at) == (key, rows) for k, at, _ in queue):
-                queue.append((key, rows, said))
-        else:
-            place = next((i for i, entry in enumerate(queue) if entry[0] == key), None)
-            assert tell(state, values, said) == (place is not None)
-            if place is not None:
-                assert said == pytest.approx(queue.pop(place)[2], rel=1e-6)
-            rows += 1
-        assert state.count == len(queue)
-        if turn % 100 == 0:
-            state = state.with_slots(512) if turn % 200 else pickle.loads(pickle.dumps(state))
-
-
-def test_the_oldest_rows_give_way():
-    state, said = Pending(slots=5, targets=1, inputs=0), np.zeros((1, N_STAGES))
-    for row in range(12):
-        ask(state, np.array([float(row)]), 0, said)
-    assert [row for row in range(12) if tell(state, np.array([float(row)]), said)] == [
-        *range(7, 12)
-    ]
-
-
-def test_a_row_is_found_after_a_column_has_joined():
-    state, said = Pending(slots=4, targets=1, inputs=0), np.zeros((1, N_STAGES))
-    ask(state, np.array([1.0]), 0, said)
-    ask(state, np.array([2.0, np.nan]), 0, said)
-    assert not tell(state, np.array([2.0, 5.0]), said)
-    assert tell(state, np.array([1.0, 5.0]), said)
 
 
 def wandering(n_rows):

@@ -14,7 +14,7 @@ SHARES = np.array([0.6, 0.3, 0.1])
 @entry_point
 def step(own, said, labels):
     softmax.read(own, said)
-    softmax.learn(own, own.levelled, labels, 1.0)
+    softmax.learn(own, own.levelled, 0, labels, 1.0)
 
 
 def problem(n_rows):
