@@ -169,7 +169,8 @@ def settle(matcher: Matcher, waiting: Pending, clock: Clock, slot: int) -> None:
     clock.position = clock.n_questions - (
         matcher.usual_backlog if matcher.is_ambiguous else backlog
     )
-    _drop_repeats_before(matcher, waiting, slot)
+    if not matcher.is_disordered:
+        _drop_repeats_before(matcher, waiting, slot)
     matcher.turn, matcher.last_identity = waiting.turn[slot], waiting.identity[slot]
     pending.release(waiting, slot)
     if not waiting.span:
