@@ -14,7 +14,7 @@ from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
 from streamrbf.cli.matching import column_parameters, remember_spelling
-from streamrbf.cli.models import Recipe, announce_saved
+from streamrbf.cli.models import Recipe, announce_saved, is_interpolator
 from streamrbf.cli.options import NEW_FILE, model_options, spelling_options
 from streamrbf.cli.paths import MODEL, check_output, expand
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
@@ -60,6 +60,8 @@ def fit(
         raise click.UsageError("Name a column to predict with --target.")
     if scheduler and workers:
         raise click.UsageError("Use --scheduler or --workers, not both.")
+    if (scheduler or workers) and choice.coordinates:
+        raise click.UsageError("--model interpolate fits on this machine's threads, not on Dask.")
     paths = expand(data)
     check_output(out, MODEL, paths)
     with open_table(paths, spelling, choice.names_wanted()) as table:
@@ -116,7 +118,8 @@ def _fit_rows(
 
     fit_to(model, rows)
     if n_test := n_held_out(len(rows), holdout):
-        order, random = time_order(table, rows, targets), np.random.default_rng(0)
+        order = None if is_interpolator(model) else time_order(table, rows, targets)
+        random = np.random.default_rng(0)
         ranked = order.latest_first(len(rows)) if order else random.permutation(len(rows))
         test, train = np.sort(ranked[:n_test]), random.permutation(ranked[n_test:])
         with warnings.catch_warnings(action="ignore"):  # Only the saved model's are of use.

@@ -9,7 +9,7 @@ import numpy as np
 import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import feature_kinds
-from streamrbf.cli.models import is_classifier, parts_of, takes_raw_rows
+from streamrbf.cli.models import is_classifier, is_interpolator, parts_of, takes_raw_rows
 from streamrbf.cli.options import EXISTING_FILE
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.terminal import show_table
@@ -49,11 +49,13 @@ def _columns(model: Any) -> dict[str, str]:
         "targets": ", ".join(map(str, model.targets)),
         "features": ", ".join(map(str, model.features)) or "none",
         **_contents(model),
-        "changes detected": _changes(model.changes),
+        **({} if is_interpolator(model) else {"changes detected": _changes(model.changes)}),
     }
 
 
 def _contents(model: Any) -> dict[str, str]:
+    if is_interpolator(model):
+        return {"distinct points": f"{model.n_points:,}"}
     if not takes_raw_rows(model):
         noun, parts = parts_of(model)
         return {noun: f"{len(parts.centers):,}"}

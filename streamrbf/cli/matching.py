@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from streamrbf.cli.models import is_classifier, takes_raw_rows
+from streamrbf.cli.models import is_classifier, is_interpolator, takes_raw_rows
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.names import listed, matches
 from streamrbf.cli.tables.roles import Choice, point_out_lookalikes, settled
@@ -51,6 +51,8 @@ def column_parameters(table: Table, schema: Schema, choice: Choice) -> dict[str,
 def feature_kinds(model: Any) -> dict[Hashable, Kind]:
     from streamrbf.inputs import columns, kinds  # `--help` needs no Numba.
 
+    if is_interpolator(model):
+        return dict.fromkeys(model.features, Kind.NUMBER)
     read_as = {
         kinds.TEXT.noun: Kind.CATEGORY,
         kinds.DATE.noun: Kind.DATE,
@@ -76,6 +78,7 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
         table.reader,
         [Column(name, table.find(name), kind) for name, kind in feature_kinds(model).items()],
         [Column(name, table.find(name), target_kind) for name in targets],
+        needs_every_feature=is_interpolator(model),
     )
     n_uses = Counter(column.key for column in schema.columns)
     if shared := [name for name, key, _ in schema.columns if n_uses[key] > 1]:
@@ -88,6 +91,8 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
 def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice: Choice) -> Schema:
     """Match a model that goes on learning: columns that it has no values of yet join it."""
     schema = match_schema(table, model, targets)
+    if is_interpolator(model):  # Its coordinates are fixed by its first point.
+        return schema
     ignored, texts = spellings(table, model.ignore), spellings(table, model.categorical)
     unwanted, chosen = set(table.find_all(choice.ignore)), table.find_all(choice.columns)
     unwanted |= set(table.header if chosen else ()).difference(chosen, texts)

@@ -17,6 +17,7 @@ FAMILIES = {
     "rbf": "RBFRegressor",
     "ngnet": "NGnetRegressor",
     "kernel": "KernelRegressor",
+    "interpolate": "Interpolator",
 }
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -35,7 +36,7 @@ class Recipe:
         name = "Multi" * (len(targets) > 1) + FAMILIES[self.family or "auto"]
         model_class = getattr(streamrbf, "Classifier" if self.classify else name)
         self._check_names(model_class)
-        model = model_class(**self.parameters, **columns)
+        model = model_class(**self.parameters, **{} if self.family == "interpolate" else columns)
         if not has_several_targets(model):
             model.target_name = targets[0]
         return model
@@ -100,6 +101,11 @@ def is_classifier(model: Any) -> bool:
     return isinstance(model, base.Classifier)
 
 
+def is_interpolator(model: Any) -> bool:
+    """It takes only numbers, needs them all, and has no intervals, health or importances."""
+    return hasattr(model, "n_points")
+
+
 def takes_raw_rows(model: Any) -> bool:
     from streamrbf.estimators.default import DefaultModel  # `--help` needs no Numba.
 
@@ -119,6 +125,6 @@ def load_trained(path: Path) -> Any:
 
 
 def announce_saved(model: Any, path: Path | None) -> None:
-    n_aside = model.health.get("set_aside")
+    n_aside = getattr(model, "health", {}).get("set_aside")
     aside = f", of whose labels {n_aside:,.0f} were set aside as outliers" if n_aside else ""
     notice(f"Saved {path} ({type(model).__name__}, {row_count(model.n_rows)} learned{aside}).")

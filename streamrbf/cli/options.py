@@ -146,7 +146,10 @@ def model_options(command: Callback) -> Callback:
             others.pop(name) + _as_names(parameters.pop(name, None))
             for name in ("ignore", "categorical")
         )
-        choice = Choice(target, columns, ignore, categorical, family in (None, "auto"), classify)
+        raw, coordinates = family in (None, "auto"), family == "interpolate"
+        if coordinates and categorical:
+            raise click.UsageError("--model interpolate takes only numbers, so no --categorical.")
+        choice = Choice(target, columns, ignore, categorical, raw, classify, coordinates)
         command(choice=choice, recipe=Recipe(family, parameters, classify), **others)
 
     return with_model

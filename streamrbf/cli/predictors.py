@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrbf.cli.models import has_several_targets, is_classifier
+from streamrbf.cli.models import has_several_targets, is_classifier, is_interpolator
 
 
 class Spread(NamedTuple):
@@ -24,6 +24,8 @@ class Predictor:
         self._classifies, self._has_several = is_classifier(model), has_several_targets(model)
         endings = ["pred"] if self._spread.coverage is None else ["pred", "lower", "upper"]
         endings += [f"q{share}" for share in self._spread.quantiles]
+        if len(endings) > 1 and is_interpolator(model):
+            raise ValueError("An interpolator has no --interval or --quantile.")
         if self._classifies:
             if len(endings) > 1:
                 raise ValueError("A Classifier has no --interval or --quantile: see COL_proba.")

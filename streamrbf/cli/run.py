@@ -55,8 +55,9 @@ class Run:
     def __init__(self, model: Any, table: Table, schema: Schema, plan: Plan) -> None:
         self._model, self._schema, self._plan = model, schema, plan
         self._classes = Classes(table, schema, model)
+        has_late_labels = getattr(model, "late_labels", False)
         # A model knows a row that comes back with its label by these cells too.
-        self._identity = spellings(table, model.ignore) if model.late_labels else {}
+        self._identity = spellings(table, model.ignore) if has_late_labels else {}
         self._delay = model._notes.get("delay", 0) if plan.delay is None else plan.delay
         self._waiting = deque(waiting_rows(model))
         self._predictor = Predictor(model, schema.target_names, plan.spread)
@@ -118,7 +119,8 @@ class Run:
         if self._n_read % MOST_ROWS_UNSCORED == 0:
             self._score()
         if self._plan.report_every and self._n_read % self._plan.report_every == 0:
-            notice(json.dumps({"rows": self._plan.skip + self._n_read, **self._model.health}))
+            health = getattr(self._model, "health", {})
+            notice(json.dumps({"rows": self._plan.skip + self._n_read, **health}))
 
     def _learn_due(self) -> None:
         while len(self._waiting) > self._delay:

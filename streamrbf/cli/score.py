@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import match_schema, open_for
-from streamrbf.cli.models import load_trained
+from streamrbf.cli.models import is_interpolator, load_trained
 from streamrbf.cli.options import COVERAGE, EXISTING_FILE, spelling_options
 from streamrbf.cli.paths import expand
 from streamrbf.cli.predictors import Predictor, Spread
@@ -52,6 +52,8 @@ def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Sp
             scores.add(target, truth, guesses | _baselines(truth, classes.are_used))
     print(f"Error on {row_count(len(rows))}:")
     scores.show()
+    if is_interpolator(model):
+        return
     print()
     if classes.are_used:
         expected = 1 - predicted[f"{targets[0]}_proba"].mean()

@@ -92,7 +92,7 @@ def stream(
         recipe.check_describes(model)
         targets, spelling = _resumed_targets(model, choice), recall_spelling(model, spelling)
         wanted += map(str, (*model.features, *targets))
-    elif plan.delay:
+    elif plan.delay and not choice.coordinates:
         recipe = replace(recipe, parameters={"late_labels": True, **recipe.parameters})
     try:
         with catching_signals() as shield, open_table(paths, spelling, wanted, live=live) as table:

@@ -24,6 +24,7 @@ class Choice(NamedTuple):
     categorical: Sequence[str] = ()
     raw: bool = False  # the model takes dates and any text
     classify: bool = False
+    coordinates: bool = False  # the model takes only numbers, and none may be missing
 
     def names_wanted(self) -> list[str]:
         return [*self.targets, *self.columns, *self.categorical, *self.ignore]
@@ -36,8 +37,10 @@ def choose_schema(table: Table, choice: Choice) -> Schema:
         raise ValueError(f"{listed(both)} is a target, so no other option can name it.")
     kind = Kind.CLASS if choice.classify else Kind.NUMBER
     usable = list(ARROW_TYPES) if choice.raw else [Kind.NUMBER, Kind.CATEGORY]
+    usable = [Kind.NUMBER] if choice.coordinates else usable
     labels = [Column(key, key, kind) for key in targets]
     schema = Schema(table.reader, [], labels, usable, chosen, {*targets, *ignored, *texts})
+    schema.needs_every_feature = choice.coordinates
     if kind is Kind.NUMBER and len(table.sample) == 1:  # A line of units must not decide alone.
         is_text = any(kind_of(None, table.sampled(key)) is Kind.CATEGORY for key in targets)
         table.sample = [] if is_text else table.sample

@@ -46,6 +46,7 @@ class Schema:
     decided: set[str] = field(default_factory=set)
     left_out: dict[str, Kind] = field(default_factory=dict)
     is_announced: bool = False
+    needs_every_feature: bool = False
 
     @property
     def columns(self) -> list[Column]:
@@ -101,6 +102,8 @@ class Schema:
             if row.fault:
                 raise BadRow(f"{row.place}: {row.fault}.")
             x, y = self._read(row, self.features), self._read(row, self.targets)
+            if self.needs_every_feature and (empty := [name for name in x if x[name] is None]):
+                raise BadRow(f"{row.place}, column {empty[0]!r}: a coordinate is missing.")
             if row.cells.keys() <= self.decided:
                 return x, y
             for key in self.undecided(row.cells):
@@ -144,7 +147,9 @@ class Schema:
         for key in self.undecided(columns):
             self.decide(key, cells_of(columns[key].drop_null()))
         with suppress(ValueError, KeyError, pa.ArrowException):
-            return pa.table({str(n): read(kind, columns[key]) for n, key, kind in self.columns})
+            data = pa.table({str(n): read(kind, columns[key]) for n, key, kind in self.columns})
+            needed = self.features if self.needs_every_feature else ()
+            return None if any(data[str(column.name)].null_count for column in needed) else data
         return None
 
     def _by_row(self, rows: Iterator[Row]) -> Iterator[tuple[list[Row], pa.Table]]:
@@ -184,4 +189,5 @@ class Schema:
             return " The row looks like an extra line of the header, such as one of units."
         if any(key == column.key for column in self.targets):
             return " A target of classes needs --classify." * bool(self.usable)
-        return " A column of labels needs --categorical." * bool(self.usable)
+        takes_labels = bool(self.usable) and not self.needs_every_feature
+        return " A column of labels needs --categorical." * takes_labels
