@@ -169,3 +169,19 @@ def test_the_published_errors_of_the_reference_problem(coupling, published):
         return rmse(model.predict_many(x[1000:]), y[1000:]) ** 2
 
     assert np.mean([error(seed) for seed in range(3)]) == pytest.approx(published, rel=1 / 3)
+
+
+def test_wendlands_power_rises_with_the_features():
+    X, new = np.random.default_rng(0).random((2, 60, 6))
+    model = KernelRegressor(kernel="wendland", width=1.5, ridge=0.1, tail="none", budget=None)
+
+    def gram(a):
+        s = np.linalg.norm(a[:, None] - X, axis=2) / 1.5
+        return np.maximum(1 - s, 0) ** 6 * (6 * s + 1)
+
+    weights = np.linalg.solve(gram(X) + 0.1 * np.eye(60), X[:, 0])
+    assert model.fit(X, X[:, 0]).predict_many(new, level=False) == pytest.approx(
+        gram(new) @ weights
+    )
+    rises = (gram(new[0] + 1e-6 * np.eye(6)) - gram(new[0] - 1e-6 * np.eye(6))) @ weights
+    assert model.gradient_many(new[:1])[0] == pytest.approx(rises / 2e-6, abs=1e-6)
