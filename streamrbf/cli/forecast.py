@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import streamrbf
+from streamrbf.cli import panels
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.matching import recall_spelling, remember_spelling
@@ -26,22 +26,16 @@ from streamrbf.cli.options import (
     spelling_options,
     spreadsheet_option,
 )
-from streamrbf.cli.output import _defused
+from streamrbf.cli.output import defused
 from streamrbf.cli.paths import PICTURE, check_checkpoint, check_output, expand
 from streamrbf.cli.plot import DOTS_PER_INCH, PICTURE_SUFFIXES
-from streamrbf.cli.tables.kinds import Kind, kind_of
-from streamrbf.cli.tables.names import listed, matches
-from streamrbf.cli.tables.roles import settled
+from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.rows import BLOCK_ROWS
-from streamrbf.cli.tables.schema import Column, Schema
-from streamrbf.cli.tables.table import Table, open_table
+from streamrbf.cli.tables.table import open_table
 from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import notice, show_table, working
 
 MOST_SERIES_DRAWN = 6
-_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+]\d\d:?\d*)")
-
-Roles = dict[str, list[Column]]  # for "target", "time" and "series": one column or none
 
 
 @click.command(cls=Command)
@@ -106,15 +100,15 @@ def forecast(
 
     wanted = [name for name in named.values() if name]
     with open_table(paths, spelling, wanted) as table, working("Reading"):
-        roles = _roles(table, named, model)
+        roles = panels.find_roles(table, named, model)
         keys = roles["series"] + roles["time"]
-        offered = _offered(ahead, spelling, [column.key for column in keys]) if ahead else []
-        regressors = _regressors(table, roles, offered, model)
-        rows = _collect(table, keys + regressors + roles["target"])
+        offered = panels.offered_by(ahead, spelling, keys) if ahead else []
+        regressors = panels.find_regressors(table, roles, offered, model)
+        rows = panels.collect(table, keys + regressors + roles["target"])
     target = str(roles["target"][0].name)
     if not (model or len(rows) > rows[target].null_count):
         raise ValueError(f"No row of {table.source} has a value of {target!r}.")
-    known = _read_future(ahead, table, keys, regressors) if ahead else None
+    known = panels.read_future(ahead, table, keys, regressors) if ahead else None
 
     if not model:
         names = {role: column.name for role in ("time", "series") for column in roles[role]}
@@ -171,91 +165,6 @@ def _resumed(path: Path, named: dict[str, str | None], season: tuple[int, ...]) 
     return model
 
 
-def _kind(table: Table, key: str) -> Kind:
-    return kind_of(None, table.sampled(key), True, key in table.reader.typed)
-
-
-def _roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
-    """Find the target, the times and the series. A resumed model keeps its own names for them."""
-    keys = {role: table.find_all([name]) for role, name in named.items() if name}
-    for role in "series", "time":
-        taken = {key for found in keys.values() for key in found}
-        keys.setdefault(role, [key for key in matches(role, table.header) if key not in taken])
-    if not named["time"] and not any(
-        _kind(table, k) in (Kind.DATE, Kind.NUMBER) for k in keys["time"]
-    ):
-        keys["time"] = [k for k in table.header if k not in taken and _kind(table, k) is Kind.DATE]
-        if not keys["time"]:
-            notice("No column holds dates, so each row is one step. See --time.")
-    for role, found in keys.items():
-        if len(found) > 1:
-            raise ValueError(f"{listed(found)} could each be the {role}. Name one with --{role}.")
-    if len({found[0] for found in keys.values() if found}) < sum(map(len, keys.values())):
-        raise ValueError("--target, --time and --series must name different columns.")
-    return {
-        "target": [Column(key, key) for key in keys["target"]],
-        "series": [Column(model.series if model else k, k, Kind.CATEGORY) for k in keys["series"]],
-        "time": [
-            Column(model._schema.time if model else key, key, _time_kind(table, key))
-            for key in keys["time"]
-        ],
-    }
-
-
-def _time_kind(table: Table, key: str) -> Kind:
-    """Times in a zone stay text for the model to read, or an hour would repeat each autumn."""
-    if any(_ZONED.fullmatch(str(cell).strip()) for cell in table.sampled(key)[:1]):
-        return Kind.CATEGORY
-    is_number = _kind(table, key) is Kind.NUMBER and not table.reader.spelling.date_formats
-    return Kind.NUMBER if is_number else Kind.DATE
-
-
-def _offered(paths: Sequence[str], spelling: Spelling, wanted: Sequence[str]) -> list[str]:
-    with open_table(paths, spelling, wanted) as table:
-        return [key for key in table.header if table.sampled(key)]
-
-
-def _regressors(table: Table, roles: Roles, offered: Sequence[str], model: Any) -> list[Column]:
-    """The other columns that the future has too, and those that a resumed model needs."""
-    needed = {table.find(name): name for name in (model.regressors if model else ())}
-    taken = {column.key for columns in roles.values() for column in columns}
-    others = [key for key in table.header if key not in taken]
-    kinds = {key: _kind(table, key) for key in others if key in needed or matches(key, offered)}
-    if left_out := [key for key in others if key not in kinds]:
-        notice(f"Left out, for want of their values in --future: {listed(left_out)}.")
-    text = {each.name for each in model._schema.regressors if each.kind == "text"} if model else ()
-    return [
-        Column(needed.get(key, key), key, _regressor_kind(kind, needed.get(key) in text))
-        for key, kind in kinds.items()
-    ]
-
-
-def _regressor_kind(kind: Kind, was_text: bool) -> Kind:
-    if kind in (Kind.NUMBER, Kind.DATE) and not was_text:
-        return kind
-    return Kind.CATEGORY
-
-
-def _collect(table: Table, columns: list[Column]) -> pa.Table:
-    schema = settled(Schema(table.reader, columns, []), table)
-    return schema.collect(table.parts)
-
-
-def _read_future(
-    paths: Sequence[str], past: Table, keys: list[Column], regressors: list[Column]
-) -> pa.Table:
-    """It may lack the series or the times. Where it leaves doubt, it is spelled as the past was."""
-    spelling = past.reader.spelling._replace(
-        usual_decimal_mark=past.reader.numbers.mark,
-        usual_date_formats=sorted(past.reader.dates.shown),
-    )
-    with open_table(paths, spelling, [column.key for column in keys]) as table:
-        present = [column for column in keys if matches(column.key, table.header)] + regressors
-        if not present:
-            raise ValueError(f"{table.source} shares no column with {past.source}.")
-        return _collect(table, [column._replace(key=table.find(column.key)) for column in present])
-
-
 def _show_backtest(model: Any, n_outliers: int) -> None:
     if n_outliers:
         notice(f"Values set aside as outliers: {n_outliers:,}.")
@@ -310,7 +219,7 @@ def _draw(
 
 
 def _write(columns: dict[Any, pa.Array], defuse: bool) -> None:
-    safe = _defused if defuse else str
+    safe = defused if defuse else str
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(safe(str(name)) for name in columns)
     table = pa.table({str(name): _plain(column) for name, column in columns.items()})

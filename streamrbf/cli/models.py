@@ -117,8 +117,16 @@ def parts_of(model: Any) -> tuple[str, Any]:
     return ("units", model.units) if hasattr(type(model), "units") else ("centres", model.basis)
 
 
-def load_trained(path: Path) -> Any:
+def load_predictor(path: Path) -> Any:
+    """Load a model that answers row by row."""
     model = streamrbf.load(path)
+    if hasattr(model, "forecast_many"):
+        raise ValueError(f"{path} holds a Forecaster. Use: streamrbf forecast DATA --resume {path}")
+    return model
+
+
+def load_trained(path: Path) -> Any:
+    model = load_predictor(path)
     if not model.n_rows:
         raise ValueError(f"The model in {path} has not learned any rows.")
     return model

@@ -58,7 +58,7 @@ class Output:
 
     def _write(self, cells: list[str], predictions: Sequence[float | None]) -> None:
         if self._defuse:
-            cells = list(map(_defused, cells))
+            cells = list(map(defused, cells))
         # Before Python 3.13 the csv module does not always quote a lone carriage return.
         writer = self._quoted if "\r" in "".join(cells) else self._plain
         writer.writerow([*cells, *predictions])
@@ -66,7 +66,7 @@ class Output:
             sys.stdout.flush()
 
 
-def _defused(cell: str) -> str:
+def defused(cell: str) -> str:
     """Put an apostrophe before what a spreadsheet would run. A signed number is no formula."""
     return f"'{cell}" if _FORMULA.match(cell) and not readings(cell.strip()) else cell
 

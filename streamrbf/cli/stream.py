@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.live import rechecking_text
 from streamrbf.cli.matching import column_parameters, joining_kinds, recall_spelling, resume_schema
-from streamrbf.cli.models import Recipe, has_several_targets
+from streamrbf.cli.models import Recipe, has_several_targets, load_predictor
 from streamrbf.cli.options import (
     NEW_FILE,
     model_options,
@@ -86,7 +85,7 @@ def stream(
         raise click.UsageError("Name a column to predict with --target, or a model with --resume.")
     paths, plan = expand(data), Plan(**options)
     check_checkpoint(plan.out, paths, resume, overwrite)
-    model = streamrbf.load(resume) if resume else None
+    model = load_predictor(resume) if resume else None
     wanted, live = choice.names_wanted(), is_pipe(paths[0])
     if model is not None:
         recipe.check_describes(model)

@@ -13,7 +13,7 @@ from river.time_series import base
 
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.default import Regressor
-from streamrbf.forecasting import merging, tables, timeline
+from streamrbf.forecasting import futures, merging, tables, timeline
 from streamrbf.forecasting.engine import Engine
 from streamrbf.forecasting.grid import Grid
 from streamrbf.forecasting.schema import REGRESSORS, TIME, VALUE, Known, Rows, Schema, label
@@ -301,7 +301,7 @@ class Forecaster(Base, base.Forecaster):
             if rows.names == [None]:
                 rows.names[0] = next(iter(known)) if series is None and len(known) == 1 else series
             if len(rows.series) < horizon:
-                raise _too_short("xs", rows.names[0], len(rows.series), horizon)
+                raise futures.too_short("xs", rows.names[0], len(rows.series), horizon)
             return self._forecast(rows, table, levels)
 
     def forecast_many(
@@ -334,35 +334,12 @@ class Forecaster(Base, base.Forecaster):
             horizon = _checked_horizon(horizon, len(names))
             table = None if future is None else self._table("future", future)
             given = schema.read_future(table or Table({}, horizon))
-            rows = self._next_rows(given, names, horizon, series is None)
+            rows = futures.next_rows(line, given, names, horizon, series is None)
             answers = self._forecast(rows, table, levels).T
         named = {} if names == [None] else {self.series: tables.spread(rows.names, rows.series)}
         named[schema.time] = schema.time_type.to_arrow(rows.values[:, TIME])
         named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
         return named, (table and table.backend) or schema.backend
-
-    def _next_rows(self, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
-        """The first `horizon` rows of the future that follow each series, by series and time."""
-        line, ids = self._timeline, self._timeline.find(names)
-        if given.names == [None]:
-            series = np.repeat(np.arange(len(names)), len(given.series))
-            rows = Rows(names, series, np.tile(given.values, (len(names), 1)))
-        else:
-            places = np.full(len(line.ids) + 1, -1)
-            places[ids] = np.arange(len(ids))
-            found = line.find(given.names) if is_all else [line.ids.get(n, -1) for n in given.names]
-            rows = Rows(names, places[found][given.series], given.values)
-        is_listed = np.isin(np.arange(len(names)), rows.series)
-        is_past = rows.values[:, TIME] <= line.clocks.time[ids][rows.series]
-        rows = rows.take((rows.series >= 0) & ~is_past)
-        rows = rows.take(np.lexsort((rows.values[:, TIME], rows.series)))
-        rows = rows.take(tables.rank_within(rows.series) < horizon)
-
-        counts, steps = np.bincount(rows.series, minlength=len(names)), line.clocks.step[ids]
-        has_stopped = is_all & ~is_listed & (steps < steps.max(initial=-math.inf) - horizon)
-        if (is_short := (counts < horizon) & ~has_stopped).any():
-            raise _too_short("future", names[is_short.argmax()], counts[is_short][0], horizon)
-        return rows
 
     def _forecast(self, rows: Rows, table: Table | None, levels: Sequence[float]) -> Array:
         line, time_type = self._timeline, self._schema.time_type
@@ -406,10 +383,10 @@ class Forecaster(Base, base.Forecaster):
             self._capacity_for(settled[0]._engine, Timeline(line.grid), list(line.ids), width)
             parts = [shard._engine for shard in settled]
             engine = merging.engines(parts, [len(shard.series_names) for shard in settled])
-            if engine.correction:
-                features = set(engine.correction.features)
-                corrections = [part.correction for part in parts if part.correction]
-                engine.correction = merge([c for c in corrections if set(c.features) == features])
+            if own := engine.correction:
+                others = (part.correction for part in parts if part.correction)
+                alike = (c for c in others if set(c.features) == set(own.features))
+                engine.correction = merge([c for c in alike if c.max_size == own.max_size])
             self._adopt(schema, line, engine)
         # A shard of short series may have mistaken the step, but it still has all its rows.
         if early := [s._timeline.early_rows(width) for s in shards if s not in settled]:
@@ -468,10 +445,3 @@ def _checked_horizon(horizon: Any, n_series: int) -> int:
             f"{n_series:,} series × {horizon:,} steps is past {MAX_FORECASTS:,} forecasts"
         )
     return horizon
-
-
-def _too_short(argument: str, name: Any, n_rows: int, horizon: int) -> ValueError:
-    return ValueError(
-        f"{argument} has {n_rows} rows after the last time of {label(name)}, but the horizon is "
-        f"{horizon}: give a row, with its regressors, for each step"
-    )

@@ -93,7 +93,7 @@ class Engine:
         usual = max(2 * int(panel.horizons[-1]) * panel.n_series, min(panel.n_values // 8, _SAMPLE))
         size = max(_LEAST_BLOCK, min(panel.n_values // 2, usual))
         share = min(max(_SAMPLE / size, _LEAST_SHARE), 1.0)
-        has_promise = panel.n_values < 4 * _SAMPLE or self._n_columns > KNOWN
+        has_promise = panel.n_values < 2 * _SAMPLE or self._n_columns > KNOWN
         if not (has_promise or self.backtest.stacker.weights.any()):
             share *= _RESTING_SHARE
         room = len(panel.horizons) * (int(share * size) + _LEAST_BLOCK)

@@ -128,8 +128,8 @@ class Schema(NamedTuple):
         names, series = [None], np.zeros(table.n_rows, np.int64)
         if self.series in table.columns:
             names, series = tables.distinct(table.columns[self.series])
-            if any(map(tables.is_missing, names)):
-                raise ValueError(f"a row has no value for {self.series!r}, which names its series")
+            if (lacking := np.array(list(map(tables.is_missing, names)), bool)[series]).any():
+                raise ValueError(f"row {lacking.argmax()} names no series in {self.series!r}")
         values = np.full((table.n_rows, REGRESSORS + len(regressors)), math.nan)
         rows, read = Rows(names, series, values), []
         found, moments, offsets = times.read(self.time, table.columns.get(self.time, []))

@@ -73,6 +73,8 @@ def to_column(series: nw.Series[Any] | np.ndarray) -> Column:
     if series.dtype in (nw.Object, nw.Unknown):
         return series.to_list()
     column = series.to_arrow()
+    if isinstance(column, pa.ChunkedArray):  # as after pandas.concat
+        column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):  # Arrow cannot decode polars' views of text
         return column.dictionary.cast(_plain(column.type.value_type)).take(column.indices)
     return column.cast(_plain(column.type))

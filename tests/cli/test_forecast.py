@@ -63,6 +63,17 @@ def test_the_columns_of_the_future_are_regressors_however_it_is_spelled(run, row
     assert "lacks the regressor 'price'" in run("forecast later.csv --resume m", status=1).stderr
 
 
+def test_shards_merge_and_other_commands_point_to_this_one(run, rows):
+    for name, shard in rows[:180].groupby(rows.series == "7"):
+        save(shard, "sales.csv")
+        run(f"{SALES} --out {name}.model")
+    run("merge True.model False.model --out m")
+    save(rows[180:], "later.csv")
+    assert len(run("forecast later.csv --resume m --target sales").rows) == 12
+    for command in "predict m later.csv", "stream later.csv --resume m":
+        assert "streamrbf forecast DATA --resume m" in run(command, status=1).stderr
+
+
 def test_an_hour_that_daylight_saving_repeats_is_no_repeated_time(run):
     save(panel(60, "a", "h", 24, "2024-10-26", tz="Europe/Paris"), "sales.csv")
     assert run(SALES).rows[0]["month"] == "2024-10-28 11:00:00+01:00"

@@ -56,6 +56,22 @@ def test_the_answer_is_a_frame_of_the_same_library(convert, dtype):
     assert table.to_pandas().equals(answers(fitted(rows)))
 
 
+@pytest.mark.parametrize(
+    ("convert", "concat"),
+    [
+        (pd.DataFrame.convert_dtypes, pd.concat),
+        (lambda rows: rows.convert_dtypes(dtype_backend="pyarrow"), pd.concat),
+        (pl.from_pandas, pl.concat),
+        (pa.Table.from_pandas, pa.concat_tables),
+    ],
+)
+def test_a_frame_may_be_in_chunks(convert, concat):
+    rows = panel(34).assign(offer=["sale", None, None, "gift", None, None] * 17, price=0.5)
+    X = convert(rows[:90].drop(columns="y"))
+    model = Forecaster().fit(concat([X[:40], X[40:]]), rows.y[:90])
+    assert answers(model, 4, rows[90:]).equals(answers(fitted(rows[:90]), 4, rows[90:]))
+
+
 def test_all_ways_of_asking_agree_and_change_nothing(priced):
     model, future = priced
     before, xs = pickle.dumps(model), future[future.series == "b"].to_dict("records")

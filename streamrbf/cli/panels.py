@@ -1,0 +1,105 @@
+"""Reading a long table of series, and their future, for `streamrbf forecast`."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.names import listed, matches
+from streamrbf.cli.tables.roles import settled
+from streamrbf.cli.tables.schema import Column, Schema
+from streamrbf.cli.tables.table import Table, open_table
+from streamrbf.cli.tables.values import Spelling
+from streamrbf.cli.terminal import notice
+
+_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+]\d\d:?\d*)")
+
+Roles = dict[str, list[Column]]  # for "target", "time" and "series": one column or none
+
+
+def _kind(table: Table, key: str) -> Kind:
+    return kind_of(None, table.sampled(key), True, key in table.reader.typed)
+
+
+def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
+    """Find the target, the times and the series. A resumed model keeps its own names for them."""
+    keys = {role: table.find_all([name]) for role, name in named.items() if name}
+    for role in "series", "time":
+        taken = {key for found in keys.values() for key in found}
+        keys.setdefault(role, [key for key in matches(role, table.header) if key not in taken])
+    if not named["time"] and not any(
+        _kind(table, k) in (Kind.DATE, Kind.NUMBER) for k in keys["time"]
+    ):
+        keys["time"] = [k for k in table.header if k not in taken and _kind(table, k) is Kind.DATE]
+        if not keys["time"]:
+            notice("No column holds dates, so each row is one step. See --time.")
+    for role, found in keys.items():
+        if len(found) > 1:
+            raise ValueError(f"{listed(found)} could each be the {role}. Name one with --{role}.")
+    if len({found[0] for found in keys.values() if found}) < sum(map(len, keys.values())):
+        raise ValueError("--target, --time and --series must name different columns.")
+    return {
+        "target": [Column(key, key) for key in keys["target"]],
+        "series": [Column(model.series if model else k, k, Kind.CATEGORY) for k in keys["series"]],
+        "time": [
+            Column(model._schema.time if model else key, key, _time_kind(table, key))
+            for key in keys["time"]
+        ],
+    }
+
+
+def _time_kind(table: Table, key: str) -> Kind:
+    """Times in a zone stay text for the model to read, or an hour would repeat each autumn."""
+    if any(_ZONED.fullmatch(str(cell).strip()) for cell in table.sampled(key)[:1]):
+        return Kind.CATEGORY
+    is_number = _kind(table, key) is Kind.NUMBER and not table.reader.spelling.date_formats
+    return Kind.NUMBER if is_number else Kind.DATE
+
+
+def offered_by(paths: Sequence[str], spelling: Spelling, keys: list[Column]) -> list[str]:
+    """The columns of the future that hold values."""
+    with open_table(paths, spelling, [column.key for column in keys]) as table:
+        return [key for key in table.header if table.sampled(key)]
+
+
+def find_regressors(table: Table, roles: Roles, offered: Sequence[str], model: Any) -> list[Column]:
+    """The other columns that the future has too, and those that a resumed model needs."""
+    needed = {table.find(name): name for name in (model.regressors if model else ())}
+    taken = {column.key for columns in roles.values() for column in columns}
+    others = [key for key in table.header if key not in taken]
+    kinds = {key: _kind(table, key) for key in others if key in needed or matches(key, offered)}
+    if left_out := [key for key in others if key not in kinds]:
+        notice(f"Left out, for want of their values in --future: {listed(left_out)}.")
+    text = {each.name for each in model._schema.regressors if each.kind == "text"} if model else ()
+    return [
+        Column(needed.get(key, key), key, _regressor_kind(kind, needed.get(key) in text))
+        for key, kind in kinds.items()
+    ]
+
+
+def _regressor_kind(kind: Kind, was_text: bool) -> Kind:
+    if kind in (Kind.NUMBER, Kind.DATE) and not was_text:
+        return kind
+    return Kind.CATEGORY
+
+
+def collect(table: Table, columns: list[Column]) -> pa.Table:
+    schema = settled(Schema(table.reader, columns, []), table)
+    return schema.collect(table.parts)
+
+
+def read_future(
+    paths: Sequence[str], past: Table, keys: list[Column], regressors: list[Column]
+) -> pa.Table:
+    """It may lack the series or the times. Where it leaves doubt, it is spelled as the past was."""
+    spelling = past.reader.spelling._replace(
+        usual_decimal_mark=past.reader.numbers.mark,
+        usual_date_formats=sorted(past.reader.dates.shown),
+    )
+    with open_table(paths, spelling, [column.key for column in keys]) as table:
+        present = [column for column in keys if matches(column.key, table.header)] + regressors
+        if not present:
+            raise ValueError(f"{table.source} shares no column with {past.source}.")
+        return collect(table, [column._replace(key=table.find(column.key)) for column in present])

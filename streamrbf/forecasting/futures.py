@@ -1,0 +1,46 @@
+"""Which rows of a table of the future are to be forecast."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamrbf.forecasting import tables
+from streamrbf.forecasting.schema import TIME, Rows, label
+from streamrbf.forecasting.timeline import Timeline
+
+
+def next_rows(line: Timeline, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
+    """The first `horizon` rows of the future that follow each series, by series and time.
+
+    `is_all` if the user chose no series. Then one that has stopped may be left out.
+    """
+    ids = line.find(names)
+    if given.names == [None]:
+        series = np.repeat(np.arange(len(names)), len(given.series))
+        rows = Rows(names, series, np.tile(given.values, (len(names), 1)))
+    else:
+        places = np.full(len(line.ids) + 1, -1)
+        places[ids] = np.arange(len(ids))
+        found = line.find(given.names) if is_all else [line.ids.get(n, -1) for n in given.names]
+        rows = Rows(names, places[found][given.series], given.values)
+    is_listed = np.isin(np.arange(len(names)), rows.series)
+    is_past = rows.values[:, TIME] <= line.clocks.time[ids][rows.series]
+    rows = rows.take((rows.series >= 0) & ~is_past)
+    rows = rows.take(np.lexsort((rows.values[:, TIME], rows.series)))
+    rows = rows.take(tables.rank_within(rows.series) < horizon)
+
+    counts, steps = np.bincount(rows.series, minlength=len(names)), line.clocks.step[ids]
+    has_stopped = is_all & ~is_listed & (steps < steps.max(initial=-math.inf) - horizon)
+    if (is_short := (counts < horizon) & ~has_stopped).any():
+        raise too_short("future", names[is_short.argmax()], counts[is_short][0], horizon)
+    return rows
+
+
+def too_short(argument: str, name: Any, n_rows: int, horizon: int) -> ValueError:
+    return ValueError(
+        f"{argument} has {n_rows} rows after the last time of {label(name)}, but the horizon is "
+        f"{horizon}: give a row, with its regressors, for each step"
+    )
