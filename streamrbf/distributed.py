@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Dataset, Rows, Summary
 from streamrbf.estimators.merging import merge
 from streamrbf.estimators.model import Model, is_model
-from streamrbf.inputs import frames, kinds
+from streamrbf.inputs import frames, kinds, sparse
 from streamrbf.inputs.columns import Layout, Name, feature_of
-from streamrbf.inputs.encoder import Encoder
-from streamrbf.inputs.frames import Batch, Table
+from streamrbf.inputs.encoder import Encoder, Features
+from streamrbf.inputs.frames import Table
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 
@@ -82,22 +84,24 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
     model._new_pipeline().check_room(len(encoder.features), len(encoder.targets), sum(sizes))
     # Taking the same name lets go of the columns as soon as they have been stacked into rows.
     columns = _shipped(encoder)
-    partitions = dask.persist(
-        *(
-            _task(_stack, partition, columns)
-            for partition, survey in zip(partitions, surveys, strict=True)
-            if survey.n_rows
-        )
-    )
+    partitions = [each for each, survey in zip(partitions, surveys, strict=True) if survey.n_rows]
     chosen = _choose_sample(sizes, np.random.default_rng(model.seed))
-    pieces = (_task(Rows.take, *pair) for pair in zip(partitions, chosen, strict=True))
-    sample = Rows.join(list(dask.compute(*pieces)))
+    bags, sampled_bags, partitions = dask.persist(
+        [_task(_bags, each, columns, slice(None)) for each in partitions],
+        [_task(_bags, each, columns, own) for each, own in zip(partitions, chosen, strict=True)],
+        [_task(_stack, each, columns) for each in partitions],
+    )
+    pieces = [_task(Rows.take, *pair) for pair in zip(partitions, chosen, strict=True)]
+    pieces, sampled_bags = dask.compute(pieces, sampled_bags)
+    sample = Dataset(
+        Rows.join(pieces), sum(sizes), functools.reduce(operator.ior, sampled_bags, {})
+    )
     others = [
-        (partition, group)
-        for partition, group, size in zip(partitions, chosen, sizes, strict=True)
+        (partition, group, own)
+        for partition, group, own, size in zip(partitions, chosen, bags, sizes, strict=True)
         if len(group) < size
     ]
-    data = _RemoteDataset(sample, sum(sizes), partitions, others)
+    data = _RemoteDataset(sample, partitions, others)
     return model._fit_dataset(data, encoder, surveys[0].target_name, **options)
 
 
@@ -170,7 +174,7 @@ def _shipped(value: Any) -> Any:
 class _Partition(NamedTuple):
     """A partition's checked columns. Which categories the others hold is not yet known."""
 
-    features: Table
+    features: Features
     targets: Table
     n_rows: int
     target_name: Name | None
@@ -199,8 +203,8 @@ def _as_given(step: Any) -> Any:
 
 def _read(model: Model, part: Any, targets: list[Name], number: int) -> _Partition:
     try:
-        batch = Batch(part.drop(columns=targets))
-        x, y, weights, name = model._read_batch(batch, part[targets], None)
+        batch = model._batch(part.drop(columns=targets))
+        x, y, weights, name = model._read_batch(batch, part[targets], None, is_set=True)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in partition {number}, {error}") from error
@@ -219,6 +223,7 @@ def _plan_columns(model: Model, order: list[Name], surveys: Sequence[_Survey]) -
     targets = dict.fromkeys(name for survey in surveys for name in survey.targets)
     if clash := kinds.clash(features):
         raise TypeError(f"{clash}, in different partitions: give the column one type")
+    order = [*order, sparse.CELL.feature]
     in_order = sorted(features, key=lambda name: order.index(feature_of(name)))
     return model._plan_columns(in_order, list(targets), afresh=True)
 
@@ -226,6 +231,10 @@ def _plan_columns(model: Model, order: list[Name], surveys: Sequence[_Survey]) -
 def _stack(partition: _Partition, encoder: Encoder) -> Rows:
     weights, every_row = np.ones(partition.n_rows), slice(0, partition.n_rows)
     return encoder.rows(partition.features, partition.targets, weights, every_row)
+
+
+def _bags(partition: _Partition, encoder: Encoder, rows: Any) -> Bags:
+    return encoder.bags(partition.features, rows)
 
 
 def _choose_sample(sizes: list[int], random: np.random.Generator) -> list[Array]:
@@ -244,21 +253,21 @@ class _RemoteDataset(Dataset):
 
     def __init__(
         self,
-        sample: Rows,
-        n_rows: int,
+        sample: Dataset,
         partitions: Sequence[Any],
-        others: Sequence[tuple[Any, Array]],
+        others: Sequence[tuple[Any, Array, Any]],
         changes: Sequence[Change] = (),
     ) -> None:
-        """`others` has each partition that is not all at hand, with the rows of it that are."""
-        super().__init__(sample, n_rows)
+        """`others` has each partition that is not all at hand, its rows that are, and its bags."""
+        super().__init__(sample.at_hand, sample.n_rows, sample.bags)
         self.partitions, self.others, self.changes = partitions, others, changes
 
     def map(self, change: Change) -> Dataset:
         """Workers make the change to each block as they come to it, and keep no second copy."""
         sample = change(self.at_hand)
         n_rows = self.n_rows * sample.size // self.at_hand.size
-        return _RemoteDataset(sample, n_rows, self.partitions, self.others, [*self.changes, change])
+        at_hand = Dataset(sample, n_rows, self.bags)
+        return _RemoteDataset(at_hand, self.partitions, self.others, [*self.changes, change])
 
     def reduce(
         self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
@@ -267,10 +276,16 @@ class _RemoteDataset(Dataset):
         return _tree([_task(_summarise, each, steps, combine) for each in self.partitions], combine)
 
     def reduce_remote(
-        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+        self,
+        summarise: Callable[..., Summary],
+        combine: Callable[[Summary, Summary], Summary],
+        with_bags: bool = False,
     ) -> Summary | None:
         steps = _shipped([*self.changes, summarise])
-        tasks = [_task(_summarise_others, *pair, steps) for pair in self.others]
+        tasks = [
+            _task(_summarise_others, rows, own, steps, *[bags] * with_bags)
+            for rows, own, bags in self.others
+        ]
         return _tree(tasks, combine) if tasks else None
 
 
@@ -286,10 +301,13 @@ def _through(steps: Sequence[Callable[[Any], Any]], rows: Rows) -> Any:
 
 
 @threads.serial_blas
-def _summarise_others(rows: Rows, at_hand: Any, steps: Sequence[Callable[[Any], Any]]) -> Any:
+def _summarise_others(
+    rows: Rows, at_hand: Any, steps: Sequence[Callable[..., Any]], *bags: Bags
+) -> Any:
     """Shuffled, as the partition may be sorted."""
     others = np.delete(np.arange(rows.size), at_hand)
-    return _through(steps, rows.take(np.random.default_rng(0).permutation(others)))
+    rows = _through(steps[:-1], rows.take(np.random.default_rng(0).permutation(others)))
+    return steps[-1](rows, *bags)
 
 
 @threads.serial_blas

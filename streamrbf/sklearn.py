@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from streamrbf.estimators import classifier, default, interpolator, kernel, ngnet, rbf
-from streamrbf.inputs import frames
+from streamrbf.inputs import frames, matrices
 from streamrbf.inputs.columns import Name
 
 try:
@@ -38,11 +38,9 @@ def expected_failed_checks(estimator: BaseEstimator) -> dict[str, str]:
     """The checks that cannot apply, with their reasons, in the form that scikit-learn asks for."""
     if isinstance(estimator, NGnetRegressor | Interpolator):
         return {}
-    return {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "a fit holds out rows at random, so a repeated row is not the same as a heavier one"
-        )
-    }
+    reason = "a fit holds out rows at random, so a repeated row is not the same as a heavier one"
+    kinds = ["dense", "sparse"] if isinstance(estimator, _Default) else ["dense"]
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 
 
 @dataclass_transform(kw_only_default=True)
@@ -87,6 +85,11 @@ class _Estimator(BaseEstimator):
 
     def _read_features(self, X: Any, is_first: bool) -> Any:
         """Columns go by name if the first batch had names of text, and else by position."""
+        if self._takes_raw_rows and matrices.is_scipy(X):
+            if is_first or not hasattr(self, "feature_names_in_"):
+                X = check_array(X, accept_sparse="csr", ensure_all_finite=False, estimator=self)
+                return validate_data(self, X, reset=is_first, skip_check_array=True)
+            X = X.toarray()
         given = frames.column_names(X := frames.with_named_columns(X))
         if given is None:
             holds_labels = self._takes_raw_rows or self._names_columns
@@ -124,6 +127,7 @@ class _Streaming(_Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.string = True, self._takes_raw_rows
         tags.input_tags.categorical = self._takes_raw_rows or bool(self.categorical)
+        tags.input_tags.sparse = self._takes_raw_rows
         tags.non_deterministic = self.seed is None
         return tags
 

@@ -33,6 +33,11 @@ def test_forecast(run):
     assert ours < 0.5 * last_year
 
 
+def test_text(run):
+    (error,) = run("text")
+    assert error < 0.05
+
+
 def test_river_pipeline(run):
     *ours, linear = run("river_pipeline")
     assert max(ours) < min(linear, 0.6)

@@ -66,6 +66,13 @@ def _forecast(model: Any) -> None:
     model.forecast_many(2, X[-2:], quantiles=[0.1])
 
 
+def _read_text(model: Any) -> None:
+    X = pa.table({"text": [f"word{row % 7} and word{row % 5}" for row in range(N_ROWS)]})
+    y = np.arange(N_ROWS) % 7 > 2
+    model.fit(X, y).learn_many(pa.concat_tables([X] * 2), ~np.r_[y, y])  # a change
+    model.explain_one(X[:1].to_pylist()[0], words=True)
+
+
 def _interpolate(model: Any) -> None:
     X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
     model.fit(X, X[:, 0]).learn_one({0: 0.0, 1: 0.0}, 0.0)
@@ -82,6 +89,7 @@ WORKLOADS: list[Callable[[], None]] = [
     lambda: _fit(streamrbf.Regressor(), raw=True),
     lambda: _merge(streamrbf.Regressor(), raw=True),
     lambda: _merge(streamrbf.Classifier(), raw=True),
+    lambda: _read_text(streamrbf.Classifier()),
     lambda: _merge(streamrbf.NGnetRegressor()),
     lambda: _merge(streamrbf.RBFRegressor()),
     lambda: _merge(streamrbf.KernelRegressor()),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from streamrbf.core.bags import NO_BAGS, Bags
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 
@@ -44,13 +45,14 @@ class Rows(NamedTuple):
 class Dataset:
     """Rows in memory. `streamrbf.distributed` has a subclass whose rows stay on a cluster."""
 
-    def __init__(self, rows: Rows, n_rows: int | None = None) -> None:
+    def __init__(self, rows: Rows, n_rows: int | None = None, bags: Bags = NO_BAGS) -> None:
         self.at_hand = rows  # every row, or a uniform sample if they are elsewhere
+        self.bags = bags  # of those
         self.n_rows = rows.size if n_rows is None else n_rows
 
     def map(self, change: Callable[[Rows], Rows]) -> Dataset:
         """The rows after `change`, which treats each row by itself and may drop some."""
-        return Dataset(change(self.at_hand))
+        return Dataset(change(self.at_hand), bags=self.bags)
 
     def reduce(
         self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
@@ -61,7 +63,13 @@ class Dataset:
         return functools.reduce(combine, threads.in_order(summarise, blocks or [rows]))
 
     def reduce_remote(
-        self, summarise: Callable[[Rows], Summary], combine: Callable[[Summary, Summary], Summary]
+        self,
+        summarise: Callable[..., Summary],
+        combine: Callable[[Summary, Summary], Summary],
+        with_bags: bool = False,
     ) -> Summary | None:
-        """As `reduce`, for the rows that are not at hand, if any, and a whole partition at once."""
+        """As `reduce`, for the rows that are not at hand, if any, and a whole partition at once.
+
+        `with_bags`, `summarise` is also given the partition's bags.
+        """
         return None

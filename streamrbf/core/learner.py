@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.core.bags import PackedBags
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.part import Part, Step, link
 from streamrbf.numerics.compile import lowering
@@ -55,6 +56,7 @@ class Example(State):
     """The row in hand and the stream so far, in the data's units."""
 
     cells: Array = scratch("features")  # as checked: NaN where missing
+    bags: PackedBags = part(PackedBags, kept=False)  # of some of those cells
     x: Array = scratch("features")  # never missing, and never an outlier
     y: Array = scratch("targets")  # NaN where missing
     weight: float = real(kept=False)
@@ -295,3 +297,36 @@ class Learner(Part[Learned]):
             rows = rows.take(slice(_learn_rows(self.link(), self.example, *rows), None))
             if self.state.needs_upkeep and (replace := self.maintain()):
                 replace()
+
+
+class SparseLearner(Learner[Learned]):
+    """It reads a row's cells and bags as well as its features, so a fit streams it by itself."""
+
+    is_local = True
+    budget = 0  # bytes, which its pipeline sets before it starts, widens or loads
+
+    @property
+    @abc.abstractmethod
+    def is_used(self) -> bool:
+        """Whether the columns give it anything to learn."""
+
+    @abc.abstractmethod
+    def learn_cells(self, rows: Rows, x: Array, base: Array) -> None:
+        """Learn rows of cells, given each one's clean features and base."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def pooled(states: Sequence[Learned]) -> Learned:
+        """All that several states know, of different rows."""
+
+    @abc.abstractmethod
+    def take(self, state: Learned) -> None:
+        """Carry on from a state, which may be larger than its share of memory."""
+
+    @abc.abstractmethod
+    def entry_effects(self, cell: int) -> Array:
+        """(entries, estimates, targets): what each entry of this cell's bag adds to the estimates
+        last made or, for classes, to their logs."""
+
+    def fit(self, data: Dataset, **options: Any) -> Array:
+        raise TypeError(f"{self.name} is fitted by `learn_cells`")

@@ -11,7 +11,7 @@ from river import base
 from streamrbf.core.head import LEVEL
 from streamrbf.core.learner import Learner
 from streamrbf.core.window import MOST_ROWS
-from streamrbf.estimators import default, explain
+from streamrbf.estimators import attribution, default, explain
 from streamrbf.estimators.model import asking
 from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.protocols import NamedTarget
@@ -22,6 +22,7 @@ from streamrbf.inputs.frames import Batch, Table
 from streamrbf.inputs.limits import MAX_TARGETS
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
 from streamrbf.learners.effects.learner import Effects
+from streamrbf.learners.hashed.learner import Hashed
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.trees.learner import Trees
 from streamrbf.numerics.state import Array
@@ -35,7 +36,8 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     """The default model for up to 200 classes, which may be any hashable values.
 
     An RBF network, boosted trees and nearest neighbours estimate each class's share of the rows
-    like this one. A softmax weighs them and the recent labels into calibrated probabilities.
+    like this one, as do logistic regression and naive Bayes on its words and categories. A softmax
+    weighs them and the recent labels into calibrated probabilities.
 
     It takes the parameters of `Regressor`, and the same raw rows and late labels.
 
@@ -56,6 +58,7 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
             Trees(share=0.25, prior=0.4),
             Neighbours(share=0.28, most_fitted_rows=2 * MOST_ROWS),
             Effects(prior=0.5, n_codes=64),
+            Hashed(classifies=True),
         ]
         return Pipeline(learners, Softmax(), parameters)
 
@@ -73,9 +76,12 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
         """As for `Regressor`, without `coverage`.
 
         `error` is the share of wrong classes, and `naive_error` that of the better of the commonest
-        class and the last one.
+        class and the last one. `log_loss` is weighted, and rests on the last 1,000 labels or so, or
+        on enough to hold 50 of the rarest class. `naive_log_loss` is that of the classes' shares.
         """
-        return {name: value for name, value in super().health.items() if name != "coverage"}
+        with self._lock:
+            found = super().health | self._pipeline.head.state.softmax.log_losses()
+            return {name: value for name, value in found.items() if name != "coverage"}
 
     def _read_labels(self, y: Any) -> Record:
         return {labels.to_class(y): 1.0}
@@ -102,10 +108,32 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
 
     def predict_proba_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
         """A column of probabilities for each of `classes`, in the same kind of container as `X`."""
-        batch = Batch(X)
+        batch = self._batch(X)
         with self._lock:
             values = self._predict_batch(batch, asking(level), ids)[0]
             return values if batch.frame is None else batch.table_like(values, self.classes)
+
+    def explain_one(self, x: Record, *, words: bool = False) -> dict[Any, float]:
+        """`{feature: contribution}` to the log-odds of the likeliest class, without the level.
+
+        They add up to the difference from a row of which nothing is known. With `words`, each word
+        and tag has an entry such as `"subject: prize"`, and its column keeps what is left.
+
+        Examples
+        --------
+        >>> model = Classifier()
+        >>> for _ in range(20):
+        ...     model.learn_one({"subject": "a prize for you"}, "spam")
+        ...     model.learn_one({"subject": "a lunch for you"}, "mail")
+        >>> explanation = model.explain_one({"subject": "your prize"}, words=True)
+        >>> max(explanation, key=explanation.get)
+        'subject: prize'
+        """
+        with self._lock:
+            self._predict(x, LEVEL)
+            if len(self.classes) < 2:
+                return dict.fromkeys(self.features, 0.0)
+            return attribution.explain_class(self._pipeline, self._encoder, x, words)
 
     def debug_one(self, x: Record) -> str:
         """A table of what makes up each class's probability for `x`."""

@@ -14,6 +14,7 @@ from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
 from streamrbf.learners.effects.learner import Effects
+from streamrbf.learners.hashed.learner import Hashed
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.ngnet.learner import NGnet
 from streamrbf.learners.trees.learner import Trees
@@ -73,6 +74,7 @@ class _DefaultRegression(DefaultModel, Regression):
             Trees(prior=0.4),
             Neighbours(),
             Effects(prior=0.5),
+            Hashed(),
         ]
         return Pipeline(learners, regression.Regression(), parameters)
 
@@ -89,7 +91,8 @@ class Regressor(_DefaultRegression, SingleTarget):
     """The default model: it needs no tuning, and takes rows and labels as they come.
 
     An RBF network and an NGnet learn the smooth part, boosted trees and nearest neighbours the
-    steps and the detail, and a stacker weighs them and the recent residuals.
+    steps and the detail, and a hashed linear model the words, tags and sparse numbers. A stacker
+    weighs them and the recent residuals.
 
     Parameters
     ----------

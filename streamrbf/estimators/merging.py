@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streamrbf.estimators.model import Model, is_model
-from streamrbf.inputs import frames, kinds, limits
-from streamrbf.inputs.columns import Columns, Name, feature_of
+from streamrbf.inputs import frames, kinds, limits, sparse
+from streamrbf.inputs.columns import Columns, Name, Reading, feature_of
 from streamrbf.numerics import threads
 from streamrbf.stream import pooling
 from streamrbf.stream.pipeline import Pipeline
@@ -112,13 +112,15 @@ def _check_columns(models: Mapping[int, Model]) -> None:
     if clash := kinds.clash(name for m in models.values() for name in m._encoder.features.names):
         raise _refusal(f"{clash}, in different models")
     owners: dict[tuple[str, Name], int] = {}
+    is_sparse = any(model._encoder.hashes_numbers for model in models.values())
     for number, model in models.items():
         for name in _named_targets(model):
             owners.setdefault(("target", name), number)
         for name, indicator in zip(
             model._encoder.features.names, model._pipeline.stream.features.indicator, strict=True
         ):
-            if not indicator and model.absent != "zero":
+            may_lack = is_sparse and (name == sparse.CELL or not isinstance(name, Reading))
+            if not (indicator or may_lack or model.absent == "zero"):
                 owners.setdefault(("feature", feature_of(name)), number)
     for number, model in models.items():
         known = {"target": _named_targets(model), "feature": model.features}
@@ -139,7 +141,7 @@ def _union(known: Sequence[Columns]) -> Columns:
     columns = known[0]
     for own in known:
         new = [name for name in own.as_given if name not in columns.position]
-        columns = columns.extended(new, [*new, *own.zones])
+        columns = columns.extended(new, [*new, *own.marks])
     return columns
 
 

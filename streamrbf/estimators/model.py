@@ -22,9 +22,9 @@ from streamrbf.core.row import HEAVIEST
 from streamrbf.estimators import attribution, explain, named_rows
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.named_rows import Id, NamedRows
-from streamrbf.inputs import columns, frames, kinds, limits, parameters
+from streamrbf.inputs import columns, frames, kinds, limits, parameters, sparse
 from streamrbf.inputs.columns import NO_COLUMNS, Category, Columns, Layout, Name, Reading, Record
-from streamrbf.inputs.encoder import Encoder
+from streamrbf.inputs.encoder import Encoder, Features
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
 from streamrbf.storage import migration
@@ -100,7 +100,9 @@ class Model(Base):
         self._target_name: Name | None = None
         self._target_name_was_set = self._has_warned_of_width = False
         self._pipeline, self._named_rows = self._new_pipeline(), NamedRows()
-        self._encoder = Encoder(self._parameters, bool(self._pipeline.transformer))
+        self._encoder = Encoder(
+            self._parameters, bool(self._pipeline.transformer), bool(self._pipeline.sparse)
+        )
 
     def _new_pipeline(self) -> Pipeline:
         seed = secrets.randbits(62) if self.seed is None else self.seed
@@ -214,22 +216,29 @@ class Model(Base):
         """Learn a row of any shape. `learn_one` comes here when its fast path does not apply."""
         new_features: dict[Name, float] = {}
         new_targets: dict[Name, float] = {}
-        row = self._encoder.row(x, new_features)
+        row, bags = self._encoder.row_and_bags(x, new_features)
         targets = self._encoder.targets.read("target", y, math.nan, new_targets)
         weight = columns.to_weight(w)
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
             if not self._pipeline.stream.pending.count:
                 return
-            new_features, new_targets = {}, {}  # the step passes it over, and it waits no more
+            new_features, new_targets, bags = (
+                {},
+                {},
+                {},
+            )  # the step passes it over, and it waits no more
         if new_features or new_targets:
             planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
             self._pipeline.check_room(len(planned[0]), len(planned[1]), 1)
             self._take_columns(planned, new_features)
-            row = self._encoder.row(x)
+            row, bags = self._encoder.row_and_bags(x)
             targets = self._encoder.targets.read("target", y, math.nan)
         pipeline = self._pipeline
         pipeline.make_ready(n_new_rows=1)
         pipeline.write(pipeline.row, 0, *row, *targets, weight)
+        if bags:
+            pipeline.hold(bags)
+            pipeline.bags.keep(bags)
         pipeline.stream.ignored, pipeline.stream.key = self._encoder.ignored(x), key
         events, pipeline.stream.key = pipeline.learn_row(), 0.0
         pipeline.attend(events)
@@ -249,7 +258,8 @@ class Model(Base):
             ordered = [columns.in_sorted_order(features), columns.in_sorted_order(targets)]
         else:
             ordered = list(self._first_order(features, targets))
-        limits.check_columns(len(known[0]) + len(ordered[0]), len(known[1]) + len(ordered[1]))
+        cells = {*known[0].names, *itertools.filterfalse(columns.is_mark, ordered[0])}
+        limits.check_columns(len(cells - {sparse.CELL}), len(known[1]) + len(ordered[1]))
         return known[0].extended(ordered[0], features), known[1].extended(ordered[1], targets)
 
     def _take_columns(self, planned: Layout, first_values: Mapping[Name, float]) -> None:
@@ -263,7 +273,8 @@ class Model(Base):
                 self._encoder.is_indicator(name, first_values.get(name) == 1) for name in added
             ]
             self._pipeline.widen(indicators, n_targets, kinds.cells_of(added))
-        self._encoder = self._encoder.over(planned)
+        # A column that has just got words changes the estimates, though not the cells.
+        self._encoder, self._pipeline.stream.estimated = self._encoder.over(planned), 0
 
     def _predict(self, x: Record, wanted: int, id: Id | None = None) -> float:
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
@@ -278,7 +289,10 @@ class Model(Base):
                 value = pipeline.predict_row(wanted)
                 if value == value:
                     return value
-        features.write(pipeline.row, 0, *self._encoder.row(x))
+        row, bags = self._encoder.row_and_bags(x)
+        features.write(pipeline.row, 0, *row)
+        if bags:
+            pipeline.hold(bags)
         pipeline.expect_questions(1, wanted)
         stream = pipeline.stream
         # Until there are columns, only this tells a new row from the last one again.
@@ -307,22 +321,26 @@ class Model(Base):
 
     # Batches.
 
+    def _batch(self, X: Any) -> Batch:
+        return Batch(X, takes_sparse=self._encoder.takes_bags)
+
     def _read_batch(
-        self, batch: Batch, y: Any, w: Any, is_first: bool = True
-    ) -> tuple[Table, Table, Array, Name | None]:
+        self, batch: Batch, y: Any, w: Any, is_first: bool = True, is_set: bool = False
+    ) -> tuple[Features, Table, Array, Name | None]:
         """The checked columns of the rows that have weight."""
-        features = (self._encoder.over(NO_COLUMNS) if is_first else self._encoder).table(batch)
         targets, target_name = self._read_targets(y, batch.n_rows)
         weights = frames.weights(w, batch.n_rows)
-        if not (useful := weights >= 1 / HEAVIEST).all():
-            features, targets = ({n: c[useful] for n, c in t.items()} for t in (features, targets))
+        encoder = self._encoder.over(NO_COLUMNS) if is_first else self._encoder
+        features = encoder.table(batch, useful := weights >= 1 / HEAVIEST, is_set)
+        if not useful.all():
+            targets = {name: column[useful] for name, column in targets.items()}
         if is_first and useful.any():
             self._check_first_batch(features, targets)
         return features, targets, weights[useful], target_name
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows in order, with the same result as calling `learn_one` on each."""
-        batch = Batch(X)
+        batch = self._batch(X)
         features, targets, weights, target_name = self._read_batch(
             batch, y, w, not self._encoder.targets
         )
@@ -338,7 +356,9 @@ class Model(Base):
                 first_values = {name: values[rows.start] for name, values in features.items()}
                 self._take_columns(batch.arrange(planned, known, features, targets), first_values)
                 stage = self._encoder.rows(features, targets, weights, rows)
-                self._pipeline.learn_rows(stage, ignored[rows])
+                with self._pipeline.holding(self._encoder.bags(features, rows)):
+                    self._pipeline.learn_rows(stage, ignored[rows])
+                    self._pipeline.bags.keep_rows(stage.x, self._pipeline.answer.example)
             self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name
@@ -362,7 +382,7 @@ class Model(Base):
             flags[place[name]] = self._encoder.is_indicator(name, True)
 
     def _warn_if_narrow(self, batch: Batch) -> None:
-        given, width = len(batch.names), self._encoder.features.array_width
+        given, width = batch.width, self._encoder.features.array_width
         if batch.frame is None and given < width and not self._has_warned_of_width:
             warnings.warn(
                 f"X has {given} columns, but the model learned from arrays of {width}: "
@@ -394,14 +414,15 @@ class Model(Base):
         return self._fit_batch(X, y, w)
 
     def _fit_batch(self, X: Any, y: Any, w: Any, **options: Any) -> Self:
-        batch = Batch(X)
-        features, targets, weights, target_name = self._read_batch(batch, y, w)
+        batch = self._batch(X)
+        features, targets, weights, target_name = self._read_batch(batch, y, w, is_set=True)
         if not len(weights):
             raise ValueError("fit needs at least one row with a positive weight, and has none")
         present = [list(frames.first_rows(table)) for table in (features, targets)]
         planned = self._plan_columns(present[0], present[1], afresh=True)
         encoder = self._encoder.over(batch.arrange(planned, NO_COLUMNS, features, targets))
-        data = Dataset(encoder.rows(features, targets, weights, slice(0, len(weights))))
+        rows = encoder.rows(features, targets, weights, slice(0, len(weights)))
+        data = Dataset(rows, bags=encoder.bags(features))
         self._fit_dataset(data, encoder, target_name, **options)
         with self._lock:
             self._mark_indicators(batch.one_hot_names())
@@ -435,19 +456,17 @@ class Model(Base):
         if ids is not None:
             if isinstance(ids, str):
                 raise TypeError(f"ids must have an id for each row, and is the text {ids!r:.60}")
-            columns = {name: frames.to_list(batch.column(name)) for name in batch.names}
-            rows = [
-                {name: own[row] for name, own in columns.items()} for row in range(batch.n_rows)
-            ]
+            rows = batch.rows()
             marks[:, 1] = self._name_rows(
                 rows, ids.to_pylist() if hasattr(ids, "to_pylist") else ids
             )
         read = functools.partial(self._encoder.matrix, table)
-        return self._pipeline.predict_rows(read, batch.n_rows, wanted, marks)
+        with self._pipeline.holding(self._encoder.bags(table)):
+            return self._pipeline.predict_rows(read, batch.n_rows, wanted, marks)
 
     def predict_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
         """What `predict_one` gives for each row, in the same kind of container as `X`."""
-        batch = Batch(X)
+        batch = self._batch(X)
         with self._lock:
             return self._per_row(self._predict_batch(batch, asking(level), ids)[0], batch)
 
@@ -474,7 +493,7 @@ class Model(Base):
         if not isinstance(self._target_name, Name):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         sizes = len(self._encoder.features), len(self._encoder.targets)
-        limits.check_columns(*sizes)
+        limits.check_columns(sizes[0] - self._encoder.hashes_numbers, sizes[1])
         limits.check_columns(0, self._encoder.targets.array_width)
         self._pipeline.load_arrays(migration.arrays(state), *sizes)
         self._named_rows = NamedRows(*state.get("named_rows", ()))

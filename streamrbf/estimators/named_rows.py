@@ -52,6 +52,8 @@ def _plain(value: Any) -> Any:
         value = value.as_py()
     if kinds.is_missing(value):
         return None
+    if isinstance(value, list | set | frozenset | np.ndarray):
+        return [_plain(each) for each in value]
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value.astype(f"{value.dtype.kind}8[us]").item()
     if is_pandas(value, "Period"):

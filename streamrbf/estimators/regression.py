@@ -28,20 +28,17 @@ class Regression(Model):
         with self._lock:
             return self._per_target(attribution.baseline(self._pipeline).tolist() or [0.0])
 
-    def explain_one(self, x: Record) -> Any:
+    def explain_one(self, x: Record, *, words: bool = False) -> Any:
         """`{feature: contribution}`; for several targets, one such dict for each.
 
-        With `baseline` and the entry `"(level)"`, the contributions add up to the prediction.
+        With `baseline` and the entry `"(level)"`, the contributions add up to the prediction. With
+        `words`, each word and tag has an entry such as `"review: corked"`, and its column keeps
+        what is left.
         """
         with self._lock:
             self._predict(x, LEVEL)
             pipeline, levels = self._pipeline, attribution.levels(self._pipeline)
-            cells, owners = (
-                pipeline.answer.example.cells.copy(),
-                attribution.owners_of(self._encoder),
-            )
-            found = attribution.contributions(pipeline, cells, owners)
-            explanations = [dict(zip(self.features, own, strict=True)) for own in found.T.tolist()]
+            explanations = attribution.explain_numbers(pipeline, self._encoder, x, words)
             for explanation, level in zip(explanations, levels.tolist(), strict=True):
                 explanation[_LEVEL_ENTRY] = explanation.get(_LEVEL_ENTRY, 0.0) + level
             return self._per_target(explanations or [{_LEVEL_ENTRY: 0.0}])

@@ -18,7 +18,6 @@ from streamrbf.heads import regression
 from streamrbf.heads.distribution import Distribution
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Record
-from streamrbf.inputs.frames import Batch
 from streamrbf.numerics.state import Array
 
 _SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
@@ -54,7 +53,7 @@ class Uncertainty(Regression):
             ]
 
     def _quantiles_many(self, X: Any, shares: Sequence[float], level: bool, ids: Any) -> list[Any]:
-        batch = Batch(X)
+        batch = self._batch(X)
         with self._lock:
             found = self._distribution(*self._predict_batch(batch, asking(level) | DEVIATION, ids))
             return [

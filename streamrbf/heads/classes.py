@@ -7,6 +7,7 @@ from typing import Self
 
 from streamrbf.core import health
 from streamrbf.core.head import LAST_KNOWN, LEVEL, PAST, PREDICTION, VALUE, Answer, HeadSteps
+from streamrbf.core.learner import SparseLearner
 from streamrbf.heads import drift, softmax, stack, stacker
 from streamrbf.heads.softmax import SoftmaxWeights, argmax
 from streamrbf.heads.stack import StackHead, StackState
@@ -79,6 +80,8 @@ def _judge(state: SoftmaxState, answer: Answer) -> None:
         stacker.learn(state.stack.stacker, judged, labels, answer.influence, VALUE)
         weight = answer.example.weight / answer.example.mean_weight
         softmax.learn(own, own.plain, 0, labels, weight)
+        said = own.probabilities[label] if answer.is_unmatched else judged[label, PREDICTION]
+        softmax.count_loss(own, label, said, weight)
         softmax.count(own, label, weight)
         if answer.is_unmatched:  # its question had an untested horizon
             chosen = argmax(own.probabilities)
@@ -107,7 +110,15 @@ class Softmax(StackHead[SoftmaxState]):
 
     def start(self, sizes: Mapping[str, int]) -> None:
         super().start(sizes)
-        self.state.softmax.start()
+        self.state.softmax.start(self._n_sharp)
+
+    def configure(self) -> None:
+        super().configure()
+        self.state.softmax.n_sharp = self._n_sharp
+
+    @property
+    def _n_sharp(self) -> int:
+        return sum(each.n_estimates for each in self.learners if isinstance(each, SparseLearner))
 
     def pool(self, shards: Sequence[Self], weights: Sequence[float]) -> None:
         super().pool(shards, weights)

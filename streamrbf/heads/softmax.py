@@ -15,19 +15,23 @@ from streamrbf.heads import lasso
 from streamrbf.heads.lasso import Lasso, Penalty
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, array, part, real, scratch
+from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting
 from streamrbf.numerics.vector import clip
 
 # A class's first terms. The stacker's inputs follow, those of the level last.
 # Estimates are taken over the class's share, so a class that they say nothing of keeps that share.
 LINEAR, LOG_VALUE, LOG_BASE, LOG_SHARE, N_OWN_TERMS = range(5)
 _PRIORS = 2.0, 0.7, 0.0, 1.0
+_SHARP_PRIORS = 0.6, 0.1
 
 # The threshold is for the level's inputs alone, which on shuffled rows are all idle.
 _PENALTY = Penalty(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
 _LEAST_SHARE = 0.005  # or a class that has just come would be far outside what the weights know
 _RESOLUTION = 0.06  # times the root of a class's share: learners cannot tell smaller values apart
 _NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvature
+_LEAST_SHARP = 1e-5  # a probability, which rows that wait for labels keep in single precision
+_LOSS_ROWS = 1000.0, 100_000.0  # the fewest and the most that the log loss is averaged over
+_RAREST_ROWS = 50.0  # of the rarest class, that are to be among them
 _LEAST_SCORE = -20.0  # below the best: no class is ever ruled out
 
 
@@ -37,6 +41,8 @@ class SoftmaxWeights(State):
     class_weight: Array = array("targets")  # the sum over its rows
     total_weight: float = real()
     squared_weight: float = real()
+    losses: Array = array(3)  # recent sums: of weight, log loss, and that of the classes' shares
+    n_sharp: int = setting()  # of the last estimates: probabilities, which count by their logs
     terms: Array = scratch("targets", "terms", padded=True)
     centre: Array = scratch("terms", padded=True)
     probabilities: Array = scratch("targets")
@@ -51,8 +57,14 @@ class SoftmaxWeights(State):
             "horizons": N_HORIZONS,
         }
 
-    def start(self) -> None:
+    def start(self, n_sharp: int = 0) -> None:
         self.plain.prior[:N_OWN_TERMS] = self.levelled.prior[:N_OWN_TERMS] = _PRIORS
+        sharp = slice(len(self.plain.prior) - n_sharp, len(self.plain.prior))
+        self.plain.prior[sharp] = self.levelled.prior[sharp] = _SHARP_PRIORS[:n_sharp]
+
+    def log_losses(self) -> dict[str, float]:
+        weight, own, naive = self.losses.tolist()
+        return {"log_loss": own / (weight or 1.0), "naive_log_loss": naive / (weight or 1.0)}
 
 
 @compiled
@@ -88,6 +100,20 @@ def count(softmax: SoftmaxWeights, target: int, weight: float) -> None:
     softmax.squared_weight += weight * weight
 
 
+@compiled
+def count_loss(softmax: SoftmaxWeights, label: int, probability: float, weight: float) -> None:
+    """Before `count`. Nothing could have foretold a class's first row."""
+    if not softmax.class_weight[label]:
+        return
+    rarest, losses = 1.0, softmax.losses
+    for target, own in enumerate(softmax.class_weight):
+        rarest = min(rarest, share(softmax, target)) if own else rarest
+    kept = 1.0 - 1.0 / clip(_RAREST_ROWS / rarest, _LOSS_ROWS[0], _LOSS_ROWS[1])
+    losses[0] = kept * losses[0] + weight
+    losses[1] = kept * losses[1] - weight * math.log(max(probability, math.exp(_LEAST_SCORE)))
+    losses[2] = kept * losses[2] - weight * math.log(share(softmax, label))
+
+
 @inlined
 def worth(softmax: SoftmaxWeights, weight: float) -> float:
     """A row's part in the effective number of rows, (Σw)²/Σw², and at most 1."""
@@ -100,6 +126,18 @@ def _log_lift(estimate: float, usual: float) -> float:
     estimate = clip(estimate, -1.0, 1.0)
     positive = 0.5 * (estimate + math.sqrt(estimate * estimate + _RESOLUTION**2 * usual))
     return math.log(positive / usual)
+
+
+@inlined
+def _read_sharp(softmax: SoftmaxWeights, target: int, own: Array) -> None:
+    """A weight on the first of these is, at the start, taken from the other learners."""
+    terms, usual = softmax.terms[target], share(softmax, target) + 10.0 * _LEAST_SHARP
+    others = _PRIORS[LINEAR] * terms[LINEAR] + _PRIORS[LOG_VALUE] * terms[LOG_VALUE]
+    for index in range(len(softmax.plain.prior) - softmax.n_sharp, len(softmax.plain.prior)):
+        if terms[index]:  # or else the learner only repeats the base
+            estimate = clip(own[BASE] + own[N_STAGES + index - N_OWN_TERMS], _LEAST_SHARP, 1.0)
+            terms[index] = math.log(estimate / usual) - others
+        others = 0.0
 
 
 @compiled
@@ -115,6 +153,8 @@ def read(softmax: SoftmaxWeights, predictions: Array) -> None:
         )
         for index in range(len(own) - N_STAGES):
             terms[N_OWN_TERMS + index] = clip(own[N_STAGES + index], -1.0, 1.0)
+        if softmax.n_sharp:
+            _read_sharp(softmax, target, own)
 
 
 @compiled

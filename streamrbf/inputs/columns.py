@@ -21,6 +21,7 @@ from streamrbf.storage.records import Category, Name, Reading
 
 Record = Mapping[Any, Any]
 ZONE = "zone "  # starts the name of a reading that is a time zone, and no cell
+WORDS = "words"  # the reading of a column of text that has had several words in one value
 
 
 def feature_of(name: Name) -> Name:
@@ -29,6 +30,11 @@ def feature_of(name: Name) -> Name:
 
 def is_zone(name: Name) -> TypeGuard[Reading]:
     return isinstance(name, Reading) and name.cell.startswith(ZONE)
+
+
+def is_mark(name: Name) -> TypeGuard[Reading]:
+    """Whether this reading fills no cell, and only notes what a column has held."""
+    return isinstance(name, Reading) and (name.cell == WORDS or is_zone(name))
 
 
 def is_pandas(value: Any, class_name: str) -> bool:
@@ -141,7 +147,7 @@ class Columns:
 
     `names` is the pipeline's order, and `as_given` the user's. `array_width` is that of the widest
     array that they have come in: its columns keep their places, whenever they first had a value.
-    `zones` has the time zones of their dates, in the order in which they were learned.
+    `marks` has their dates' time zones, in the order in which they were learned, and their words.
     """
 
     def __init__(
@@ -149,13 +155,13 @@ class Columns:
         names: Sequence[Name] = (),
         as_given: Sequence[Name] = (),
         array_width: int = 0,
-        zones: Iterable[Reading] = (),
+        marks: Iterable[Reading] = (),
     ) -> None:
         if type(array_width) is not int or array_width < 0:
             raise ValueError(f"{array_width!r} cannot be the width of an array")
-        self.zones = dict.fromkeys(zones)
-        if not all(map(is_zone, self.zones)):
-            raise ValueError(f"{list(self.zones)} cannot be time zones")
+        self.marks = dict.fromkeys(marks)
+        if not all(map(is_mark, self.marks)):
+            raise ValueError(f"{list(self.marks)} cannot be time zones or words")
         self.names, self.array_width = tuple(names), array_width
         self.as_given = tuple(sorted(as_given, key=self._place_in_array))
         self.position = {name: index for index, name in enumerate(names)}
@@ -178,7 +184,7 @@ class Columns:
     @property
     def state(self) -> list[Any]:
         """The arguments that make these columns again."""
-        return [self.names, self.as_given, self.array_width, tuple(self.zones)]
+        return [self.names, self.as_given, self.array_width, tuple(self.marks)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, tuple(self.state)
@@ -187,20 +193,20 @@ class Columns:
         return len(self.names)
 
     def extended(self, names: Sequence[Name], as_given: Sequence[Name]) -> Columns:
-        """These columns with more names, among which may be zones."""
+        """These columns with more names, among which may be marks."""
         given = list(map(plain, dict.fromkeys([*as_given, *names])))
         return Columns(
-            [*self.names, *(plain(name) for name in names if not is_zone(name))],
-            [*self.as_given, *(name for name in given if not is_zone(name))],
+            [*self.names, *(plain(name) for name in names if not is_mark(name))],
+            [*self.as_given, *(name for name in given if not is_mark(name))],
             self.array_width,
-            [*self.zones, *filter(is_zone, given)],
+            [*self.marks, *filter(is_mark, given)],
         )
 
     def shown_as(self, order: Iterable[Name], array_width: int) -> Columns:
         """The same columns to the pipeline. The user sees those in `order` first."""
         shown = dict.fromkeys([*map(plain, order), *self.as_given])
         known = [name for name in shown if name in self.position]
-        return Columns(self.names, known, max(self.array_width, array_width), self.zones)
+        return Columns(self.names, known, max(self.array_width, array_width), self.marks)
 
     def read(
         self, role: str, record: Record, absent: float, new: dict[Name, float] | None = None

@@ -5,15 +5,18 @@ from __future__ import annotations
 import copy
 import decimal
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Rows
-from streamrbf.inputs import columns, dates, frames, kinds, limits, series, spelling
+from streamrbf.inputs import columns, dates, frames, kinds, limits, series, sparse, spelling
 from streamrbf.inputs.columns import (
     NO_COLUMNS,
+    WORDS,
     Category,
     Columns,
     Layout,
@@ -30,10 +33,19 @@ from streamrbf.inputs.kinds import Kind, Part
 from streamrbf.numerics.state import Array
 
 _NO_QUICK_WAY = -1
+_HASHED_ROWS = 1024
 # Other types convert to floats too, and should not: NumPy's dates would become nanoseconds.
 _NUMBER_TYPES = frozenset(
     {float, int, bool, decimal.Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 )
+
+
+class Features(Table):
+    """A batch's checked cells and, for each cell that has bags, the bag of each of its values."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self.bags: dict[Name, dict[float, bytes]] = {}
 
 
 class Encoder:
@@ -42,16 +54,18 @@ class Encoder:
     With `takes_raw_rows`, a column may be of any of the `kinds`, and keeps that of its first value.
     The names of its cells record the kind, so the layout is all that the encoder has learned.
     Without it, a column holds numbers or, if it is `categorical`, labels that become indicators.
+
+    With `takes_bags`, words and tags are put in bags, as are numbers that outgrow the columns.
     """
 
-    def __init__(self, parameters: Mapping[str, Any], takes_raw_rows: bool) -> None:
-        self.takes_raw_rows = takes_raw_rows
+    def __init__(
+        self, parameters: Mapping[str, Any], takes_raw_rows: bool, takes_bags: bool = False
+    ) -> None:
+        self.takes_raw_rows, self.takes_bags = takes_raw_rows, takes_bags
         self.categorical: Sequence[Name] = parameters["categorical"] or ()
         self.ignore: Sequence[Name] = parameters["ignore"] or ()
         self.absent = 0.0 if parameters["absent"] == "zero" else math.nan
         self._infers_indicators = parameters["absent"] == "auto"
-        # Whether each key of a dict fills cells of its own.
-        self.is_plain = not self.ignore and (takes_raw_rows or not self.categorical)
         self._take(NO_COLUMNS)
 
     def _take(self, layout: Layout) -> None:
@@ -61,14 +75,32 @@ class Encoder:
         self.names = tuple(dict.fromkeys(map(feature_of, self.features.as_given)))
         self._kinds = {feature_of(cell): kinds.kind_of_cell(cell) for cell in cells}
         self._blank = [columns.when_absent(cell, self.absent) for cell in cells]
-        self._first_zones = {zone.feature: zone.cell for zone in reversed(self.features.zones)}
+        zones = filter(is_zone, reversed(self.features.marks))
+        self._first_zones = {zone.feature: zone.cell for zone in zones}
+        self._numbers = [cell for cell in cells if not isinstance(cell, Reading)]
+        self._when_absent = dict.fromkeys([*self._kinds, *self.ignore]) | dict.fromkeys(
+            self._numbers, self.absent
+        )
+        self._last: tuple[Record, Any] = {object(): object()}, None
+        self._named = {*self._kinds, *self.categorical, *self.ignore}
+        self.hashes_numbers = sparse.CELL in self.features.position
+        bagged = [cell for cell in cells if self._has_bags(cell, self.features.marks)]
+        # The cells that have bags, each with its column, its place and its salt.
+        self._bagged = {
+            cell: (feature_of(cell), self.features.position[cell], found.salt)
+            for cell, found in zip(bagged, kinds.cells_of(bagged), strict=True)
+        }
+        # Whether each key of a dict fills cells of its own, and nothing else.
+        self.is_plain = not (
+            self.ignore or bagged or (self.categorical and not self.takes_raw_rows)
+        )
         # A quick way to the cells of a dict that has just so many names, all known. It lets
         # infinity pass, and raises `KeyError` or `TypeError` at anything else that needs `row`.
         self.n_names = len(self.names) if self.is_plain else _NO_QUICK_WAY
         self.usual_row = _quick_reader(self.features, self._kinds)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "usual_row": None, "_kinds": None}
+        return {**vars(self), "usual_row": None, "_kinds": None, "_last": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -92,12 +124,18 @@ class Encoder:
     def _kind(self, name: Name) -> Kind | None:
         return self._kinds.get(name, kinds.LABEL if name in self.categorical else None)
 
+    def _has_bags(self, cell: Name, marks: Collection[Name]) -> bool:
+        if not (self.takes_bags and kinds.is_category(cell)):
+            return False
+        kind = kinds.kind_of_cell(cell)
+        return kind in (kinds.TAGS, kinds.SPARSE) or Reading(feature_of(cell), WORDS) in marks
+
     def _in_learned_zone(self, name: Name, cells: dict[Name, Any]) -> dict[Name, Any]:
         """A column's cells, of one row or of many, with dates from other zones in its first."""
         if name not in self._first_zones:
             return cells
         convert = np.vectorize(dates.converted, [float], excluded={2})
-        for zone in [cell for cell in cells if is_zone(cell) and cell not in self.features.zones]:
+        for zone in [cell for cell in cells if is_zone(cell) and cell not in self.features.marks]:
             dated = [cell for cell in cells if kinds.is_date(cell)]
             wall, offsets = np.array(cells[dated[0]]), np.asarray(cells[zone])
             rows = ~np.isnan(offsets)
@@ -110,9 +148,87 @@ class Encoder:
     def row(self, x: Record, new: dict[Name, float] | None = None) -> list[float]:
         """The checked values of the known cells.
 
-        A row to learn comes with `new`, which is given the cells and zones that it would add.
+        A row to learn comes with `new`, which is given the cells and marks that it would add.
         """
+        return self.row_and_bags(x, new)[0]
+
+    def row_and_bags(
+        self, x: Record, new: dict[Name, float] | None = None
+    ) -> tuple[list[float], Bags]:
+        """As `row`, with its bags. A row is often learned just after it was asked about."""
         columns.check_mapping("feature", x)
+        last, found = self._last
+        if (
+            type(x) is dict
+            and list(x) == list(last)
+            and all(map(operator.is_, x.values(), last.values()))
+        ):
+            return found
+        numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
+        row = (quick := self._quick_row(rest)) or self._read_row(rest, new)
+        if new and self.takes_bags:
+            self._hash_if_too_many(row, new)
+        bags = {}
+        for feature, place, salt in self._bagged.values():
+            if feature == sparse.CELL.feature:
+                bag = sparse.bag_of_dict(numbers)
+                row[place] = sparse.code_of_bytes(bag)
+                bags[int(row[place]) ^ salt] = bag
+            elif row[place] == row[place]:
+                bags[int(row[place]) ^ salt] = kinds.bag_of(x[feature])
+        if quick and kinds.TAGS not in self._kinds.values():  # a list can change
+            self._last = dict(x), (row, bags)
+        return row, bags
+
+    def _quick_row(self, x: Record) -> list[float] | None:
+        """That of a row which brings nothing new, though it may lack names."""
+        if not self.takes_raw_rows or len(whole := {**self._when_absent, **x}) > len(
+            self._when_absent
+        ):
+            return None
+        try:
+            row = list(map(float, self.usual_row(whole)))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+        return None if math.inf in row or -math.inf in row else row
+
+    def _may_be_number(self, name: Name) -> bool:
+        return self._kind(name) in (None, kinds.NUMBER) and name not in self.ignore
+
+    def _split_numbers(self, x: Record) -> tuple[dict[Name, float], Record]:
+        """All of a row's numbers, and the entries that have columns or may get them."""
+        numbers, rest = {}, {}
+        for name, value in x.items():
+            if name not in self._named and type(value) in (float, int) and abs(value) < 1e300:
+                if value:
+                    numbers[name] = value
+                continue
+            is_known = name in self._kinds
+            if self._may_be_number(name) and (is_known or kinds.is_number(value)):
+                for _, number in kinds.read(kinds.NUMBER, name, value):
+                    numbers[name] = number
+                if not is_known:
+                    continue
+            rest[name] = value
+        return numbers, rest
+
+    def entry_names(self, x: Record, words: bool) -> Iterator[tuple[int, Name, list[Name]]]:
+        """For the row's bag of numbers and, if asked, the others: its place, column and names."""
+        row = self.row(x)
+        for cell, (feature, place, _) in self._bagged.items():
+            if cell == sparse.CELL:
+                yield place, feature, sparse.names_in_bag(self._split_numbers(x)[0])
+            elif words and row[place] == row[place]:
+                yield place, feature, [f"{feature}: {word}" for word in kinds.words_of(x[feature])]
+
+    def _hash_if_too_many(self, row: list[float], new: dict[Name, float]) -> None:
+        names = [name for name in new if not isinstance(name, Reading)]
+        known = [row[self.features.position[name]] for name in self._numbers]
+        if sparse.outgrows_columns(known, [new[name] for name in names]):
+            limits.check_entries(sum(abs(number) > 0 for number in [*known, *map(new.pop, names)]))
+            new[sparse.CELL] = 0.0
+
+    def _read_row(self, x: Record, new: dict[Name, float] | None) -> list[float]:
         row, places = self._blank.copy(), self.features.position
         for name, value in x.items():
             if name in places:
@@ -128,7 +244,7 @@ class Encoder:
             for cell, number in cells.items():
                 if cell in places:
                     row[places[cell]] = number
-                elif new is not None and number == number and cell not in self.features.zones:
+                elif new is not None and number == number and cell not in self.features.marks:
                     new[cell] = number
         if new:  # indicators are listed after the numbers that join with them
             new |= {cell: new.pop(cell) for cell in list(new) if isinstance(cell, Category)}
@@ -147,39 +263,108 @@ class Encoder:
 
     # A batch.
 
-    def table(self, batch: Batch) -> Table:
-        """Every column to learn from, checked."""
+    def table(self, batch: Batch, chosen: Any = None, is_set: bool = False) -> Features:
+        """Every column to learn from, checked, in the `chosen` rows.
+
+        The rows come one after another, unless they are a set that is fitted at once.
+        """
         batch = self._matched(batch)
         names = [name for name in batch.names if name not in self.ignore]
-        return self._read_batch(batch, names, is_to_learn=True)
+        table = self._read_batch(batch, names, is_to_learn=True)
+        rows = np.arange(batch.n_rows)
+        if chosen is not None and not chosen.all():
+            table, rows = {name: column[chosen] for name, column in table.items()}, rows[chosen]
+        return self._with_bags(table, batch, rows, self._first_hashed_row(table, batch, is_set))
 
-    def known_table(self, batch: Batch) -> Table:
+    def known_table(self, batch: Batch) -> Features:
         """The columns to predict from, checked."""
         batch, width = self._matched(batch), self.features.array_width
-        if batch.frame is None and width and len(batch.names) != width:
+        if batch.frame is None and width and batch.width != width:
             raise ValueError(
-                f"X has {len(batch.names)} columns, but the model learned from arrays of {width}: "
+                f"X has {batch.width} columns, but the model learned from arrays of {width}: "
                 "give the same columns in the same order, with NaN for one that is missing"
             )
         names = [name for name in batch.names if name in self._kinds]
-        if self.names and not names:
+        if self.hashes_numbers:
+            limits.check_dense(len(batch.names))
+            new = (name for name in batch.names if name not in self._named)
+            names += [name for name in new if series.holds_numbers(batch.column(name))]
+        elif self.names and not names and batch.matrix is None:
             raise ValueError(
                 f"none of the columns {batch.names[:20]} is known to this model, "
                 f"which expects {list(self.names)}"
             )
-        return self._read_batch(batch, names, is_to_learn=False)
+        table = self._read_batch(batch, names, is_to_learn=False)
+        rows = np.arange(batch.n_rows)
+        return self._with_bags(table, batch, rows, 0 if self.hashes_numbers else None)
+
+    def _first_hashed_row(self, table: Table, batch: Batch, is_set: bool) -> int | None:
+        if self.hashes_numbers or (batch.matrix and not batch.matrix.is_among(self._numbers)):
+            return 0
+        numbers = {name: table[name] for name in table if not isinstance(name, Reading)}
+        if not self.takes_bags or len({*numbers, *self._numbers}) <= sparse.FEW_NUMBERS:
+            return None
+        if is_set:
+            return 0 if len(numbers) > limits.MAX_FEATURES else None
+        firsts = frames.first_rows(numbers, self.features.position)
+        return sparse.first_sparse_row(numbers, self._numbers, firsts)
+
+    def _with_bags(self, table: Table, batch: Batch, rows: Any, start: int | None) -> Features:
+        """`table` has these rows of the batch. Its numbers are hashed from its row `start` on."""
+        features, marks = Features(table), {*self.features.marks, *table}
+        for cell in (cell for cell in table if self._has_bags(cell, marks)):
+            values = frames.to_list(batch.column(feature_of(cell)))
+            found = dict(zip(table[cell].tolist(), rows.tolist(), strict=True))
+            features.bags[cell] = {c: kinds.bag_of(values[found[c]]) for c in found if c == c}
+        if start is not None:
+            numbers = {name: table[name] for name in table if not isinstance(name, Reading)}
+            for name in numbers.keys() - self.features.position.keys():
+                if np.isnan(numbers[name][:start]).all():
+                    del features[name]
+            bags = list(self._bags_of_numbers(numbers, batch, rows, start))
+            codes = list(map(sparse.code_of_bytes, bags))
+            features[sparse.CELL] = np.r_[np.full(start, np.nan), codes]
+            features.bags[sparse.CELL] = dict(zip(codes, bags, strict=True))
+        return features
+
+    def _bags_of_numbers(
+        self, numbers: Table, batch: Batch, rows: Any, start: int
+    ) -> Iterator[bytes]:
+        names = [name for name in numbers if batch.matrix is None or name in batch.names]
+        hashes, unwanted = sparse.hashes_of(names), sparse.hashes_of(self.ignore)
+        for first in range(start, len(rows), _HASHED_ROWS):
+            block = slice(first, min(first + _HASHED_ROWS, len(rows)))
+            for row, values in zip(
+                rows[block], frames.stack(numbers, names, block, 0), strict=True
+            ):
+                if batch.matrix is None:
+                    yield sparse.bag_of_numbers(hashes, values)
+                    continue
+                more, entries = batch.matrix.row(row)
+                entries = np.where(np.isin(more, unwanted), 0, entries) if self.ignore else entries
+                yield sparse.bag_of_numbers(
+                    *map(np.concatenate, [(hashes, more), (values, entries)])
+                )
 
     def _matched(self, batch: Batch) -> Batch:
         """The batch, unless it misspells a name. An index of dates need not have the right one."""
         if batch.is_index and list(self._kinds.values()) == [kinds.DATE]:
             return Batch(batch.index_as(self.names[0]))
-        if self.absent != 0:  # or else names come and go, as the words of a text do
+        if (
+            self.absent != 0 and not self.hashes_numbers
+        ):  # or else names come and go, as the words of a text do
             frames.check_spelling(batch, self.names, self.ignore)
         return batch
 
     def _read_batch(self, batch: Batch, names: Sequence[Name], is_to_learn: bool) -> Table:
-        limits.check_columns(len(names), 0)
+        if self.takes_bags:
+            limits.check_dense(len(names))
+        else:
+            limits.check_columns(len(names), 0)
         table: Table = {}
+        if batch.matrix is not None:  # as a dict would, it leaves out what it lacks
+            absent = 0.0 if self.features.array_width or batch.frame is not None else self.absent
+            table = batch.matrix.columns(self._numbers, absent)
         is_clean = batch.is_finite_array()
         for name in names:
             column, kind = batch.column(name), self._kind(name)
@@ -204,6 +389,16 @@ class Encoder:
     def rows(self, features: Table, targets: Table, weights: Array, rows: slice) -> Rows:
         y = frames.stack(targets, self.targets.names, rows, math.nan)
         return Rows(self.matrix(features, rows), y, weights[rows])
+
+    def bags(self, features: Features, rows: Any = slice(None)) -> Bags:
+        """Those of some rows of a table."""
+        return {
+            int(code) ^ salt: features.bags[cell][code]
+            for cell, (_, _, salt) in self._bagged.items()
+            if cell in features.bags
+            for code in features[cell][rows].tolist()
+            if code == code
+        }
 
     # What tells apart rows that are otherwise equal.
 
@@ -284,4 +479,4 @@ def _places(features: Columns, name: Name, kind: Kind) -> dict[Part, list[int]]:
         for part in cells
         if all(cell in features.position for cell in cells[part])
     }
-    return places | {(zone.cell,): [] for zone in features.zones if zone.feature == name}
+    return places | {(mark.cell,): [] for mark in features.marks if mark.feature == name}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from streamrbf.inputs import limits, matrices, sparse
 from streamrbf.inputs.columns import (
     Layout,
     Name,
@@ -58,9 +59,12 @@ def with_named_columns(data: Any) -> Any:
 
 
 class Batch:
-    """A table as the user gave it. Array columns are named 0, 1, …"""
+    """A table as the user gave it. Array columns are named 0, 1, …
 
-    def __init__(self, data: Any, argument: str = "X") -> None:
+    If it `takes_sparse` columns and has many, they are the `matrix`, and not among the `names`.
+    """
+
+    def __init__(self, data: Any, argument: str = "X", takes_sparse: bool = False) -> None:
         if nw.dependencies.is_dask_dataframe(data):
             raise TypeError(
                 f"{argument} is a Dask frame: fit it with streamrbf.distributed.fit, or "
@@ -69,9 +73,19 @@ class Batch:
         self.is_index = is_index_of_dates(data)
         frame = nw.from_native(with_named_columns(data), eager_only=True, pass_through=True)
         self.frame = frame if isinstance(frame, nw.DataFrame) else None
+        self.matrix = matrices.in_frame(data) if takes_sparse else None
         if self.frame is not None:
-            self.n_rows, self.names = len(self.frame), list[Name](self.frame.columns)
+            apart = set(self.matrix.names if self.matrix else ())
+            self.n_rows, self.width = self.frame.shape
+            self.names = [name for name in list[Name](self.frame.columns) if name not in apart]
             return
+        if matrices.is_scipy(data) and data.ndim == 2:
+            if takes_sparse and data.shape[1] > sparse.FEW_NUMBERS:
+                (self.n_rows, self.width), self.matrix = data.shape, matrices.Matrix(data)
+                self.names = []
+                return
+            limits.check_columns(data.shape[1], 0)
+            data = data.toarray()
         names, data = data if isinstance(data, NamedArray) else (None, data)
         self.array = to_array(data)
         if self.array.ndim != 2:
@@ -81,7 +95,21 @@ class Batch:
                 "a lazy frame"
             )
         self.n_rows, self.names = len(self.array), names or list(range(self.array.shape[1]))
+        self.width = len(self.names)
         self._places = {name: place for place, name in enumerate(self.names)}
+
+    @property
+    def array_width(self) -> int:
+        """The number of columns, if they are named 0, 1, …; else 0."""
+        return self.width if self.frame is None else array_width(self.names)
+
+    def rows(self) -> list[dict[Name, Any]]:
+        columns = {name: to_list(self.column(name)) for name in self.names}
+        return [
+            {name: own[row] for name, own in columns.items()}
+            | (self.matrix.named_row(row) if self.matrix else {})
+            for row in range(self.n_rows)
+        ]
 
     def column(self, name: Any) -> Any:
         if self.frame is None:
@@ -97,13 +125,13 @@ class Batch:
         """The columns that hold only 0 and 1, in bytes, as one-hot encoders write them."""
         if self.frame is None:
             return []
-        columns = (self.frame.get_column(name) for name in self.frame.columns)
+        columns = map(self.column, self.names)
         in_bytes = (c for c in columns if "int8" in str(_native_type(c)).lower())
         return [column.name for column in in_bytes if set(column.to_list()) <= {0, 1}]
 
     def is_finite_array(self) -> bool:
         """One sweep over an array is far quicker than a strided check of each column."""
-        if self.frame is not None or self.array.dtype != float:
+        if self.frame is not None or self.matrix or self.array.dtype != float:
             return False
         with np.errstate(all="ignore"):
             return bool(np.isfinite(self.array.sum()))
@@ -111,7 +139,7 @@ class Batch:
     def arrange(self, planned: Layout, known: Layout, features: Table, targets: Table) -> Layout:
         """`planned`, with its new names shown in this batch's order, wherever their gaps are."""
         return (
-            planned[0].shown_as([*known[0].as_given, *features], array_width(self.names)),
+            planned[0].shown_as([*known[0].as_given, *features], self.array_width),
             planned[1].shown_as([*known[1].as_given, *targets], array_width(targets)),
         )
 

@@ -3,6 +3,7 @@
 A value is read in *parts*. A part is the names of the cells that one float fills: a date's seconds
 fill six. Text has a part for its category, and another for the number or the date that it spells.
 A date in a zone has a part for that zone, whose float is its offset, and which fills no cell.
+Nor does the part by which text says that it has several words.
 """
 
 from __future__ import annotations
@@ -10,33 +11,33 @@ from __future__ import annotations
 import datetime as dt
 import enum
 import functools
-import hashlib
 import math
 import numbers
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from streamrbf.core import calendar
 from streamrbf.core.row import Cell
-from streamrbf.inputs import dates, frames, spelling
+from streamrbf.inputs import dates, frames, limits, sparse, spelling, words
 from streamrbf.inputs.columns import (
+    WORDS,
     Name,
     Reading,
     feature_of,
+    is_mark,
     is_null,
     is_pandas,
-    is_zone,
     label_of,
 )
 from streamrbf.inputs.dates import EPOCH, SECOND
 
 Part = tuple[str, ...]
 Read = tuple[tuple[Part, float], ...]  # empty for a missing value
+Found = TypeVar("Found")
 
-_CODE_BYTES = 6  # a float holds so many exactly
-_TEXTS_CACHED, _LONGEST_CACHED = 4096, 64  # under 4 MiB in all
+_TEXTS_CACHED, _LONGEST_CACHED = 4096, 64  # under 6 MiB in all
 _MEASURED_DECIMALS = 5  # no code has so many, and a measurement's categories are only noise
 
 _DATE_ROLES = {
@@ -49,7 +50,7 @@ _DATE_ROLES = {
 }
 _TIME_ROLES = {"time sine": calendar.DAY_SINE, "time cosine": calendar.DAY_COSINE}
 _ROLES = {
-    **dict.fromkeys(["text", "label"], calendar.CATEGORY),
+    **dict.fromkeys(["text", "label", "tags", sparse.CELL.cell], calendar.CATEGORY),
     **dict.fromkeys(["seconds", "spelled number"], calendar.NUMBER),
     **_DATE_ROLES,
     **_TIME_ROLES,
@@ -57,6 +58,7 @@ _ROLES = {
 }
 _NUMBER: Part = ()  # a number's cell has the feature's own name
 _CATEGORY, _LABEL, _SECONDS = ("text",), ("label",), ("seconds",)
+_TAGS, _WORDS = ("tags",), (WORDS,)
 _DATE, _TIME = tuple(_DATE_ROLES), tuple(_TIME_ROLES)
 _SPELLED: dict[Part, Part] = {
     part: tuple(f"spelled {cell}" for cell in part or ["number"])
@@ -83,13 +85,17 @@ def is_missing(value: Any) -> bool:
     return is_null(value) or (is_scalar and bool(value != value))
 
 
+def is_number(value: Any) -> bool:
+    value = _plain(value)
+    return isinstance(value, NUMBER.types) and not isinstance(value, np.timedelta64)
+
+
 def code_of(text: str) -> float:
     """A category's number, which is the same in every process."""
-    spelled = label_of(text).encode(errors="surrogatepass")
-    return float(int.from_bytes(hashlib.blake2b(spelled, digest_size=_CODE_BYTES).digest()))
+    return sparse.code_of_bytes(label_of(text).encode(errors="surrogatepass"))
 
 
-def _cached_if_short(read: Callable[[str], Read]) -> Callable[[str], Read]:
+def _cached_if_short(read: Callable[[str], Found]) -> Callable[[str], Found]:
     cached = functools.lru_cache(_TEXTS_CACHED)(read)
     return lambda text: cached(text) if len(text) <= _LONGEST_CACHED else read(text)
 
@@ -153,9 +159,11 @@ def _read_duration(value: Any) -> Read:
 
 @_cached_if_short
 def _read_str(text: str) -> Read:
+    limits.check_text(len(text))
     category = _CATEGORY, code_of(text)
     if (parsed := spelling.parse(text)) is None:
-        return (category,)
+        has_several = len(text.split(maxsplit=1)) > 1 or len(words.split(text)) > 1
+        return (category, (_WORDS, 1.0)) if has_several else (category,)
     kind = next(kind for kind in (NUMBER, DATE, TIME) if isinstance(parsed, kind.types))
     spelled = tuple((_SPELLED.get(part, part), number) for part, number in kind.read(parsed))
     if kind is NUMBER and len(text.strip().partition(".")[2]) >= _MEASURED_DECIMALS:
@@ -196,14 +204,49 @@ def _read_label(value: Any) -> Read:
     return _read_str_label(_name_of(value))
 
 
+def _is_tags(value: Any) -> bool:
+    if not isinstance(value, TAGS.types) or getattr(value, "ndim", 1) != 1:
+        return False
+    limits.check_entries(len(value))
+    return all(isinstance(tag, TEXT.types) or is_missing(tag) for tag in value)
+
+
+def _tags(value: Any) -> list[str]:
+    return sorted({_name_of(tag).casefold() for tag in value if not is_missing(tag)})
+
+
+def _read_tags(value: Any) -> Read:
+    if not _is_tags(value):
+        return _missing(value)
+    return ((_TAGS, sparse.code_of_bytes(sparse.bag_of_words(_tags(value)))),)
+
+
+def words_of(value: Any) -> list[str]:
+    """Of a value that has been read as text or as tags, in the order of its bag."""
+    value = _plain(value)
+    return _tags(value) if isinstance(value, TAGS.types) else words.split(_name_of(value))
+
+
+@_cached_if_short
+def _bag_of_str(text: str) -> bytes:
+    # Texts of one category must have the same words, and "5.0" is the category "5".
+    return sparse.bag_of_words(words.split(label_of(text) if ".0" in text else text))
+
+
+def bag_of(value: Any) -> bytes:
+    return _bag_of_str(value) if type(value) is str else sparse.bag_of_words(words_of(value))
+
+
 NUMBER = Kind("numbers", numbers.Number | np.bool_, _read_number, (_NUMBER,))
 TEXT = Kind("text", str | enum.Enum, _read_text, (_CATEGORY, *_SPELLED.values()))
+TAGS = Kind("lists of text", list | tuple | set | frozenset | np.ndarray, _read_tags, (_TAGS,))
+SPARSE = Kind("sparse numbers", (), _missing, ((sparse.CELL.cell,),))
 LABEL = Kind("categories", (), _read_label, (_LABEL,))  # where declared so
 DATE = Kind("dates", dt.date | np.datetime64, _read_date, (_DATE,))
 TIME = Kind("times of day", dt.time, _read_time, (_TIME,))
 DURATION = Kind("durations", dt.timedelta | np.timedelta64, _read_duration, (_SECONDS,))
 # NumPy's durations pass for numbers too, so numbers come last.
-_KINDS = TEXT, LABEL, DATE, TIME, DURATION, NUMBER
+_KINDS = TEXT, TAGS, SPARSE, LABEL, DATE, TIME, DURATION, NUMBER
 _KIND_OF_CELL = {cell: kind for kind in _KINDS for part in kind.parts for cell in part}
 
 
@@ -220,6 +263,10 @@ def kind_of_cell(name: Name) -> Kind:
     return _KIND_OF_CELL[name.cell]
 
 
+def is_category(name: Name) -> bool:
+    return isinstance(name, Reading) and _ROLES.get(name.cell) == calendar.CATEGORY
+
+
 def is_date(name: Name) -> bool:
     return isinstance(name, Reading) and name.cell in (*_DATE, *_SPELLED[_DATE])
 
@@ -227,7 +274,7 @@ def is_date(name: Name) -> bool:
 def clash(cells: Iterable[Name]) -> str | None:
     """Says which feature these cells, from several sources, read in two ways, if any."""
     found: dict[Name, Kind] = {}
-    for cell in (cell for cell in cells if not is_zone(cell)):
+    for cell in (cell for cell in cells if not is_mark(cell)):
         feature, kind = feature_of(cell), kind_of_cell(cell)
         if found.setdefault(feature, kind) is not kind:
             return f"feature {feature!r} holds both {found[feature].noun} and {kind.noun}"
@@ -255,14 +302,15 @@ def kind_of(feature: Name, value: Any) -> Kind | None:
     if is_missing(value := _plain(value)):
         return None
     for kind in _KINDS:
-        if isinstance(value, kind.types):
+        if isinstance(value, kind.types) and (kind is not TAGS or _is_tags(value)):
             return kind
     for name, kind in ("Period", DATE), ("Interval", TEXT):
         if is_pandas(value, name):
             return kind
     raise TypeError(
-        f"feature {feature!r} holds {value!r:.60}, which is not a number, text, a date, a time or "
-        "a duration: convert it, give each of its entries a column, or list it in `ignore`"
+        f"feature {feature!r} holds {value!r:.60}, which is not a number, text, a list of text, "
+        "a date, a time or a duration: convert it, give each of its entries a column, or "
+        "list it in `ignore`"
     )
 
 
@@ -294,4 +342,4 @@ def digest(cells: Iterable[tuple[Name, Any]]) -> float:
             kind = next((kind for kind in (DATE, DURATION) if isinstance(value, kind.types)), None)
             text = f"{name}={label_of(value) if kind is None else kind.read(value)[0][1]}"
             total += int(code_of(text))
-    return float(total % 256**_CODE_BYTES)
+    return float(total % 256**sparse.CODE_BYTES)

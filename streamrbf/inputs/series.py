@@ -34,6 +34,14 @@ def read(kind: Kind | None, feature: Name, column: Any) -> Parts:
     return _read_each(kind, feature, values)
 
 
+def holds_numbers(column: Any) -> bool:
+    if (kind := _kind_of_type(column)) is not None:
+        return kind is NUMBER
+    return kinds.is_number(
+        next((v for v in frames.to_list(column) if not kinds.is_missing(v)), None)
+    )
+
+
 def _read_each(kind: Kind, feature: Name, values: list[Any]) -> Parts:
     rows: Any = slice(None)
     # Mixed types may be equal and yet be read differently, as True and 1 are, or be unhashable.

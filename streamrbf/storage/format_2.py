@@ -46,7 +46,30 @@ def upgrade(old: Mapping[str, Any], class_name: str, max_size: float) -> Arrays:
         new["targets.indicator"] = np.ones_like(old["targets.indicator"])
         for prefix in "head.softmax.plain.", "head.softmax.levelled.":
             new |= prefixed(prefix, _over_shares(under(prefix, new)))
+    if class_name in ("Regressor", "MultiRegressor", "Classifier"):
+        new |= _with_hashed(new)
     return new | _questions(new) | _by_horizon(new, class_name, max_size)
+
+
+def _with_hashed(new: Arrays) -> Arrays:
+    """The hashed learner knows nothing, and its two estimates, which come last, have no weight."""
+    n_smooth, n_local = (
+        len(new[f"head.stack.stacker.{each}.prior"]) for each in ("blend", "detail")
+    )
+
+    def widened(values: Any, place: int, n_axes: int = 1) -> Any:
+        for axis in range(-n_axes, 0):
+            values = np.insert(values, [place, place], 0, axis)
+        return values
+
+    changed = blank("", "hashed.table bags.keys bags.sizes bags.entries head.softmax.losses")
+    changed["pending.inputs"] = widened(new["pending.inputs"], n_smooth + n_local)
+    places = {"head.stack.stacker.detail.": n_local}
+    places |= {f"head.softmax.{each}.": 4 + n_smooth + n_local for each in ("plain", "levelled")}
+    for part, place in places.items():
+        for name in under(part, new).keys() - {"rows", "noise", "mean_response"}:
+            changed[part + name] = widened(new[part + name], place, 1 + (name == "gram"))
+    return changed
 
 
 def _questions(new: Arrays) -> Arrays:

@@ -12,7 +12,7 @@ from streamrbf.core.dataset import Dataset
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import LARGEST
 from streamrbf.numerics import threads
-from streamrbf.stream import learner_batch, sample, stack_fitting
+from streamrbf.stream import learner_batch, sample, stack_fitting, stack_merging
 from streamrbf.stream.pipeline import Pipeline
 
 
@@ -29,7 +29,9 @@ def fit(
     if not np.any(np.abs(data.at_hand.y) <= LARGEST):
         raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
     if pipeline.transformer:
-        stack_fitting.fit(pipeline, data)
+        with pipeline.holding(data.bags):
+            stack_fitting.fit(pipeline, data)
+            stack_merging.keep_bags(pipeline)
         return
     stream = pipeline.stream
     learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)

@@ -92,9 +92,8 @@ def _teach_each(pipeline: Pipeline, teach: Callable[..., None]) -> None:
         teach(learner, **options)
         return own.relevance
 
-    local = [
-        each for each in pipeline.learners if each.is_local and each is not pipeline.transformer
-    ]
+    apart = pipeline.transformer, pipeline.sparse
+    local = [each for each in pipeline.learners if each.is_local and each not in apart]
     # A local learner keeps to one thread. The smooth ones share out their rows among the others.
     with ThreadPoolExecutor(1) as aside:
         each = aside.map if threads.get_threads() > 1 else map

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core import calendar
+from streamrbf.core.bags import NO_BAGS, Bags
 from streamrbf.core.dataset import Rows
 from streamrbf.core.head import DEVIATION, LEVEL, N_HORIZONS, N_SCALES, REMEMBER, Head
-from streamrbf.core.learner import Example, Learner
+from streamrbf.core.learner import Example, Learner, SparseLearner
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import ADAPTIVE, WARM_UP, Scaler, Scaling
 from streamrbf.core.transformer import Transformer
@@ -23,6 +24,7 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import prepare
 from streamrbf.numerics.state import Array
 from streamrbf.stream import learn_step, predict_step, scale_review, size
+from streamrbf.stream.bag_store import BagStore
 from streamrbf.stream.horizon import Clock
 from streamrbf.stream.pending import FIRST_SLOTS
 from streamrbf.stream.state import CHANGED, LEARNER_CALLS, SCALES_DUE, Stream
@@ -49,6 +51,8 @@ class Pipeline:
         self.learners = [learner.join(self.parameters, blank) for learner in learners]
         self.smooth = [learner for learner in learners if not learner.is_local]
         self.transformer = next((each for each in learners if isinstance(each, Transformer)), None)
+        self.sparse = next((each for each in learners if isinstance(each, SparseLearner)), None)
+        self.bags = BagStore()
         head.join(self.parameters, self.learners)
         head.start(self._sizes(0, 0))
         self.install(self.new_stream(0, 0))
@@ -59,7 +63,8 @@ class Pipeline:
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (self.stream, self.head.state, *self.learners))
+        parts = self.stream, self.head.state, *self.learners
+        return sum(part.nbytes for part in parts) + self.bags.nbytes
 
     def _sizes(self, n_features: int, n_targets: int) -> dict[str, int]:
         estimates = sum(learner.n_estimates for learner in self.learners)
@@ -104,8 +109,12 @@ class Pipeline:
         example.features, example.targets = stream.features, stream.targets
         example.rows, example.mean_weight = stream.rows, stream.mean_weight
         example.role, example.salt, stream.answer.health = stream.role, stream.salt, stream.health
+        example.bags = self.bags.packed
         for learner in self.learners:
             learner.example = example
+        if self.sparse:
+            budgets = size.sparse_bytes(self.parameters, *self.shape, self.head.bytes_per_target)
+            self.sparse.budget, self.bags.budget = budgets
         self.head.configure()
         stream.n_smooth = len(self.smooth)
         stream.n_running = len(self.learners if self.head.reads_local else self.smooth)
@@ -121,7 +130,8 @@ class Pipeline:
     def _limit_pending(self) -> None:
         pending = self.stream.pending
         taken = self.stream.nbytes - pending.nbytes + self.head.state.nbytes
-        taken += sum(learner.most_bytes for learner in self.learners)
+        taken += sum(learner.most_bytes for learner in self.learners) - self.bags.packed.nbytes
+        taken += self.bags.budget if self.sparse and self.sparse.is_used else 0
         self._pending_bytes = size.left_over(self.parameters, taken) / (1 + self._has_ids)
         pending.limit = pending.rows_within(self._pending_bytes)
         if len(pending.identity) > pending.limit:  # its rows have grown wider
@@ -166,6 +176,19 @@ class Pipeline:
         yield
         self.parameters.update(chosen)
         self.install(self.stream)
+
+    def hold(self, bags: Bags) -> None:
+        """Take the bags of the rows that are about to be predicted or learned."""
+        self.bags.hold(bags, self.answer.example)
+
+    @contextlib.contextmanager
+    def holding(self, bags: Bags) -> Iterator[None]:
+        """`hold` those of many rows, and then let them go."""
+        self.hold(bags)
+        try:
+            yield
+        finally:
+            self.hold(NO_BAGS)
 
     # Columns.
 
@@ -399,6 +422,8 @@ class Pipeline:
         arrays = {"changes": np.array(self.changes, np.int64), **self.stream.to_arrays()}
         for learner in self.learners:
             arrays |= {f"{learner.name}.{key}": each for key, each in learner.to_arrays().items()}
+        if self.sparse:
+            arrays |= {f"bags.{key}": each for key, each in self.bags.to_arrays().items()}
         return arrays | self.head.state.to_arrays("head.")
 
     def _load_learners(self, arrays: Mapping[str, Any]) -> None:
@@ -427,5 +452,7 @@ class Pipeline:
         if self.stream.pending.inputs.shape[2] != sizes["inputs"]:
             raise ValueError("the rows that wait for labels do not match the learners")
         self.head.load_arrays(arrays, sizes)
+        if self.sparse:
+            self.bags.load_arrays(*(arrays[f"bags.{key}"] for key in ("keys", "sizes", "entries")))
         self.changes = [operator.index(row) for row in arrays["changes"]]
         self.install(self.stream)

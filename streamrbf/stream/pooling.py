@@ -58,6 +58,7 @@ def _merge_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> Array | N
     kept = pipeline.learners if pipeline.transformer else pipeline.smooth
     for learner, other in zip(kept, shards[0].learners, strict=False):
         learner.state = other.state
+    pipeline.bags = shards[0].bags
     return None
 
 

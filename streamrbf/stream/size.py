@@ -7,22 +7,36 @@ from collections.abc import Mapping
 from typing import Any
 
 DEFAULT_MAX_SIZE = 32  # MiB
+_WEIGHTS_SHARE, _BAGS_SHARE = 0.13, 0.04
 _LEAST_PENDING_SHARE = 0.03
 # The bytes that no share bounds: for each feature, and each pair of a feature and a target.
 _FEATURE_BYTES, _PAIR_BYTES = 5000, 300
 _COLUMNS_SHARE = 0.36  # as much as the other shares leave unused
 
 
+def _size_needed(n_features: int, n_targets: int, target_bytes: int) -> float:
+    n_bytes = n_features * _FEATURE_BYTES + n_targets * (target_bytes + _PAIR_BYTES * n_features)
+    return n_bytes / _COLUMNS_SHARE / 2**20
+
+
 def check_columns(
     parameters: Mapping[str, Any], n_features: int, n_targets: int, target_bytes: int
 ) -> None:
     max_size = parameters.get("max_size", math.inf)
-    n_bytes = n_features * _FEATURE_BYTES + n_targets * (target_bytes + _PAIR_BYTES * n_features)
-    if (needed := n_bytes / _COLUMNS_SHARE / 2**20) > max_size:
+    if (needed := _size_needed(n_features, n_targets, target_bytes)) > max_size:
         raise ValueError(
             f"{n_features} features and {n_targets} targets or classes do not fit within "
             f"max_size={max_size:g}: use fewer, or a max_size of at least {math.ceil(needed)}"
         )
+
+
+def sparse_bytes(
+    parameters: Mapping[str, Any], n_features: int, n_targets: int, target_bytes: int
+) -> tuple[int, int]:
+    """For the weights of words and for the last rows' bags, out of what the columns leave."""
+    max_size = parameters["max_size"]
+    free = max(max_size - _size_needed(n_features, n_targets, target_bytes), 0.1 * max_size) * 2**20
+    return int(_WEIGHTS_SHARE * free), int(_BAGS_SHARE * free)
 
 
 def left_over(parameters: Mapping[str, Any], taken: float) -> float:

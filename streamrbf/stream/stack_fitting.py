@@ -17,8 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core import calendar
+from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.head import DEVIATION
+from streamrbf.core.learner import Learner
 from streamrbf.core.scaler import LARGEST
 from streamrbf.core.transformer import Transformer
 from streamrbf.numerics.state import Array, State
@@ -114,7 +116,7 @@ def _fit_set(
             return None
         had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
         progress.info("the stacker and the intervals")
-        untaught = transformer.state.copy()
+        untaught = [learner.state.copy() for learner in _taught_in_trials(pipeline)]
         _try_learners(pipeline, rows.take(held))
         trials.append(_errors_and_scales(pipeline, untaught, rows.take(held)))
     pipeline.head.calibrate_scales(*map(np.vstack, zip(*trials, strict=True)))
@@ -226,8 +228,28 @@ def _fit_without(
         last = pipeline.stream.targets.inliers(_labels_before(data.at_hand, fitted))
         transformer.learn_residuals(rows, _base(pipeline, x), last)
         pipeline.fit_parts_together()
+    _fit_sparse(pipeline, data, rows, x)
     _keep_cells(pipeline, given)
     return np.vstack([x, transformer.features_of(data.at_hand.x[held])])
+
+
+def _fit_sparse(pipeline: Pipeline, data: Dataset, rows: Rows, x: Array) -> None:
+    """Stream rows, whose features are `x`, through the sparse learner, after any remote ones."""
+    if (sparse := pipeline.sparse) and sparse.is_used:
+        progress.info("the words, the categories and their pairs")
+        sparse.start()
+        pool = functools.partial(_pool, sparse.pooled)
+        if remote := data.reduce_remote(functools.partial(_count_sparse, pipeline), pool, True):
+            sparse.take(remote)
+        _learn_sparse(pipeline, rows, x)
+
+
+def _learn_sparse(pipeline: Pipeline, rows: Rows, x: Array) -> State:
+    assert pipeline.sparse
+    clean = learner_batch.clean_features(pipeline.stream.features, x)
+    with pipeline.configured(forgetting_factor=1.0):
+        pipeline.sparse.learn_cells(rows, clean, learner_batch.base(pipeline, clean))
+    return pipeline.sparse.state
 
 
 def _base(pipeline: Pipeline, x: Array) -> Array:
@@ -235,23 +257,37 @@ def _base(pipeline: Pipeline, x: Array) -> Array:
 
 
 def _try_learners(pipeline: Pipeline, rows: Rows) -> None:
-    """Teach the head and the transformer rows whose order means nothing."""
+    """Teach the head, the transformer and any later learner rows whose order means nothing."""
     with pipeline.configured(track_level=False, forgetting_factor=1.0):
         pipeline.learn_rows(rows, first_taught=pipeline.learners.index(_transformer(pipeline)))
 
 
-def _errors_and_scales(pipeline: Pipeline, untaught: State, rows: Rows) -> tuple[Array, Array]:
-    """With a state of the transformer that has not seen the rows."""
-    transformer = _transformer(pipeline)
-    taught = transformer.state
-    _take(pipeline, untaught)
+def _taught_in_trials(pipeline: Pipeline) -> list[Learner[Any]]:
+    return pipeline.learners[pipeline.learners.index(_transformer(pipeline)) :]
+
+
+def _exchange(pipeline: Pipeline, states: list[State]) -> list[State]:
+    """Give those learners other states, and return the ones that they had."""
+    learners = _taught_in_trials(pipeline)
+    had = [learner.state for learner in learners]
+    for learner, state in zip(learners, states, strict=True):
+        learner.state = state
+    pipeline.fit_parts_together()
+    return had
+
+
+def _errors_and_scales(
+    pipeline: Pipeline, untaught: list[State], rows: Rows
+) -> tuple[Array, Array]:
+    """With states of those learners that have not seen the rows."""
+    taught = _exchange(pipeline, untaught)
     pipeline.make_ready(n_new_rows=0)
     means, scales = pipeline.predict_rows(rows.x.__getitem__, rows.size, DEVIATION)
-    _take(pipeline, taught)
+    _exchange(pipeline, taught)
     return pipeline.stream.targets.inliers(rows.y) - means, scales
 
 
-# What some rows alone would teach the transformer. A worker sends no more than that state.
+# What some rows alone would teach a learner. A worker sends no more than that state.
 
 
 def _count_means(pipeline: Pipeline, rows: Rows) -> State:
@@ -267,6 +303,13 @@ def count_effects(fitted: Pipeline, rows: Rows) -> State:
     transformer.start()
     transformer.learn_residuals(rows._replace(y=pipeline.stream.targets.inliers(rows.y)), base)
     return transformer.state
+
+
+def _count_sparse(fitted: Pipeline, rows: Rows, bags: Bags) -> State:
+    pipeline = copy.deepcopy(fitted)
+    pipeline.hold(bags)
+    x, y = _transformer(pipeline).features_of(rows.x), pipeline.stream.targets.inliers(rows.y)
+    return _learn_sparse(pipeline, rows._replace(y=y), x)
 
 
 def _pool(pooled: Callable[[list[State]], State], first: State, second: State) -> State:

@@ -2,7 +2,7 @@
 
 Their learners cannot be joined. Trees have no sum, and a category's feature is the distance of its
 mean label from the shard's, so shards with other categories mean other things by the same number.
-Their effects can, and so rows that were not kept still count for their categories.
+Their effects can, and so rows that were not kept still count for their categories and words.
 """
 
 from __future__ import annotations
@@ -17,8 +17,22 @@ from streamrbf.core.window import WindowLearner
 from streamrbf.stream import stack_fitting
 from streamrbf.stream.pipeline import Pipeline
 
+_MOST_ROWS_KEPT = 0.6  # a share: with fewer, the shards' own weights of words are the better
+
 
 def kept_rows(shard: Pipeline) -> Rows:
+    """The last rows learned, as far as they were kept whole."""
+    rows = _window_rows(shard)
+    return rows.take(shard.bags.knows(rows.x, shard.answer.example)) if shard.bags.kept else rows
+
+
+def keep_bags(pipeline: Pipeline) -> None:
+    """After a fit: those of the bags in hand that belong to the rows that it has kept."""
+    if pipeline.bags.held:
+        pipeline.bags.keep_rows(_window_rows(pipeline).x, pipeline.answer.example)
+
+
+def _window_rows(shard: Pipeline) -> Rows:
     """The rows of its longest window, with categories and dates as they were given."""
     assert shard.transformer
     windows = [each.state.window for each in shard.learners if isinstance(each, WindowLearner)]
@@ -42,7 +56,11 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline], kept: Sequence[Rows]) 
     rows = Rows.join(weighted)
     order = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
     earlier = pipeline.transformer.pooled(others) if others else None
-    stack_fitting.fit(pipeline, Dataset(rows.take(order)), earlier)
+    with pipeline.holding({key: bag for each in shards for key, bag in each.bags.kept.items()}):
+        stack_fitting.fit(pipeline, Dataset(rows.take(order)), earlier)
+        keep_bags(pipeline)
     pipeline.stream.rows = sum(shard.stream.rows for shard in shards)
+    if (sparse := pipeline.sparse) and rows.size < _MOST_ROWS_KEPT * pipeline.stream.rows:
+        sparse.take(sparse.pooled([shard.sparse.state for shard in shards if shard.sparse]))
     pipeline.stream.mean_weight = rows.w.sum() / pipeline.stream.rows
     pipeline.install(pipeline.stream)

@@ -159,7 +159,7 @@ def test_a_refused_row_or_batch_changes_nothing():
         {"price": "high"},
         {"when": 1.7e9},
         {"wait": 3},
-        {"tags": ["a"]},
+        {"tags": [1]},
     ):
         (name,) = bad
         with pytest.raises(TypeError, match=name):

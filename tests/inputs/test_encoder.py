@@ -141,7 +141,7 @@ def test_another_kind_is_refused_by_name(name):
 
 
 @pytest.mark.parametrize("categorical", [None, ["tags"]])
-@pytest.mark.parametrize("value", [["a"], {"a": 1}, np.ones(2)])
+@pytest.mark.parametrize("value", [[1], {"a": 1}, np.ones(2)])
 def test_a_new_column_of_containers_is_refused(value, categorical):
     with pytest.raises(TypeError, match="feature 'tags'"):
         blank(categorical=categorical).row({"tags": value}, {})

@@ -11,19 +11,25 @@ from streamrbf.inputs import limits
 from tests.support import label, labels, learn, run_python, snapshot, trained
 
 
-def test_too_many_features(model_class, route):
-    model = trained(model_class, 20)
+def test_too_many_features(family_class, route):
+    model = trained(family_class, 20)
     before = snapshot(model)
     with pytest.raises(ValueError, match=r"50\d features are past the limit of 500: select fewer"):
         learn(model, pd.DataFrame(np.zeros((2, 501))), np.zeros(2), route=route)
     assert snapshot(model) == before
 
 
+@pytest.mark.parametrize("route", ["learn_many", "fit"])
+def test_too_many_dense_columns(route):
+    with pytest.raises(ValueError, match="4097 columns are past the limit of 4096: select fewer"):
+        learn(Regressor(), pd.DataFrame(np.ones((2, 4097))), np.zeros(2), route=route)
+
+
 def test_too_many_columns_for_max_size(route):
     model = trained(Regressor, 20, max_size=1)
     before = snapshot(model)
     with pytest.raises(ValueError, match=r"within max_size=1: .* at least 3"):
-        learn(model, pd.DataFrame(np.zeros((2, 200))), np.zeros(2), route=route)
+        learn(model, pd.DataFrame(np.zeros((2, 200))).assign(a=1.0), np.zeros(2), route=route)
     assert snapshot(model) == before
 
 
@@ -62,9 +68,9 @@ def test_the_most_features_are_accepted(single_class):
     assert np.isfinite(model.predict_many(X)).all()
 
 
-def test_names_that_never_repeat_meet_the_limit(model_class, monkeypatch):
+def test_names_that_never_repeat_meet_the_limit(family_class, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FEATURES", 12)
-    model = model_class()
+    model = family_class()
     for row in range(11):
         model.learn_one({"a": 0.5, f"user {row}": 1}, label(model, 1.0))
     with pytest.raises(ValueError, match="drop identifiers"):

@@ -1,0 +1,1 @@
+"""A linear model over hashed words, tags, categories, pairs of categories and sparse numbers."""
