@@ -6,7 +6,7 @@ import streamrbf
 from streamrbf.core.dataset import Dataset
 from streamrbf.learners import neighbours
 from streamrbf.learners.neighbours import Neighbours
-from tests.learners.local.problems import error_on, make, rows_of
+from tests.learners.problems import error_on, make, rows_of
 from tests.naive import local as naive
 
 

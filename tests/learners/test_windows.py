@@ -6,7 +6,7 @@ import pytest
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.neighbours import Neighbours
 from streamrbf.learners.trees.learner import Trees
-from tests.learners.local.problems import describe, error_on, make, rows_of, taught
+from tests.learners.problems import describe, error_on, make, rows_of, taught
 
 both = pytest.mark.parametrize("kind", [Trees, Neighbours])
 CLEAN = rows_of(300, 2, noise=0, seed=9)

@@ -11,7 +11,7 @@ import streamrbf
 from tests.fixtures.format_1.streams import answers
 from tests.support import FAMILY_CLASSES
 
-FOLDER = Path(__file__).parent / "fixtures" / "format_1"
+FOLDER = Path(__file__).parents[1] / "fixtures" / "format_1"
 EXPECTED = json.loads((FOLDER / "predictions.json").read_text("utf-8"))
 ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 ROW = {"a": 0.3, 7: -0.4, "colour": "red"}

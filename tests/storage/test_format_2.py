@@ -10,7 +10,7 @@ import pytest
 import streamrbf
 from tests.fixtures.format_2.streams import answers
 
-FOLDER = Path(__file__).parent / "fixtures" / "format_2"
+FOLDER = Path(__file__).parents[1] / "fixtures" / "format_2"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 
 

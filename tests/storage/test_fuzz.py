@@ -12,7 +12,7 @@ import pytest
 import streamrbf
 from tests.support import damage
 
-FIXTURES = Path(__file__).parent / "fixtures" / "format_1"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format_1"
 N_MUTATIONS = int(os.environ.get("STREAMRBF_FUZZ_EXAMPLES", "12"))
 ODD_VALUES = [None, True, -1, 0, 3, 10**12, 0.5, float("nan"), "", "auto", [], {}, {"list": []}]
 

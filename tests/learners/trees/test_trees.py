@@ -5,7 +5,7 @@ from streamrbf.core.dataset import Dataset
 from streamrbf.learners.trees import boosting, online, splitting
 from streamrbf.learners.trees.learner import Trees
 from streamrbf.learners.trees.state import TREES
-from tests.learners.local.problems import describe, error_on, make, rows_of, taught
+from tests.learners.problems import describe, error_on, make, rows_of, taught
 from tests.naive import local as naive
 
 CLEAN = rows_of(500, noise=0, seed=9)

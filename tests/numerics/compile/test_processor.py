@@ -33,7 +33,7 @@ def test_vector_code_on_the_oldest_x86(tmp_path):
     """The tests of `Lanes` and `Line` pass on SSE2 alone, with no fused multiply-add."""
     code = """
         import json, pytest, sys
-        files = [f"tests/numerics/test_{name}.py" for name in ("vector", "codes")]
+        files = ["tests/numerics/test_vector.py", "tests/numerics/compile/test_codes.py"]
         assert pytest.main(["-q", "--noconftest", "-p", "no:cacheprovider", *files]) == 0
         from tests.numerics.test_vector import apply_exp_and_log
         print(json.dumps("".join(apply_exp_and_log.inspect_asm().values())))

@@ -29,7 +29,7 @@ ON_STOCK_PASSES = """
     cache.Cache.load_overload = load_unless_chosen
     cache.Cache.save_overload = lambda _, __, result: compiled.append(result)
 
-    from tests.numerics.test_stock_passes import answers
+    from tests.numerics.compile.test_stock_passes import answers
 
     print(json.dumps([answers(), [list(each.metadata["pipeline_times"]) for each in compiled]]))
 """
