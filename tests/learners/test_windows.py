@@ -88,7 +88,6 @@ def test_fits_very_few_rows_and_streams_on(kind, n_rows):
 
 
 @both
-@both
 def test_reordering_columns_keeps_the_answers(kind):
     rows = rows_of(200, 3, 2)
     learner = taught(kind, rows)
