@@ -33,6 +33,7 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
+_PROBES = 64  # rows
 _FEWEST_REHEARSED, _MOST_REHEARSED = 24, 2**15  # rows
 
 progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
@@ -94,8 +95,17 @@ def _fit_level(pipeline: Pipeline, rows: Rows, x: Array) -> None:
     if pipeline.changes:  # its scales have moved so far that it started over
         pipeline.load_arrays(fitted, *pipeline.shape)
     else:
-        pipeline.replace_function(lambda: pipeline.load_function(fitted))
+        rehearsed = _mean_value_now(pipeline, rows)
+        pipeline.load_function(fitted)
         pipeline.fit_parts_together()
+        pipeline.head.rebase(_mean_value_now(pipeline, rows) - rehearsed)
+
+
+def _mean_value_now(pipeline: Pipeline, rows: Rows) -> Array:
+    """At the last date, over new rows like the last ones. Those themselves are fitted too well."""
+    x = np.random.default_rng(0).permuted(rows.x[-_PROBES:], axis=0)
+    x = np.where(pipeline.stream.role > calendar.CATEGORY, rows.x[-1], x)
+    return pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0].mean(axis=0)
 
 
 def _fit_set(

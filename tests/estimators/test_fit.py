@@ -92,7 +92,9 @@ def test_learning_on_from_rows_in_no_order_is_no_worse_than_having_streamed_them
 def test_undated_rows_that_end_in_a_change_are_streamed():
     X, y = surface(1200)
     y[800:] *= -1
-    assert_same_learning(Regressor().fit(X, y), streamed(X, y))
+    fitted, one_pass = Regressor().fit(X, y), streamed(X, y)
+    assert fitted.changes == one_pass.changes
+    assert fitted.predict_many(X, level=False).equals(one_pass.predict_many(X, level=False))
 
 
 @pytest.mark.parametrize("column", ["a", "y"])
