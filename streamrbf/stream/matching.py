@@ -39,6 +39,7 @@ class Matcher(State):
     nearness: float = real()  # the mean log of the nearest question's distance over the second's
     n_unseen: int = whole()  # questions from before the first label, whose rows could not be read
     is_ambiguous: int = whole(kept=False)  # whether the last match was a choice among equal rows
+    was_unseen: int = whole(kept=False)  # whether the last label was for one of those questions
 
 
 @inlined
@@ -115,7 +116,8 @@ def find(
     matcher: Matcher, waiting: Pending, cells: Array, ignored: float, key: float, example: Example
 ) -> int:
     """The slot of the question that a label for this row answers, or `NONE`."""
-    slot, matcher.is_ambiguous = newest_equal(waiting, cells, ignored, key), 0
+    slot = newest_equal(waiting, cells, ignored, key)
+    matcher.is_ambiguous = matcher.was_unseen = 0
     n_asked, matcher.turns_at_label = matcher.n_turns - matcher.turns_at_label, matcher.n_turns
     is_newest = _is_newest(waiting, slot)
     if n_asked:
@@ -128,6 +130,7 @@ def find(
         is_distinct = is_distinct and before(waiting, waiting.identity[slot], slot) == NONE
         is_prompt = is_distinct or _is_prompt(matcher) or (key != 0 and slot != NONE)
         matcher.n_unseen, matcher.last_identity = 0 if is_prompt else matcher.n_unseen - 1, 0
+        matcher.was_unseen = not is_prompt
         if not is_prompt:
             return NONE
     if key or not waiting.span:
@@ -162,7 +165,8 @@ def refresh_before(waiting: Pending, slot: int, later: int, key: float) -> int:
 def settle(matcher: Matcher, waiting: Pending, clock: Clock, slot: int) -> None:
     """The question in `slot` has had its label. Without one, labels are taken to come in order."""
     if slot == NONE:
-        clock.position = clock.n_questions - max(horizon.backlog(clock) - 1.0, 0.0)
+        backlog = horizon.backlog(clock) - (not matcher.was_unseen)
+        clock.position = clock.n_questions - max(backlog, 0.0)
         return
     backlog = clock.n_questions - waiting.serial[slot]
     matcher.usual_backlog += _RATE * (backlog - matcher.usual_backlog)
