@@ -10,7 +10,7 @@ import pytest
 import streamrbf
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import entry_point
-from tests import raw
+from tests import raw, texts
 from tests.forecasting.bounds import forecasters
 from tests.support import (
     CLASSES,
@@ -90,14 +90,38 @@ def interpolators():
             model.gradient_many(X)
 
 
-def damaged_copies(model):
+def text_stream(kind):
+    """Words, tags and sparse numbers, in a table that overflows, with a fit and a merge."""
+    X, y = texts.reviews(500)
+    X, y = X.assign(id=[f"row {n} of {n}x" for n in X.index]), raw.labels(kind, np.sort(y))
+    streamed = kind(max_size=1, forgetting_factor=0.999)
+    streamed.learn_many(X, y)
+    fitted = kind(max_size=1).fit(X, y)
+    wide = X[:20].join(pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2000))))
+    streamed.learn_many(wide, y[:20])
+    merged = streamrbf.merge([streamed, fitted])
+    assert sum(merged.importances.values()) == pytest.approx(1)
+    assert merged.explain_one(wide.to_dict("records")[0], words=True)
+    return fitted, X[:20], y[:20]
+
+
+def damaged_copies(model, prefixes=""):
     state = model.__getstate__()
     for name, array in state["arrays"].items():
-        for changed in damage(array):
+        for changed in damage(array) if name.startswith(prefixes) else ():
             copy = object.__new__(type(model))
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
                 copy.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
                 yield copy
+
+
+def text_streams():
+    for kind in raw.DEFAULT_CLASSES:
+        whole, X, y = text_stream(kind)
+        for model in damaged_copies(whole, ("hashed.", "bags.")):
+            with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+                assert model.importances
+                model.learn_many(X, y)
 
 
 def main():
@@ -109,6 +133,7 @@ def main():
         exercise(kind)
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):
             awkward_stream(kind(), n_features, route)
+    text_streams()
     for kind in SINGLE:
         for model in damaged_copies(trained(kind)):
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):

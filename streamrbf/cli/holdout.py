@@ -118,6 +118,8 @@ def _linear_baselines(
             counts = Counter(column[:n_train].drop_null().to_pylist())
             for value, _ in counts.most_common(MOST_CATEGORIES):
                 columns.append(_floats(pc.equal(column, value).fill_null(False)))
+        elif pa.types.is_list(column.type):
+            continue
         elif len(seen := _floats(column[:n_train].drop_null())) and seen.std():
             columns.append(np.nan_to_num((_floats(column) - seen.mean()) / seen.std()))
     design, y = np.column_stack(columns), _floats(train[target])

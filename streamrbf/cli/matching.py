@@ -49,7 +49,7 @@ def column_parameters(table: Table, schema: Schema, choice: Choice) -> dict[str,
 
 
 def feature_kinds(model: Any) -> dict[Hashable, Kind]:
-    from streamrbf.inputs import columns, kinds  # `--help` needs no Numba.
+    from streamrbf.inputs import columns, kinds, sparse  # `--help` needs no Numba.
 
     if is_interpolator(model):
         return dict.fromkeys(model.features, Kind.NUMBER)
@@ -59,33 +59,49 @@ def feature_kinds(model: Any) -> dict[Hashable, Kind]:
         kinds.TIME.noun: Kind.TIME,
         kinds.DURATION.noun: Kind.DURATION,
         kinds.LABEL.noun: Kind.CATEGORY,
+        kinds.TAGS.noun: Kind.TAGS,
         kinds.NUMBER.noun: Kind.NUMBER,
     }
-    cells = model._encoder.features.as_given
+    cells = [cell for cell in model._encoder.features.as_given if cell != sparse.CELL]
     held = {columns.feature_of(cell): read_as[kinds.kind_of_cell(cell).noun] for cell in cells}
     return held | {name: Kind.CATEGORY for name in model.categorical or () if name in held}
 
 
 def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> Schema:
     """Find a trained model's features, and the given targets, among the table's columns."""
-    if absent := [name for name in model.features if not matches(name, table.header)]:
+    needed = feature_kinds(model)
+    if absent := [name for name in needed if not matches(name, table.header)]:
         raise ValueError(
-            f"{table.source} lacks {listed(absent)}. The model needs {listed(model.features)}; "
+            f"{table.source} lacks {listed(absent)}. The model needs {listed(needed)}; "
             f"the columns are {listed(table.header)}."
         )
     target_kind = Kind.CLASS if is_classifier(model) else Kind.NUMBER
     schema = Schema(
         table.reader,
-        [Column(name, table.find(name), kind) for name, kind in feature_kinds(model).items()],
+        [Column(name, table.find(name), kind) for name, kind in needed.items()],
         [Column(name, table.find(name), target_kind) for name in targets],
         needs_every_feature=is_interpolator(model),
     )
+    if len(needed) < len(model.features):
+        _add_hashed_columns(schema, table, model)
     n_uses = Counter(column.key for column in schema.columns)
     if shared := [name for name, key, _ in schema.columns if n_uses[key] > 1]:
         raise ValueError(f"{table.source} has only one column for {listed(shared)}.")
     if takes_raw_rows(model):  # It keeps no list of its categories to check them against.
         point_out_lookalikes(schema, table)
     return settled(schema, table)
+
+
+def _add_hashed_columns(schema: Schema, table: Table, model: Any) -> None:
+    """A model that hashes numbers keeps no list of their names, so it is given them all."""
+    schema.usable = [Kind.NUMBER]
+    unwanted = spellings(table, [*model.targets, *(model.ignore or ())])
+    schema.decided = {*unwanted, *(column.key for column in schema.columns)}
+    for key in schema.undecided(table.header):
+        schema.decide(key, table.sampled(key))
+    schema.left_out.clear()
+    if not schema.names_of(Kind.NUMBER):
+        raise ValueError(f"{table.source} has no column of numbers, which the model needs.")
 
 
 def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice: Choice) -> Schema:

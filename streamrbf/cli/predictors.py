@@ -47,7 +47,8 @@ class Predictor:
         """Return an array for each of `names`, without the level."""
         model, features = self._model, self._model.features
         if not (features and all(isinstance(name, str) for name in features)):  # as Arrow's are
-            rows = ({name: row[str(name)] for name in features} for row in data.to_pylist())
+            names = {str(name): name for name in features}
+            rows = ({names.get(key, key): row[key] for key in row} for row in data.to_pylist())
             columns = list(np.array([self.one(x, level=False) for x in rows], object).T)
         elif self._classifies:
             shares = np.column_stack(model.predict_proba_many(data, level=False).columns)

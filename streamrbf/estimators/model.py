@@ -177,19 +177,27 @@ class Model(Base):
         """Learn one row with weight `w`. A call that raises changes nothing."""
         with self._lock:
             pipeline, encoder = self._pipeline, self._encoder
-            if pipeline.is_ready and type(x) is dict and len(x) == encoder.n_names:
+            has_bags = encoder.has_usual_bags
+            if pipeline.is_ready and type(x) is dict and (has_bags or len(x) == encoder.n_names):
                 try:
-                    pipeline.write(
-                        pipeline.row, 0, *encoder.usual_row(x), *self._usual_labels(y), w
-                    )
+                    row = self._hold_bags(x) if has_bags else encoder.usual_row(x)
+                    pipeline.write(pipeline.row, 0, *row, *self._usual_labels(y), w)
                 except (KeyError, TypeError, OverflowError, struct.error):
                     pass
                 else:
                     if (events := pipeline.learn_row()) != REFUSED:
+                        if has_bags and w >= 1 / HEAVIEST:
+                            pipeline.bags.keep(pipeline.bags.held)
                         if events:
                             pipeline.attend(events)
                         return
             self._learn_checked(x, self._read_labels(y), w)
+
+    def _hold_bags(self, x: dict[Name, Any]) -> Sequence[float]:
+        """Give the pipeline the bags of a usual row, and return its cells."""
+        row, bags = self._encoder.usual_row_and_bags(x)
+        self._pipeline.hold(bags)
+        return row
 
     def learn_label(self, id: Id, y: Any, w: float = 1.0) -> None:
         """Learn the row that was asked about with this `id`, which is then forgotten.
@@ -222,11 +230,8 @@ class Model(Base):
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
             if not self._pipeline.stream.pending.count:
                 return
-            new_features, new_targets, bags = (
-                {},
-                {},
-                {},
-            )  # the step passes it over, and it waits no more
+            # The step passes it over, and it waits no more.
+            new_features, new_targets, bags = {}, {}, {}
         if new_features or new_targets:
             planned = self._plan_columns(list(new_features), list(new_targets), afresh=False)
             self._pipeline.check_room(len(planned[0]), len(planned[1]), 1)
@@ -278,12 +283,13 @@ class Model(Base):
 
     def _predict(self, x: Record, wanted: int, id: Id | None = None) -> float:
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
-        pipeline, features = self._pipeline, self._encoder.features
+        pipeline, encoder, features = self._pipeline, self._encoder, self._encoder.features
         # Other mappings may invent a value for an absent key.
-        if type(x) is dict and id is None and self._encoder.n_names > 0:
+        if type(x) is dict and id is None and (encoder.n_names > 0 or encoder.has_usual_bags):
             try:
-                features.write(pipeline.row, 0, *self._encoder.usual_row(x))
-            except (KeyError, TypeError, struct.error):
+                row = self._hold_bags(x) if encoder.has_usual_bags else encoder.usual_row(x)
+                features.write(pipeline.row, 0, *row)
+            except (KeyError, TypeError, OverflowError, struct.error):
                 pass
             else:
                 value = pipeline.predict_row(wanted)

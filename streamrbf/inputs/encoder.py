@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import decimal
 import math
@@ -81,7 +82,8 @@ class Encoder:
         self._when_absent = dict.fromkeys([*self._kinds, *self.ignore]) | dict.fromkeys(
             self._numbers, self.absent
         )
-        self._last: tuple[Record, Any] = {object(): object()}, None
+        self._last: tuple[Any, Any, Any] = None, (), None
+        self._is_immutable = kinds.TAGS not in self._kinds.values()
         self._named = {*self._kinds, *self.categorical, *self.ignore}
         self.hashes_numbers = sparse.CELL in self.features.position
         bagged = [cell for cell in cells if self._has_bags(cell, self.features.marks)]
@@ -97,6 +99,7 @@ class Encoder:
         # A quick way to the cells of a dict that has just so many names, all known. It lets
         # infinity pass, and raises `KeyError` or `TypeError` at anything else that needs `row`.
         self.n_names = len(self.names) if self.is_plain else _NO_QUICK_WAY
+        self.has_usual_bags = bool(bagged) and not self.ignore
         self.usual_row = _quick_reader(self.features, self._kinds)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -155,19 +158,34 @@ class Encoder:
     def row_and_bags(
         self, x: Record, new: dict[Name, float] | None = None
     ) -> tuple[list[float], Bags]:
-        """As `row`, with its bags. A row is often learned just after it was asked about."""
+        """As `row`, with its bags."""
         columns.check_mapping("feature", x)
-        last, found = self._last
-        if (
-            type(x) is dict
-            and list(x) == list(last)
-            and all(map(operator.is_, x.values(), last.values()))
-        ):
-            return found
+        if self.takes_raw_rows and type(x) is dict:
+            with contextlib.suppress(KeyError, TypeError, OverflowError):
+                row, bags = self.usual_row_and_bags(x)
+                if not any(map(math.isinf, row)):
+                    return list(map(float, row)), bags
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
-        row = (quick := self._quick_row(rest)) or self._read_row(rest, new)
+        row = self._read_row(rest, new)
         if new and self.takes_bags:
             self._hash_if_too_many(row, new)
+        return row, self._fill_bags(x, row, numbers)
+
+    def usual_row_and_bags(self, x: dict[Name, Any]) -> tuple[Any, Bags]:
+        """As `usual_row`, though `x` may lack names. It is often the row last asked about."""
+        names, values, found = self._last
+        if all(map(operator.is_, x.values(), values)) and list(x) == names:
+            return found
+        numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
+        if len(whole := {**self._when_absent, **rest}) > len(self._when_absent):
+            raise KeyError
+        found = (row := self.usual_row(whole)), self._fill_bags(x, row, numbers)
+        if self._is_immutable:
+            self._last = list(x), list(x.values()), found
+        return found
+
+    def _fill_bags(self, x: Record, row: Any, numbers: Mapping[Name, float]) -> Bags:
+        """Return the row's bags. That of its numbers also fills a cell."""
         bags = {}
         for feature, place, salt in self._bagged.values():
             if feature == sparse.CELL.feature:
@@ -176,21 +194,7 @@ class Encoder:
                 bags[int(row[place]) ^ salt] = bag
             elif row[place] == row[place]:
                 bags[int(row[place]) ^ salt] = kinds.bag_of(x[feature])
-        if quick and kinds.TAGS not in self._kinds.values():  # a list can change
-            self._last = dict(x), (row, bags)
-        return row, bags
-
-    def _quick_row(self, x: Record) -> list[float] | None:
-        """That of a row which brings nothing new, though it may lack names."""
-        if not self.takes_raw_rows or len(whole := {**self._when_absent, **x}) > len(
-            self._when_absent
-        ):
-            return None
-        try:
-            row = list(map(float, self.usual_row(whole)))
-        except (KeyError, TypeError, ValueError, OverflowError):
-            return None
-        return None if math.inf in row or -math.inf in row else row
+        return bags
 
     def _may_be_number(self, name: Name) -> bool:
         return self._kind(name) in (None, kinds.NUMBER) and name not in self.ignore

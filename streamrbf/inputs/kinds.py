@@ -162,8 +162,7 @@ def _read_str(text: str) -> Read:
     limits.check_text(len(text))
     category = _CATEGORY, code_of(text)
     if (parsed := spelling.parse(text)) is None:
-        has_several = len(text.split(maxsplit=1)) > 1 or len(words.split(text)) > 1
-        return (category, (_WORDS, 1.0)) if has_several else (category,)
+        return (category, (_WORDS, 1.0)) if words.has_several(text) else (category,)
     kind = next(kind for kind in (NUMBER, DATE, TIME) if isinstance(parsed, kind.types))
     spelled = tuple((_SPELLED.get(part, part), number) for part, number in kind.read(parsed))
     if kind is NUMBER and len(text.strip().partition(".")[2]) >= _MEASURED_DECIMALS:

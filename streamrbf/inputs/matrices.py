@@ -29,8 +29,8 @@ class Matrix:
             row = self.values.indptr.searchsorted(infinite[0], "right") - 1
             raise ValueError(f"a feature is infinite in row {row} of the batch")
         self.names: Sequence[Name] = range(data.shape[1]) if names is None else names
-        places = self.values.indices
-        self._hashes = places if names is None else sparse.hashes_of(names)[places]
+        used, places = np.unique(self.values.indices, return_inverse=True)
+        self._hashes = sparse.hashes_of(map(self.names.__getitem__, used.tolist()))[places]
 
     def is_among(self, known: Collection[Name]) -> bool:
         return len(self.names) <= len(known) and set(self.names) <= set(known)

@@ -31,17 +31,13 @@ def code_of_bytes(data: bytes) -> float:
 
 
 def hash_of(name: Name) -> int:
-    """32 bits, the same in every process."""
-    if type(name) is str:
-        return zlib.crc32(name.encode("utf-8", "surrogatepass"))
-    if isinstance(name := plain(name), int) and 0 <= name < 2**32:
-        return name
-    return hash_of(str(name))
+    """32 bits, the same in every process. A column 7 is also the column "7" of a file."""
+    text = name if type(name) is str else str(plain(name))
+    return zlib.crc32(text.encode("utf-8", "surrogatepass"))
 
 
 def bag_of_words(words: Iterable[str]) -> bytes:
-    hashes = [zlib.crc32(word.encode("utf-8", "surrogatepass")) for word in words]
-    return _ONE.join([*map(_AS_NAME, hashes), b""])
+    return _ONE.join([*map(_AS_NAME, map(hash_of, words)), b""])
 
 
 def bag_of_numbers(hashes: Any, values: Array) -> bytes:

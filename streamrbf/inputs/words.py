@@ -12,6 +12,7 @@ _UNSPACED = re.compile(
     "([\u0e00-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003ffff]+)"
 )
+_MOST_PARTS = 3  # of one word
 
 
 @functools.lru_cache(4096)
@@ -24,6 +25,11 @@ def _spaced(character: str) -> str:
 
 
 _spaced_match = functools.partial(re.compile(r"[^\w ]").sub, lambda match: _spaced(match[0]))
+
+
+def has_several(text: str) -> bool:
+    """A name such as "part-time" is one word, but an address on the web has several."""
+    return len(text.split(maxsplit=1)) > 1 or len(split(text)) > _MOST_PARTS
 
 
 def split(text: str) -> list[str]:

@@ -14,6 +14,7 @@ from streamrbf.core.calendar import CATEGORY
 from streamrbf.core.learner import Example
 from streamrbf.numerics.state import Array
 
+_ENTRY_BYTES = ENTRY.itemsize
 _OVERHEAD = 180  # bytes, of each bag in Python
 _SPARE_BYTES = 2**15
 
@@ -26,7 +27,7 @@ class BagStore:
         self._allocate(0, 0)
 
     def _allocate(self, n_bags: int, n_bytes: int) -> None:
-        own = self.packed = PackedBags(bags=n_bags, bag_entries=n_bytes // ENTRY.itemsize)
+        own = self.packed = PackedBags(bags=n_bags, bag_entries=n_bytes // _ENTRY_BYTES)
         self._keys, self._ends = own.keys.data, own.ends.data
         self._entries = own.entries.reshape(-1).view(np.uint8).data
 
@@ -35,15 +36,17 @@ class BagStore:
         if bags is self.held:
             return
         keys = sorted(bags)
-        found = [bags[key] for key in keys]
-        entries, room = b"".join(found), len(self._entries)
-        if len(keys) > len(self._keys) or not 0 <= room - len(entries) <= _SPARE_BYTES:
+        entries = b"".join(map(bags.__getitem__, keys))
+        if (
+            len(keys) > len(self._keys)
+            or not 0 <= len(self._entries) - len(entries) <= _SPARE_BYTES
+        ):
             self._allocate(len(keys) + 16, len(entries) + min(len(entries), _SPARE_BYTES // 2))
             example.bags = self.packed
         end = 0
         for index, key in enumerate(keys):
-            end += len(found[index])
-            self._keys[index], self._ends[index] = key, end // ENTRY.itemsize
+            end += len(bags[key]) // _ENTRY_BYTES
+            self._keys[index], self._ends[index] = key, end
         self._entries[: len(entries)] = entries
         self.held, self.packed.count = bags, len(keys)
 
@@ -72,7 +75,7 @@ class BagStore:
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {
             "keys": np.array(list(self.kept), np.int64),
-            "sizes": np.array([len(bag) // ENTRY.itemsize for bag in self.kept.values()], np.int64),
+            "sizes": np.array([len(bag) // _ENTRY_BYTES for bag in self.kept.values()], np.int64),
             "entries": np.frombuffer(b"".join(self.kept.values()), "<i8").astype(np.int64),
         }
 

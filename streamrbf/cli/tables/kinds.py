@@ -25,11 +25,16 @@ class Kind(Enum):
     DATE = "dates or times"
     TIME = "times of day"
     DURATION = "durations"
+    TAGS = "lists of text"
     CLASS = "classes"
     IDENTIFIER = "identifiers"
     FREE_TEXT = f"text with over {MOST_CATEGORIES} values"
     NESTED = "lists or objects"
     EMPTY = "empty"
+
+
+def is_tags(cell: object) -> bool:
+    return isinstance(cell, list) and all(isinstance(tag, str | None) for tag in cell)
 
 
 def kind_of(
@@ -43,7 +48,9 @@ def kind_of(
     if name is not None and _IDENTIFIER_NAME.fullmatch(name):
         return Kind.IDENTIFIER
     if any(isinstance(cell, dict | list | bytes) for cell in cells):
-        return Kind.NESTED
+        if not (raw and all(is_tags(cell) for cell in cells if cell is not None)):
+            return Kind.NESTED
+        return Kind.TAGS if any(cells) else Kind.EMPTY
     texts = [text for text in map(as_category, cells) if text is not None]
     is_text = typed and any(isinstance(cell, str) for cell in cells)
     if not texts:

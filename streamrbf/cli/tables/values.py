@@ -1,5 +1,6 @@
 """From cells to the values that a model takes, one at a time or a column at once."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -12,11 +13,12 @@ import pyarrow.compute as pc
 
 from streamrbf.cli.tables.cells import MISSING, Numbers, Seconds, as_category, readings
 from streamrbf.cli.tables.dates import Dates, read_duration, read_time
-from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.kinds import Kind, is_tags
 
 DEFAULT_ENCODING = "utf-8-sig"
 ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "string"}
 ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
+ARROW_TYPES[Kind.TAGS] = pa.list_(pa.string())
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 _MOMENT = r"^(?P<day>[^:]*\d)[ T](?P<clock>(?:[01]?\d|2[0-3]):.*)$"
@@ -33,6 +35,13 @@ class Spelling(NamedTuple):
     skips_bad_rows: bool = False
     usual_decimal_mark: str | None = None
     usual_date_formats: Sequence[str] = ()
+
+
+def _read_tags(text: str) -> list[str]:
+    with suppress(ValueError, RecursionError):
+        if is_tags(tags := json.loads(text)):
+            return tags
+    raise ValueError(f'{text[:40]!r} is not a list of text, such as ["new", "red"]')
 
 
 class Reader:
@@ -61,6 +70,8 @@ class Reader:
             self._missing[kind] -= {"na"} - self.marks
         if kind in (Kind.CATEGORY, Kind.CLASS):
             return text
+        if kind is Kind.TAGS:
+            return _read_tags(text)
         if kind is Kind.DATE:
             return self.dates.read(text)
         return read_time(text) if kind is Kind.TIME else read_duration(text)
@@ -77,6 +88,8 @@ class Reader:
 
     def read_column(self, kind: Kind, column: pa.Array) -> pa.Array:
         """Return what `read` gives for each cell, without calling it twice for the same one."""
+        if kind is Kind.TAGS:
+            return pa.array([self.read(kind, cell) for cell in cells_of(column)], ARROW_TYPES[kind])
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         with suppress(pa.ArrowException):
             if (values := self._cast(kind, column)) is not None:
