@@ -49,6 +49,10 @@ class Base(Estimator):
     def _check_together(self) -> None:
         """Raise `ValueError` for parameters that are valid alone but not together."""
 
+    def _take_arguments(self, scope: Mapping[str, Any]) -> None:
+        """Take a constructor's `locals()`, so that its signature alone lists the parameters."""
+        self._configure(**{name: scope[name] for name in _argument_names(public_class(type(self)))})
+
     def _configure(self, **given: Any) -> None:
         names = _argument_names(public_class(type(self)))
         if set(given) != set(names):

@@ -54,16 +54,7 @@ class DefaultModel(Model):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(
-            max_size=max_size,
-            forgetting_factor=forgetting_factor,
-            track_level=track_level,
-            late_labels=late_labels,
-            absent=absent,
-            categorical=categorical,
-            ignore=ignore,
-            seed=seed,
-        )
+        self._take_arguments(locals())
 
 
 class _DefaultRegression(DefaultModel, Regression):

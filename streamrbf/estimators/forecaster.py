@@ -30,12 +30,12 @@ _CORRECTION_SIZE = 32  # MiB, or half of `max_size` if that is less
 _REGRESSORS_PER_MIB = 8
 
 _LENGTH = parameters.integer(1, MAX_SEASON)
-_LENGTHS = parameters.Kind(
+_LENGTHS = parameters.Domain(
     f"a tuple of up to {MAX_SEASONS} of those",
     lambda lengths: tuple(parameters.check("season", n, (_LENGTH,)) for n in lengths),
     lambda lengths: 0 < len(lengths) <= MAX_SEASONS,
 )
-_NAME = parameters.Kind(
+_NAME = parameters.Domain(
     "a column's name", lambda name: name, lambda name: isinstance(name, str | int)
 )
 _SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
@@ -99,7 +99,7 @@ class Forecaster(Base, base.Forecaster):
         series: Name = "series",
         max_size: float = 4096,
     ) -> None:
-        self._configure(horizon=horizon, season=season, time=time, series=series, max_size=max_size)
+        self._take_arguments(locals())
 
     def _check_together(self) -> None:
         if self.time == self.series:

@@ -98,7 +98,7 @@ class _Interpolator(Base):
     def __init__(
         self, transfer: str = "cubic", ridge: float | str = 0, max_size: float = DEFAULT_MAX_SIZE
     ) -> None:
-        self._configure(transfer=transfer, ridge=ridge, max_size=max_size)
+        self._take_arguments(locals())
 
     def _configure(self, **given: Any) -> None:
         super()._configure(**given)

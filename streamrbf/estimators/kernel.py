@@ -40,7 +40,7 @@ _MATRIX = parameters.numeric_array(
     couplings.is_positive_semidefinite,
     _aligned,
 )
-_AXES = parameters.Kind(
+_AXES = parameters.Domain(
     "a dict that pairs each feature with its own target",
     lambda axes: dict(axes) if isinstance(axes, Mapping) else {},
     lambda axes: 2 <= len(axes) == len(set(axes.values())),
@@ -116,23 +116,7 @@ class KernelRegressor(_Kernel, SingleTarget):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(
-            kernel=kernel,
-            width=width,
-            ridge=ridge,
-            tail=tail,
-            budget=budget,
-            degree=degree,
-            offset=offset,
-            period=period,
-            forgetting_factor=forgetting_factor,
-            track_level=track_level,
-            late_labels=late_labels,
-            absent=absent,
-            categorical=categorical,
-            ignore=ignore,
-            seed=seed,
-        )
+        self._take_arguments(locals())
 
 
 class MultiKernelRegressor(_Kernel, MultiTarget):
@@ -178,26 +162,7 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(
-            coupling=coupling,
-            omega=omega,
-            axes=axes,
-            kernel=kernel,
-            width=width,
-            ridge=ridge,
-            tail=tail,
-            budget=budget,
-            degree=degree,
-            offset=offset,
-            period=period,
-            forgetting_factor=forgetting_factor,
-            track_level=track_level,
-            late_labels=late_labels,
-            absent=absent,
-            categorical=categorical,
-            ignore=ignore,
-            seed=seed,
-        )
+        self._take_arguments(locals())
 
     def _check_together(self) -> None:
         if couplings.field_of(self.coupling):

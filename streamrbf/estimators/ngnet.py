@@ -62,16 +62,7 @@ class _NGnet(Model):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(
-            n_units=n_units,
-            forgetting_factor=forgetting_factor,
-            track_level=track_level,
-            late_labels=late_labels,
-            absent=absent,
-            categorical=categorical,
-            ignore=ignore,
-            seed=seed,
-        )
+        self._take_arguments(locals())
 
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         return family.pipeline(NGnet(), parameters, _NEIGHBOURS)

@@ -56,22 +56,7 @@ class _RBF(BasisModel):
         ignore: Sequence[Name] | None = None,
         seed: int | None = 0,
     ) -> None:
-        self._configure(
-            transfer=transfer,
-            centers=centers,
-            n_centers=n_centers,
-            error_goal=error_goal,
-            width=width,
-            ridge=ridge,
-            tail=tail,
-            forgetting_factor=forgetting_factor,
-            track_level=track_level,
-            late_labels=late_labels,
-            absent=absent,
-            categorical=categorical,
-            ignore=ignore,
-            seed=seed,
-        )
+        self._take_arguments(locals())
 
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         is_textbook = RBFSelector(parameters).is_textbook
