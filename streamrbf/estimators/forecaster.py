@@ -336,7 +336,7 @@ class Forecaster(Base, base.Forecaster):
             given = schema.read_future(table or Table({}, horizon))
             rows = futures.next_rows(line, given, names, horizon, series is None)
             answers = self._forecast(rows, table, levels).T
-        named = {} if names == [None] else {self.series: tables.spread(rows.names, rows.series)}
+        named = {} if names == [None] else {self.series: tables.names_at(rows.names, rows.series)}
         named[schema.time] = schema.time_type.to_arrow(rows.values[:, TIME])
         named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
         return named, (table and table.backend) or schema.backend

@@ -151,7 +151,7 @@ class NGnetRegressor(_NGnet, SingleTarget):
         Whether to add a correction from recent residuals.
     late_labels
         Whether to remember each row that is asked about, and learn the level and the intervals
-        from what was said then. With prompt labels it changes nothing.
+        from what was predicted then. With prompt labels it changes nothing.
     absent
         What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
         seen as 1, else missing.

@@ -37,14 +37,14 @@ _PRIOR, _MEMORY, _LARGEST = 10.0, 200.0, 10.0  # in trials, trials and scales
 class Backtest(State):
     taught_until: float = real(-1e300)  # the step that the correction learned last
     stacker: Lasso = part(Lasso, targets="horizons")
-    calibrator: Calibrator = part(Calibrator, targets="sides")
-    counts: Array = array("sides", fill=_PRIOR)
+    calibrator: Calibrator = part(Calibrator, targets="calibrators")
+    counts: Array = array("calibrators", fill=_PRIOR)
     sizes: Array = array("horizons", 3, fill=_PRIOR)  # errors: corrected, uncorrected and expected
     totals: Array = array("horizons", 4)  # trials, errors, naive errors and hits
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
-        return {"inputs": 1, "sides": 2 * (len(_BANDS) + 1) * sizes["horizons"]}
+        return {"inputs": 1, "calibrators": 2 * (len(_BANDS) + 1) * sizes["horizons"]}
 
     def check(self) -> None:
         if (self.counts <= 0).any() or (self.sizes <= 0).any():
@@ -60,17 +60,17 @@ class Backtest(State):
 
     def quantiles(self, table: Array, forecasts: Array, levels: Sequence[float]) -> Array:
         """Rows × levels, about the corrected forecasts."""
-        deviations, sides = self._spread(table, forecasts)
+        deviations, slots = self._scales(table, forecasts)
         sizes, q = np.zeros((len(self.counts), len(levels))), np.array(levels, float)
-        for side in np.unique(sides).tolist() if len(levels) else ():
-            below = self.counts[side] / self.counts[side : side + 2].sum()
-            sizes[side] = self.calibrator.size_within(side + 1, (q - below) / (1 - below))
-            sizes[side] -= self.calibrator.size_within(side, 1 - q / below)
-        values = forecasts[:, None] + deviations[:, None] * sizes[sides]
+        for slot in np.unique(slots).tolist() if len(levels) else ():
+            below = self.counts[slot] / self.counts[slot : slot + 2].sum()
+            sizes[slot] = self.calibrator.size_within(slot + 1, (q - below) / (1 - below))
+            sizes[slot] -= self.calibrator.size_within(slot, 1 - q / below)
+        values = forecasts[:, None] + deviations[:, None] * sizes[slots]
         return np.maximum(values, table[:, [FLOOR]])
 
-    def _spread(self, table: Array, forecasts: Array) -> tuple[Array, np.ndarray]:
-        """Each forecast's deviation, and the calibrator's target for errors below it."""
+    def _scales(self, table: Array, forecasts: Array) -> tuple[Array, np.ndarray]:
+        """Each forecast's deviation, and the calibrator's slot for errors below it."""
         # Narrower by what the correction gains, and wider if errors have lately been large.
         factors = self.sizes[:, 0] / self.sizes[:, 1:].min(axis=1)
         scales = table[:, SCALE] * _by_horizon(table, factors)
@@ -98,7 +98,7 @@ class Backtest(State):
         places, has_naive = self._nearest(trials), ~np.isnan(naive_errors)
         np.add.at(self.totals, places[has_naive], scores.T[has_naive])
         fair = np.where(is_fair, corrections, math.nan)
-        _learn(self, trials, fair, errors, places, *self._spread(trials, forecasts))
+        _learn(self, trials, fair, errors, places, *self._scales(trials, forecasts))
 
 
 def _by_horizon(table: Array, values: Array) -> Array:
@@ -118,7 +118,7 @@ def _learn(
     errors: Array,
     places: np.ndarray,
     deviations: Array,
-    sides: np.ndarray,
+    slots: np.ndarray,
 ) -> None:
     for at in range(len(trials)):
         scale, unit = trials[at, SCALE], trials[at, UNIT]
@@ -128,11 +128,11 @@ def _learn(
         if not math.isnan(corrections[at]) and abs(before) < FURTHEST * unit:
             inputs = corrections[at : at + 1]
             lasso.learn(backtest.stacker, _PENALTY, places[at], inputs, before / unit, 1.0, False)
-        side = sides[at] + (errors[at] > 0)
-        calibrator.learn(backtest.calibrator, side, errors[at] / deviations[at], 1.0, _DELAY)
-        for each in range(sides[at], sides[at] + 2):
+        slot = slots[at] + (errors[at] > 0)
+        calibrator.learn(backtest.calibrator, slot, errors[at] / deviations[at], 1.0, _DELAY)
+        for each in range(slots[at], slots[at] + 2):
             count = backtest.counts[each]
-            backtest.counts[each] += (each == side) - (count - _PRIOR) / _PENALTY.memory
+            backtest.counts[each] += (each == slot) - (count - _PRIOR) / _PENALTY.memory
         sizes = backtest.sizes[places[at]]
         for each, error in enumerate((errors[at], before, scale)):
             sizes[each] += min(abs(error) / scale, _LARGEST) + 1e-9 - sizes[each] / _MEMORY

@@ -141,7 +141,7 @@ def rank_within(series: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def spread(names: Sequence[Any], places: np.ndarray) -> pa.Array:
+def names_at(names: Sequence[Any], places: np.ndarray) -> pa.Array:
     """The name at each place. No column can mix types, so mixed names are given as text."""
     is_mixed = len(set(map(type, names))) > 1 or isinstance(names[0], tuple)
     return pa.array(list(map(str, names)) if is_mixed else names).take(places)

@@ -69,7 +69,7 @@ def _watch(state: SoftmaxState, answer: Answer) -> None:
 
 @compiled
 def _judge(state: SoftmaxState, answer: Answer) -> None:
-    """Learn from what was said before the label was known. A wrong class is an error of 1."""
+    """Learn from what was predicted before the label was known. A wrong class is an error of 1."""
     own, labels = state.softmax, answer.labels
     judged = answer.asked if answer.delay else answer.predictions
     label, chosen = argmax(labels), argmax(judged[:, PREDICTION])
@@ -80,8 +80,8 @@ def _judge(state: SoftmaxState, answer: Answer) -> None:
         stacker.learn(state.stack.stacker, judged, labels, answer.influence, VALUE)
         weight = answer.example.weight / answer.example.mean_weight
         softmax.learn(own, own.plain, 0, labels, weight)
-        said = own.probabilities[label] if answer.is_unmatched else judged[label, PREDICTION]
-        softmax.count_loss(own, label, said, weight)
+        probability = own.probabilities[label] if answer.is_unmatched else judged[label, PREDICTION]
+        softmax.count_loss(own, label, probability, weight)
         softmax.count(own, label, weight)
         if answer.is_unmatched:  # its question had an untested horizon
             chosen = argmax(own.probabilities)

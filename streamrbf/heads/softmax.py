@@ -177,7 +177,7 @@ def learn(softmax: SoftmaxWeights, weights: Lasso, slot: int, labels: Array, wei
     """After `read`: take a Newton step on a row with one-hot `labels`.
 
     The curvature is the mean of the loss's own and of its squared gradient. On average those are
-    equal, but only the second restrains the step after a class that was thought impossible.
+    equal, but only the second bounds the step after a class that was thought impossible.
     """
     predict(softmax, weights, slot)
     if not softmax.class_weight[argmax(labels)]:  # nothing could have foretold a class's first row

@@ -14,8 +14,8 @@ import numpy as np
 from streamrbf.inputs import frames
 
 
-class Kind(NamedTuple):
-    """A family of valid values.
+class Domain(NamedTuple):
+    """A set of valid values.
 
     `convert` gives the plain copy that a model keeps, and `accepts` judges that copy. So the model
     computes with the very values that it saves, and none that the caller can still change.
@@ -26,7 +26,7 @@ class Kind(NamedTuple):
     accepts: Callable[[Any], Any] = lambda value: True
 
 
-Rule = tuple[Kind | str | None, ...]
+Rule = tuple[Domain | str | None, ...]
 
 
 def _to_number(value: Any) -> float:
@@ -52,11 +52,11 @@ def to_array_or_frame(value: Any) -> Any:
     return copy.deepcopy(value) if is_frame else np.asarray(value, float).copy()
 
 
-def number(description: str, accepts: Callable[[float], bool]) -> Kind:
-    return Kind(description, _to_number, lambda value: abs(value) < 1e75 and accepts(value))
+def number(description: str, accepts: Callable[[float], bool]) -> Domain:
+    return Domain(description, _to_number, lambda value: abs(value) < 1e75 and accepts(value))
 
 
-def integer(lowest: int, highest: float = math.inf) -> Kind:
+def integer(lowest: int, highest: float = math.inf) -> Domain:
     span = f"≥ {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
     return number(f"an integer {span}", lambda n: isinstance(n, int) and lowest <= n <= highest)
 
@@ -66,19 +66,19 @@ def numeric_array(
     n_axes: int,
     accepts: Callable[[Any], Any],
     convert: Callable[[Any], Any] = to_array_or_frame,
-) -> Kind:
+) -> Domain:
     def is_valid(value: Any) -> Any:
         values = np.asarray(value, float)
         shaped = values.ndim == n_axes and values.size > 0 and np.all(np.abs(values) < 1e75)
         return shaped and accepts(values)
 
-    return Kind(description, convert, is_valid)
+    return Domain(description, convert, is_valid)
 
 
 POSITIVE = number("a positive number", lambda value: value > 1e-75)
 NOT_NEGATIVE = number("a number ≥ 0", lambda value: value >= 0)
-BOOLEAN = Kind("True or False", _to_bool)
-NAMES = Kind("a tuple of feature names", _to_names)
+BOOLEAN = Domain("True or False", _to_bool)
+NAMES = Domain("a tuple of feature names", _to_names)
 
 COMMON: dict[str, Rule] = {
     "forgetting_factor": ("auto", number("a number in (0, 1]", lambda value: 0 < value <= 1)),
@@ -94,13 +94,13 @@ COMMON: dict[str, Rule] = {
 def check(name: str, value: Any, rule: Rule) -> Any:
     """The plain form of a value that the rule allows."""
     for option in rule:
-        if isinstance(option, Kind):
+        if isinstance(option, Domain):
             with contextlib.suppress(TypeError, ValueError, OverflowError):
                 if option.accepts(plain := option.convert(value)):
                     return plain
         elif value is option or (isinstance(value, str) and value == option):
             return option
-    *others, last = (o.description if isinstance(o, Kind) else repr(o) for o in rule)
+    *others, last = (o.description if isinstance(o, Domain) else repr(o) for o in rule)
     valid = f"{', '.join(others)} or {last}" if others else last
     raise ValueError(f"{name} must be {valid}, not {value!r:.80}")
 

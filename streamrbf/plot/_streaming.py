@@ -38,7 +38,7 @@ def stream(
     coverage: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
-    """Stream the first rows through an untrained copy, and draw what it said before each label.
+    """Stream the first rows through an untrained copy, and draw its answer before each label.
 
     Labels that score over 0.999 are ringed, and a line marks each change that it detected.
     """
@@ -46,13 +46,13 @@ def stream(
     data = Data(model, X, y)
     target = data.target(target)
     rows = _rows_to_stream(data, target)
-    truth, learner, said, scores, counts = data.y[target][rows], model.clone(), [], [], []
+    truth, learner, drawn, scores, counts = data.y[target][rows], model.clone(), [], [], []
     for x, value in zip(_teach(learner, data, rows), truth, strict=True):
         answers = learner.predict_one(x), *learner.predict_interval_one(x, coverage)
-        said.append(data.pick(answers, target) if learner.n_rows else np.full(3, np.nan))
+        drawn.append(data.pick(answers, target) if learner.n_rows else np.full(3, np.nan))
         scores.append(learner.score_one(x, {target: value} if data.has_several_targets else value))
         counts.append(learner.n_rows)
-    (predictions, lower, upper), surprising = np.transpose(said), np.greater(scores, SURPRISE)
+    (predictions, lower, upper), surprising = np.transpose(drawn), np.greater(scores, SURPRISE)
 
     covered = np.mean((lower <= truth) & (truth <= upper))
     ax = start(ax, f"Stream: {covered:.0%} of labels in the interval", "row", label(target))
