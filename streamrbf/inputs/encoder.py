@@ -166,6 +166,7 @@ class Encoder:
                 if not any(map(math.isinf, row)):
                     return list(map(float, row)), bags
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
+        limits.check_entries(len(rest))
         row = self._read_row(rest, new)
         if new and self.takes_bags:
             self._hash_if_too_many(row, new)
@@ -201,6 +202,7 @@ class Encoder:
 
     def _split_numbers(self, x: Record) -> tuple[dict[Name, float], Record]:
         """All of a row's numbers, and the entries that have columns or may get them."""
+        limits.check_entries(len(x))
         numbers, rest = {}, {}
         for name, value in x.items():
             if name not in self._named and type(value) in (float, int) and abs(value) < 1e300:
@@ -229,7 +231,8 @@ class Encoder:
         names = [name for name in new if not isinstance(name, Reading)]
         known = [row[self.features.position[name]] for name in self._numbers]
         if sparse.outgrows_columns(known, [new[name] for name in names]):
-            limits.check_entries(sum(abs(number) > 0 for number in [*known, *map(new.pop, names)]))
+            for name in names:
+                del new[name]
             new[sparse.CELL] = 0.0
 
     def _read_row(self, x: Record, new: dict[Name, float] | None) -> list[float]:

@@ -3,7 +3,7 @@
 MAX_FEATURES = 500  # that have columns of their own
 MAX_TARGETS = 200
 MAX_DENSE = 4096  # columns of a frame or an array, where numbers can be hashed
-MAX_ENTRIES = 100_000  # tags, or numbers that are not zero, in one row
+MAX_ENTRIES = 100_000  # of a dict, a list of tags or a row of a sparse matrix
 MAX_CHARACTERS = 1_000_000
 
 
@@ -30,8 +30,8 @@ def check_dense(n_columns: int) -> None:
 def check_entries(n_entries: int) -> None:
     if n_entries > MAX_ENTRIES:
         raise ValueError(
-            f"a row has {n_entries:,} tags or numbers that are not zero, past the limit of "
-            f"{MAX_ENTRIES:,}: select fewer"
+            f"a row has {n_entries:,} entries, past the limit of {MAX_ENTRIES:,}: select fewer, "
+            "and leave out zeros"
         )
 
 

@@ -12,6 +12,8 @@ from river import base
 from streamrbf.estimators.interpolator import Interpolator, MultiInterpolator
 from streamrbf.inputs.frames import to_floats
 from streamrbf.inputs.kinds import is_missing
+from streamrbf.inputs.series import holds_numbers
+from streamrbf.inputs.sparse import CELL
 
 Floats = NDArray[np.float64]
 Point = dict[Hashable, Any]
@@ -31,9 +33,14 @@ class Data:
         self.has_several_targets = isinstance(model, base.MultiTargetRegressor)
         numbers = model.features if is_interpolator(model) else model._encoder.features.position
         self.numeric = [name for name in model.features if name in numbers]
-        self.x = _select(_columns(X), model.features, "X")
+        columns, names = _columns(X), [name for name in model.features if name != CELL.feature]
+        if len(names) < len(model.features):  # it hashes numbers, and keeps no list of their names
+            others = columns.keys() - set(map(str, names))
+            hashed = [name for name in columns if name in others and holds_numbers(columns[name])]
+            names, self.numeric = names + hashed, self.numeric + hashed
+        self.x = _select(columns, names, "X")
         self.x.update({name: to_floats("feature", name, self.x[name]) for name in self.numeric})
-        self.n_rows = len(self.x[model.features[0]])
+        self.n_rows = len(next(iter(self.x.values()), ()))
         if not self.n_rows:
             raise ValueError("There are no rows to draw.")
         self.y = {} if y is None else self._targets(_columns(y))
@@ -88,7 +95,11 @@ class Data:
         return [dict(zip(self.x, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
     def present(self, name: Hashable) -> list[Any]:
-        return [value for value in self.x[name].tolist() if not is_missing(value)]
+        return [
+            tuple(value) if isinstance(value, list | set | np.ndarray) else value  # tags
+            for value in self.x[name].tolist()
+            if not is_missing(value)
+        ]
 
     def typical_point(self) -> Point:
         """Return the median of each number and the commonest value of anything else."""

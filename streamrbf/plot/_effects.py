@@ -49,8 +49,8 @@ def effect(
     target = data.target(target)
     if feature is None:
         ranked = data.features(None, 1) if is_interpolator(model) else model.importances
-        feature = next(iter(ranked))
-    check_among(feature, model.features, "feature")
+        feature = ([name for name in ranked if name in data.x] or data.features(None, 1))[0]
+    check_among(feature, list(data.x), "feature")
     values = _values_to_try(data, feature)
     rows = data.points(data.sample(EFFECT_ROWS))
     lines = [data.predict([{**row, feature: value} for row in rows], target) for value in values]

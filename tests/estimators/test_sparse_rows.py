@@ -3,6 +3,7 @@
 import pickle
 
 import dask.dataframe
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +13,7 @@ from river import feature_extraction, preprocessing
 
 import streamrbf
 import streamrbf.sklearn
-from streamrbf import Classifier, NGnetRegressor, Regressor, distributed
+from streamrbf import Classifier, NGnetRegressor, Regressor, distributed, plot
 from tests import raw
 from tests.support import assert_same_learning, records, snapshot
 from tests.texts import EFFECTS, reviews
@@ -247,6 +248,24 @@ def test_an_embedding_in_any_units():
     assert rmse(model, X[600:], hidden[600:, 0]) < 0.2
     rows, y = [dict(enumerate(row)) for row in X[:20].tolist()], hidden[:20, 0]
     assert_same_learning(taught(Regressor(), X[:20], y), looped(Regressor(), rows, y))
+
+
+def test_a_linear_rule_over_hundreds_of_columns():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1300, 150))
+    y = (X @ random.normal(size=(150, 3))).argmax(axis=1)
+    model = taught(Classifier(), X[:1000], y[:1000])
+    assert np.mean(model.predict_many(X[1000:], level=False) == y[1000:]) > 0.78
+
+
+def test_plots_take_tags_and_hashed_numbers(trained):
+    plt.switch_backend("agg")
+    assert len(plot.effect(trained, TEST[0][:20], "tags").get_xticks()) > 4
+    X = np.random.default_rng(0).normal(size=(60, 510))
+    X[:, :3] += 5 * X[:, [3]]
+    line = plot.effect(Regressor().fit(X, X[:, 0]), X[:5], "0").lines[-1].get_ydata()
+    assert line[-1] > line[0]
+    plt.close("all")
 
 
 def test_the_widest_array_is_accepted():

@@ -1,4 +1,4 @@
-"""The hashed linear model as a learner. It has no table, and does nothing, without a category."""
+"""The hashed linear model as a learner. On rows of a few numbers it has no table, and rests."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 
+_FEW_FEATURES = 64  # with more, the other learners are slow to find a linear rule
 _FIRST_SLOTS = 64
 _KEPT = 0.75  # of a table that is full and cannot grow
 
@@ -61,7 +62,7 @@ class Hashed(SparseLearner[Linear]):
 
     @property
     def is_used(self) -> bool:
-        return CATEGORY in self.example.role
+        return CATEGORY in self.example.role or len(self.example.role) > _FEW_FEATURES
 
     @property
     def most_bytes(self) -> int:
