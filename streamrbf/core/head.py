@@ -43,6 +43,8 @@ class Answer(State):
     deviation: Array = scratch("targets")  # these three are of the smooth learners together
     trend: Array = scratch("targets")
     is_familiar: int = whole(kept=False)
+    rise: Array = scratch("targets")  # what trends add to the estimates, beyond the rows learned
+    doubt: Array = scratch("targets")  # a deviation, for features that are missing or far out
     influence: float = real(kept=False)  # the row's weight over the average, and at most 1
     is_news: int = whole(kept=False)  # whether it is neither the first row nor a copy of the last
     is_unmatched: int = whole(kept=False)  # whether it found no question, though some wait
@@ -160,6 +162,9 @@ class Head(Part[Weighed]):
         """(smooth learners, targets): the weights of their estimates in the base."""
         n_smooth = sum(not learner.is_local for learner in self.learners)
         return np.full((n_smooth, 1), 1 / n_smooth)
+
+    def expect(self, labels: Array, weights: Array) -> None:
+        """Before a fit, which will show it only some of these rows."""
 
     def calibrate(self, scaled_errors: Array) -> None:
         """Take the errors, over the learners' own deviations, of rows that they had not seen."""

@@ -32,6 +32,7 @@ class Scale(State):
     low: Array = array("columns")
     high: Array = array("columns")
     streak: Array = array("columns")  # successive values above the mean; negative for below it
+    has_fractions: Array = array("columns")  # kept up for targets only
     is_warm: Array = array("columns")  # 1 once it has had enough values to tell an outlier
     live: Array = array("columns")  # 1 if learners see it; a late column must warm up first
 
@@ -64,12 +65,18 @@ class Example(State):
     # From the head.
     base: Array = scratch("targets")  # the smooth learners' blend, which local ones correct
     value: Array = scratch("targets")  # the blend of all learners
+    prediction: Array = scratch("targets")  # for `update`: that with the level
     last_label: Array = scratch("targets")  # when a late row was asked about; else NaN
 
     # The only fields that learners may write.
     made: Array = scratch("features")  # in `transform`: the features, which the scaler then reads
     lags: Array = scratch("targets", MOST_LAGS)  # in `find_lags`, from entry `n_lags` on
     n_lags: int = whole(kept=False)
+    # In `predict`, where the stack is not to be trusted: a plain answer; how far to move a
+    # regressor's towards it; and the most that it may then differ, or 0 for no limit.
+    anchor: Array = scratch("targets")
+    anchor_weight: Array = scratch("targets")
+    leeway: Array = scratch("targets")
     relevance: Array = scratch("features")  # in `update`: ratios, or all 0 if none has said
 
     rows: int = whole()

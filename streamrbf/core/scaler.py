@@ -3,6 +3,9 @@
 A value far outside the range is an outlier, and is learned as missing. Whatever one value cannot
 settle, the column's last few settle together: its first scale, whether a run of outliers is a real
 shift, and whether its unit has changed.
+
+A *counter* is a date, or a number that keeps advancing. Learners see it no further than a margin
+beyond its range, and one row alone cannot take the range further than that.
 """
 
 from __future__ import annotations
@@ -20,6 +23,8 @@ RECENT = 32  # values that each column keeps
 WARM_UP = 16  # a column's first values are judged together, since any of them may be the outlier
 LARGEST = 1e75  # beyond this a value is always an outlier: its fourth power would overflow
 
+Range = tuple[float, float]
+
 
 class Scaling(NamedTuple):
     tolerance: float  # an outlier lies this many spans outside the range
@@ -33,8 +38,9 @@ _FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its
 
 # Outliers that come apart and differ are a heavy tail, and each multiplies the tolerance.
 _TAIL_GROWTH, _HEAVIEST_TAIL, _TAIL_DECAY = 4.0, 1e4, 0.999
-_SHIFT_ROWS = 24  # so many outliers running are a shift, if they vary as the column does
+SHIFT_ROWS = 24  # so many outliers running are a shift, if they vary as the column does
 _STUCK_ROWS = 480  # and so many even if they do not, as a broken sensor's would not
+_COUNTER_REACH, _COUNTER_STEPS = 1 / 128, 2.0  # the margin: a share of the range, and mean steps
 
 # A change of units shows in the typical step from one value to the next.
 STEP_ROWS = 256  # between measurements of it
@@ -52,6 +58,12 @@ class Scaler(Scale):
     recent: Array = array("columns", RECENT)  # a ring, outliers included
     seen: Array = array("columns")  # values that have entered the ring
     former_span: Array = array("columns")  # before a shift; it serves until the column varies
+    changes: Array = array("columns")  # values that differed from the one before
+    first_changes: Array = array("columns", WARM_UP)
+    explained: Array = array("columns", 2, fill=math.nan)  # far values that the features predict
+    gap: Array = array("columns", fill=math.nan)  # stands for a missing value, if not the mean
+    heading: Array = array("columns")  # of a counter: 1 if it rises, and -1 if it falls
+    reach: Array = array("columns", fill=_COUNTER_REACH)
 
     run: Array = array("columns")  # successive outliers
     last_outlier: Array = array("columns", fill=math.nan)  # of the run before
@@ -61,7 +73,7 @@ class Scaler(Scale):
     unusual: Array = array("columns")  # successive measurements outside those
 
     def check(self) -> None:
-        if np.any((self.seen < 0) | (self.seen > 2**53)):
+        if np.any((self.seen < 0) | (self.seen > 2**53) | (self.changes < 0)):
             raise ValueError("a column's number of values is out of range")
 
     def recent_values(self, column: int, most: int = RECENT) -> Array:
@@ -69,10 +81,10 @@ class Scaler(Scale):
         seen = int(self.seen[column])
         return self.recent[column, np.arange(max(seen - min(most, RECENT), 0), seen) % RECENT]
 
-    def describe(self, column: int, values: Array, weights: Array | None = None) -> bool:
-        """Take a column's scale from `values`, NaN being missing. Return if any is an outlier."""
+    def describe(self, column: int, values: Array, weights: Array | None = None) -> int:
+        """Take a column's scale from `values`, NaN being missing. Count the outliers."""
         present = ~np.isnan(values)
-        low, high = inlying_range(values[present], self._tolerances()[column])
+        low, high = self._inlying_range(column, values[present])
         inside = (low <= values) & (values <= high)
         values, weights = values[inside], None if weights is None else weights[inside]
         self.count[column] = len(values)
@@ -83,16 +95,47 @@ class Scaler(Scale):
             mean = low + np.average(values - low, weights=weights)
             self.mean[column] = mean
             self.variance[column] = np.average((values - mean) ** 2, weights=weights)
-            self.repeats[column] = np.count_nonzero(values[1:] == values[:-1]) / len(values)
-        return len(values) < present.sum()
+            changed = values[np.r_[True, values[1:] != values[:-1]]]
+            self.repeats[column] = 1 - len(changed) / len(values)
+            self.first_changes[column, : len(changed)] = changed[:WARM_UP]
+            self.changes[column] = len(np.unique(changed) if self.heading[column] else changed)
+            self.has_fractions[column] = np.any(changed % 1)
+        return int(present.sum()) - len(values)
+
+    def _inlying_range(self, column: int, values: Array, leniency: float = 1.0) -> Range:
+        tolerance = leniency * self._tolerances()[column]
+        return inlying_range(values, tolerance, self.explained[column])
+
+    def believe(self, column: int, low: float, high: float) -> None:
+        """These values are no outliers, however far they lie from the others."""
+        ends = np.r_[self.explained[column], low, high]
+        self.explained[column], self.run[column] = (np.nanmin(ends), np.nanmax(ends)), 0
+        if self.count[column]:
+            self.low[column], self.high[column] = (
+                min(self.low[column], low),
+                max(self.high[column], high),
+            )
+
+    def spoiled(self) -> dict[int, Array]:
+        """Columns that took in an outlier before they varied enough to tell, with their values."""
+        found = {}
+        for column in np.flatnonzero((self.changes == WARM_UP) * self.is_warm).tolist():
+            # A column that seldom varies is likely to have a heavy tail.
+            liveliness = max(int(np.count_nonzero(np.diff(self.recent_values(column)))), 1)
+            values = self.first_changes[column]
+            low, high = self._inlying_range(column, values, max(WARM_UP / liveliness, 1.0))
+            if self.low[column] <= values.min() < low or self.high[column] >= values.max() > high:
+                found[column] = values.copy()
+        return found
 
     def rewind(self, column: int, values: Array) -> None:
         """Make it as if a column that is warming up had seen only `values`."""
-        was_live, indicator = self.live[column], self.indicator[column]
+        kept = self.live[column], self.indicator[column], self.heading[column]
         self.reset("columns", column)
         self.describe(column, values)
         self.recent[column, : len(values)], self.seen[column] = values, len(values)
-        self.is_warm[column], self.live[column], self.indicator[column] = 0, was_live, indicator
+        self.is_warm[column] = 0
+        self.live[column], self.indicator[column], self.heading[column] = kept
 
     def start_from_zeros(self, column: int, n_rows: int) -> None:
         """Make it as if a new column had held zero in each of the earlier rows."""
@@ -107,11 +150,11 @@ class Scaler(Scale):
 
     def shifted(self) -> list[int]:
         """The columns whose run of outliers is to be believed."""
-        due = np.flatnonzero((self.run > 0) & (self.run % _SHIFT_ROWS == 0)).tolist()
+        due = np.flatnonzero((self.run > 0) & (self.run % SHIFT_ROWS == 0)).tolist()
         return [column for column in due if self._is_shift(column)]
 
     def _is_shift(self, column: int) -> bool:
-        values = self.recent_values(column, _SHIFT_ROWS)
+        values = self.recent_values(column, SHIFT_ROWS)
         changes = np.count_nonzero(np.diff(values[np.abs(values) <= LARGEST]))
         # A quarter of the usual changes, so that one in hundreds of rows need not be among these.
         is_lively = changes >= int(0.25 * (1.0 - self.repeats[column]) * len(values))
@@ -120,7 +163,7 @@ class Scaler(Scale):
 
     def extend(self, column: int) -> None:
         """Believe a shift, and keep the range from before it."""
-        low, high = inlying_range(self.recent_values(column, _SHIFT_ROWS), self.tolerance)
+        low, high = inlying_range(self.recent_values(column, SHIFT_ROWS), self.tolerance)
         self.low[column], self.high[column] = (
             min(self.low[column], low),
             max(self.high[column], high),
@@ -136,8 +179,9 @@ class Scaler(Scale):
 
     def renew(self, column: int) -> None:
         """Take a column's scale from its last values alone."""
-        values = self.recent_values(column, _SHIFT_ROWS)
+        values = self.recent_values(column, SHIFT_ROWS)
         self.former_span[column] = self.high[column] - self.low[column] or self.former_span[column]
+        self.explained[column] = self.gap[column] = math.nan
         self.describe(column, values)
         self.log_steps[column] = math.nan
         self._take_step_as_usual(column, values)
@@ -161,23 +205,30 @@ class Scaler(Scale):
 
     def stand_ins(self) -> Array:
         """What learners are given for each missing value."""
-        return np.where(self.indicator > 0, 0.0, self.mean)
+        return np.where(self.indicator > 0, 0.0, np.where(np.isnan(self.gap), self.mean, self.gap))
 
 
 def _span(low: Array, high: Array) -> Array:
     return np.where(high > low, high - low, _FLAT_SPAN * np.maximum(1.0, np.abs(low)))
 
 
-def inlying_range(values: Array, tolerance: float) -> tuple[float, float]:
-    """Grow a range from the middle half of `values` until only outliers are left outside."""
+def inlying_range(values: Array, tolerance: float, believed: Array | None = None) -> Range:
+    """Grow a range from the middle half of `values`, and from the ends of `believed` unless those
+    are NaN, until only outliers are left outside."""
     values = np.sort(values[np.abs(values) <= LARGEST])
     if not len(values):
         return 0.0, 0.0
+    if believed is not None and not np.isnan(believed).any():
+        ends = np.sort([*inlying_range(values, tolerance), *believed])[[0, -1]]
+        return inlying_range(np.r_[values, np.repeat(ends, len(values) + 1)], tolerance)
     low, high = _grow_from_middle(values, tolerance)
-    if low == high and len(distinct := np.unique(values)) > 3:
+    if values[len(values) // 4] == values[-1 - len(values) // 4] and values[0] < values[-1]:
         # A column that is mostly one value takes its scale from the others.
-        others = _grow_from_middle(distinct, tolerance)
-        return min(low, others[0]), max(high, others[1])
+        usual, distinct = values[len(values) // 2], np.unique(values)
+        others = values[values != usual]
+        balanced = distinct if len(distinct) > 3 else np.sort(np.r_[others, others * 0 + usual])
+        low, high = _grow_from_middle(balanced, tolerance)
+        return min(low, usual), max(high, usual)
     return low, high
 
 
@@ -212,6 +263,24 @@ def nearest_inlier(scaler: Scaler, column: int, value: float) -> float:
     return min(max(value, -LARGEST), LARGEST)
 
 
+@inlined
+def within_reach(scaler: Scaler, column: int, value: float) -> float:
+    """`value`, unless it takes a counter beyond its margin."""
+    if not (scaler.heading[column] and scaler.is_warm[column]):
+        return value
+    low, high = scaler.low[column], scaler.high[column]
+    share = scaler.reach[column] + _COUNTER_STEPS / max(scaler.changes[column] - 1.0, 1.0)
+    return min(max(value, low - share * (high - low)), high + share * (high - low))
+
+
+@inlined
+def is_outlier(scaler: Scaler, column: int, value: float) -> bool:
+    if scaler.low[column] <= value <= scaler.high[column]:
+        return False
+    is_stray = within_reach(scaler, column, value) != value and not scaler.run[column]
+    return is_stray or nearest_inlier(scaler, column, value) != value
+
+
 @compiled
 def read(scaler: Scaler, values: Array, learning: bool, x: Array) -> bool:
     """Fill `x` with the values as learners take them. Return whether that changed it."""
@@ -222,10 +291,12 @@ def read(scaler: Scaler, values: Array, learning: bool, x: Array) -> bool:
             value = 0.0  # not the mean, which may yet hold an outlier
         elif math.isnan(value):
             value = 0.0 if scaler.indicator[column] else scaler.mean[column]
-        else:
-            inlier = nearest_inlier(scaler, column, value)
-            # A prediction should show that the row is far away; learning does without the value.
-            value = scaler.mean[column] if learning and inlier != value else inlier
+            value = value if math.isnan(scaler.gap[column]) else scaler.gap[column]
+        elif not learning:  # a prediction should show that the row is far away
+            value = within_reach(scaler, column, nearest_inlier(scaler, column, value))
+        elif is_outlier(scaler, column, value):
+            latest = scaler.high[column] if scaler.heading[column] > 0.0 else scaler.low[column]
+            value = latest if scaler.heading[column] else scaler.mean[column]
         has_changed |= value != x[column]
         x[column] = value
     return has_changed
@@ -244,12 +315,12 @@ def reject(scaler: Scaler, column: int, value: float) -> bool:
     """Note an outlier. Return whether the column is due for `shifted`."""
     _record(scaler, column, value)
     scaler.run[column] += 1.0
-    return int(scaler.run[column]) % _SHIFT_ROWS == 0
+    return int(scaler.run[column]) % SHIFT_ROWS == 0
 
 
 @inlined
 def admit(scaler: Scaler, column: int, value: float) -> bool:
-    """Count an inlier. Return whether the column is due for `warmed_up`."""
+    """Count an inlier. Return whether the column is due for `warmed_up` or `spoiled`."""
     previous, count = _record(scaler, column, value), scaler.count[column] + 1.0
     scaler.count[column] = count
     step, share = value - scaler.mean[column], 1.0 / count
@@ -265,10 +336,17 @@ def admit(scaler: Scaler, column: int, value: float) -> bool:
     )
     tail = scaler.tail[column] * _TAIL_DECAY
     if scaler.run[column]:
-        if abs(previous - scaler.last_outlier[column]) > 0.0:  # a sentinel is always the same
+        # A sentinel is always the same, and a counter has no tail.
+        if abs(previous - scaler.last_outlier[column]) > 0.0 and not scaler.heading[column]:
             tail = min(tail * _TAIL_GROWTH, _HEAVIEST_TAIL)
         scaler.run[column], scaler.last_outlier[column] = 0.0, previous
     scaler.tail[column] = max(tail, 1.0)
+    if first or value != previous:
+        changes = scaler.changes[column] = scaler.changes[column] + 1.0
+        if changes <= WARM_UP:
+            scaler.first_changes[column, int(changes) - 1] = value
+            if changes == WARM_UP:
+                return True
     return count == WARM_UP and not scaler.is_warm[column]
 
 
@@ -282,7 +360,7 @@ def learn(scaler: Scaler, values: Array) -> bool:
             if not scaler.indicator[column]:
                 continue
             value = 0.0
-        elif nearest_inlier(scaler, column, value) != value:
+        elif is_outlier(scaler, column, value):
             is_due |= reject(scaler, column, value)
             continue
         elif value != 1.0:

@@ -43,9 +43,9 @@ def gradient(pipeline: Pipeline) -> Array:
 
 
 def blank_row(pipeline: Pipeline) -> Array:
-    """A row of which nothing is known. An indicator cannot be missing, so it holds its mean."""
+    """A row of which nothing is known. A feature whose absence says something holds its mean."""
     features = pipeline.stream.features
-    return np.where(features.indicator > 0, features.mean, math.nan)
+    return np.where((features.indicator > 0) | ~np.isnan(features.gap), features.mean, math.nan)
 
 
 def baseline(pipeline: Pipeline) -> Array:

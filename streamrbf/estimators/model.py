@@ -152,12 +152,14 @@ class Model(Base):
         last label. `coverage` is that of the 90% interval, and `label_delay` is in rows. `outliers`
         is a share of rows, and `missing` of values. `waiting` counts the rows that lack a label
         yet, and `labels` those that the other numbers rest on. Of these, `unmatched` found no
-        question though some waited, and so are judged without the level.
+        question though some waited, and so are judged without the level. `set_aside` counts all the
+        labels so far that were not learned, because they are outliers.
         """
         with self._lock:
             stream = self._pipeline.stream
             missing = attribution.missing_share(self._pipeline, self._encoder)
-            return {**stream.health.report(), "missing": missing, "waiting": stream.pending.count}
+            totals = {"waiting": stream.pending.count, "set_aside": stream.set_aside.count}
+            return {**stream.health.report(), "missing": missing, **totals}
 
     @property
     def _input_names(self) -> tuple[Name, ...]:
@@ -190,6 +192,7 @@ class Model(Base):
                             pipeline.bags.keep(pipeline.bags.held)
                         if events:
                             pipeline.attend(events)
+                            self._warn_of_outliers()
                         return
             self._learn_checked(x, self._read_labels(y), w)
 
@@ -247,6 +250,17 @@ class Model(Base):
         pipeline.stream.ignored, pipeline.stream.key = self._encoder.ignored(x), key
         events, pipeline.stream.key = pipeline.learn_row(), 0.0
         pipeline.attend(events)
+        self._warn_of_outliers()
+
+    def _warn_of_outliers(self) -> None:
+        aside = self._pipeline.stream.set_aside
+        if aside.count and not aside.is_said:
+            aside.is_said = 1
+            warnings.warn(
+                f"outliers set aside: {aside.count:,} so far, such as the label "
+                f"{aside.value:.10g}. It lies far beyond the others, and no feature predicts it",
+                stacklevel=3,
+            )
 
     def _plan_columns(
         self, features: Sequence[Name], targets: Sequence[Name], afresh: bool
@@ -368,6 +382,7 @@ class Model(Base):
             self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name
+            self._warn_of_outliers()
             return self._pass_over(batch, is_weightless)
 
     def _pass_over(self, batch: Batch, chosen: np.ndarray) -> None:
@@ -450,6 +465,7 @@ class Model(Base):
             self._pipeline, self._encoder, self._named_rows = pipeline, encoder, NamedRows()
             if target_name is not None or not self._target_name_was_set:
                 self._target_name, self._target_name_was_set = target_name, False
+            self._warn_of_outliers()
         return self
 
     def _predict_batch(self, batch: Batch, wanted: int, ids: Any = None) -> tuple[Array, Array]:

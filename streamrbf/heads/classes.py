@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+import numpy as np
+
 from streamrbf.core import health
 from streamrbf.core.head import LAST_KNOWN, LEVEL, PAST, PREDICTION, VALUE, Answer, HeadSteps
 from streamrbf.core.learner import SparseLearner
@@ -12,7 +14,7 @@ from streamrbf.heads import drift, softmax, stack, stacker
 from streamrbf.heads.softmax import SoftmaxWeights, argmax
 from streamrbf.heads.stack import StackHead, StackState
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
-from streamrbf.numerics.state import part
+from streamrbf.numerics.state import Array, part
 from streamrbf.numerics.vector import copy
 
 
@@ -119,6 +121,11 @@ class Softmax(StackHead[SoftmaxState]):
     @property
     def _n_sharp(self) -> int:
         return sum(each.n_estimates for each in self.learners if isinstance(each, SparseLearner))
+
+    def expect(self, labels: Array, weights: Array) -> None:
+        own, weights = self.state.softmax, weights / weights.mean()
+        own.class_weight = weights @ np.nan_to_num(labels)
+        own.total_weight, own.squared_weight = weights.sum(), weights @ weights
 
     def pool(self, shards: Sequence[Self], weights: Sequence[float]) -> None:
         super().pool(shards, weights)

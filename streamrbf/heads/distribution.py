@@ -19,6 +19,7 @@ class Distribution:
         self._head, self._slots = head, scales[..., CALIBRATOR].astype(int)
         floor = 0.0 if head.stack.stacker.keeps_sign else -np.inf
         self._floors = np.where(targets.low >= 0, floor, -np.inf)
+        self._is_whole = (targets.has_fractions == 0) & (targets.is_warm > 0) & (floor == 0)
 
     def _from_median(self, share: float) -> Array:
         side, coverage = BELOW if share < 0.5 else ABOVE, 2 * share - 1
@@ -35,7 +36,13 @@ class Distribution:
 
     def quantile(self, share: float) -> Array:
         """The values that have this share of labels below them."""
-        return np.maximum(self._medians + self._from_median(share), self._floors)
+        values = self._medians + self._from_median(share)
+        if self._is_whole.any():  # a bound of 0.1 would leave out every count of 0
+            outward = np.minimum if share < 0.5 else np.maximum
+            values = np.where(
+                self._is_whole & (share != 0.5), outward(values, values.round()), values
+            )
+        return np.maximum(values, self._floors)
 
     def gaussian_deviations(self) -> Array:
         """Those of Gaussians whose central 90% are as wide as the errors'."""

@@ -19,6 +19,7 @@ from streamrbf.core.head import (
     LAST_KNOWN,
     LEVEL,
     N_HORIZONS,
+    N_SCALES,
     PAST,
     PREDICTION,
     REMEMBER,
@@ -32,6 +33,7 @@ from streamrbf.heads.calibrator import Calibrator
 from streamrbf.heads.conditional_scale import ConditionalScale
 from streamrbf.heads.influence import Influence
 from streamrbf.heads.stack import StackHead, StackState
+from streamrbf.heads.stacker import Stacker
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, array, part
 from streamrbf.numerics.vector import clip, copy
@@ -76,6 +78,26 @@ def _was_given_scales(state: RegressionState, answer: Answer, target: int, slot:
 
 
 @compiled
+def _doubt(
+    state: RegressionState, answer: Answer, target: int, slot: int, has_sides: bool
+) -> float:
+    """A deviation to add to the scales, which the calibrators' factors will restore to size."""
+    own, model = (
+        target if slot < 0 else slot,
+        state.plain_scale if slot < 0 else state.levelled_scale,
+    )
+    if has_sides:
+        return answer.doubt[target] / math.sqrt(model.below.factor[own] * model.above.factor[own])
+    # Without a model of the scale, counts are at least taken to vary as Poisson's do.
+    targets, variance = answer.example.targets, answer.doubt[target] ** 2
+    is_count = not targets.has_fractions[target] and targets.low[target] == 0.0
+    is_dispersed = answer.deviation[target] ** 2 > 0.5 * targets.mean[target]
+    if state.stack.stacker.keeps_sign and is_count and targets.high[target] > 2 and is_dispersed:
+        variance += max(answer.example.base[target] - targets.mean[target], 0.0)
+    return math.sqrt(variance) / (state.plain if slot < 0 else state.levelled).factor[own]
+
+
+@compiled
 def _find_scales(state: RegressionState, answer: Answer, target: int, slot: int) -> None:
     """Fill a target's `scales`: those that a late row was given, or else the present ones."""
     model = state.plain_scale if slot < 0 else state.levelled_scale
@@ -93,6 +115,11 @@ def _find_scales(state: RegressionState, answer: Answer, target: int, slot: int)
             own = target if slot < 0 else slot
             conditional_scale.recall(model, own, answer.asked_scales[target], scales)
         conditional_scale.widen_if_novel(model, target, deviation, scales)
+    doubt = _doubt(state, answer, target, slot, len(model.size) > 0)
+    scales[BELOW], scales[ABOVE] = (
+        math.hypot(scales[BELOW], doubt),
+        math.hypot(scales[ABOVE], doubt),
+    )
 
 
 @compiled
@@ -111,6 +138,23 @@ def _find_trusted_scales(state: RegressionState, answer: Answer, target: int) ->
         answer.scales[target, ABOVE] *= factor
 
 
+@inlined
+def _anchor(own: Stacker, answer: Answer, target: int) -> None:
+    """Lean on a learner's plain answer where it distrusts the stack, and keep the sign."""
+    example, prediction = answer.example, answer.prediction[target]
+    weight = example.anchor_weight[target]
+    if weight > 0.0:
+        prediction += weight * (example.anchor[target] - prediction)
+        for side in range(N_SCALES if answer.wanted & DEVIATION else 0):
+            answer.scales[target, side] *= (
+                1.0 - weight if side == SHIFT else math.sqrt(1.0 - weight)
+            )
+    if example.leeway[target] > 0.0:
+        anchor, leeway = example.anchor[target], example.leeway[target]
+        prediction = clip(prediction, anchor - leeway, anchor + leeway)
+    answer.prediction[target] = stacker.signed(own, example.targets, target, prediction)
+
+
 @entry_point
 def predict(state: RegressionState, answer: Answer) -> None:
     own = state.stack
@@ -125,6 +169,7 @@ def predict(state: RegressionState, answer: Answer) -> None:
     for target in range(len(answer.prediction)):
         if answer.wanted & DEVIATION:
             _find_trusted_scales(state, answer, target)
+        _anchor(own.stacker, answer, target)
         if answer.wanted & REMEMBER:
             slot, answer.given_scales[target] = _slot(state, answer, target), 0.0
             model = state.plain_scale if slot < 0 else state.levelled_scale
@@ -150,7 +195,8 @@ def _calibrate(
     error, weight = answer.example.y[target] - judged[target, stage], answer.influence
     if slot >= 0 and not symmetric.rows[slot]:
         symmetric.factor[slot] = state.plain.factor[target]
-    is_covered = calibrator.learn(symmetric, own, error / answer.deviation[target], weight, 0)
+    deviation, doubt = answer.deviation[target], _doubt(state, answer, target, slot, False)
+    is_covered = calibrator.learn(symmetric, own, error / math.hypot(deviation, doubt), weight, 0)
     if not len(model.size) or conditional_scale.is_stuck(model, target, error):
         return is_covered
     is_ready = conditional_scale.is_ready(model, target)
@@ -161,10 +207,12 @@ def _calibrate(
         is_covered = conditional_scale.calibrate(model, own, scales, error, weight, delay)
         if slot >= 0 and delay and symmetric.rows[slot] < _TESTED + _SETTLING * delay:
             conditional_scale.average_factor(model, slot, error, weight / symmetric.rows[slot])
+        doubt = _doubt(state, answer, target, slot, True)  # the model is of the rest of the error
+        error *= math.sqrt(max(1.0 - (2.0 * doubt / (scales[BELOW] + scales[ABOVE])) ** 2, 0.0))
     if is_ready and not is_review:
         conditional_scale.regress(model, target, error, weight)
     if not is_review:
-        conditional_scale.follow_size(model, target, error, answer.deviation[target], weight)
+        conditional_scale.follow_size(model, target, error, deviation, weight)
     return is_covered
 
 
@@ -250,7 +298,8 @@ def watch(state: RegressionState, answer: Answer) -> None:
     own.drift.fade, own.drift.fresh_rows = 1.0, 0
     for target, label in enumerate(example.y):
         plain = answer.predictions[target, own.plain_stage]
-        error, scale = label - plain, answer.influence / answer.deviation[target]
+        deviation = math.hypot(answer.deviation[target], answer.doubt[target])
+        error, scale = label - plain, answer.influence / deviation
         if math.isnan(error):
             continue
         unit = scale / state.plain.factor[target]
@@ -332,9 +381,6 @@ class FamilyRegression(Regression):
     def configure(self) -> None:
         super().configure()
         own = self.stack
-        own.stacker.clips_range, own.stacker.keeps_sign = (
-            self.settings.get("clips_range", True),
-            False,
-        )
+        own.stacker.clips_range = own.stacker.keeps_sign = self.settings.get("clips_range", True)
         # One level for all targets and places keeps a field's law.
         own.stacker.ties_targets = own.lags.is_uniform = self.settings.get("is_field", False)

@@ -54,6 +54,9 @@ def correct(state: StackState, answer: Answer) -> None:
     if stack.last_stage >= VALUE:
         local = answer.estimates[len(stack.stacker.blend.prior) :]
         stacker.correct(stack.stacker, local, example.targets, answer.predictions)
+    for target, rise in enumerate(answer.rise):
+        if rise:
+            stacker.add_rise(stack.stacker, example.targets, target, rise, answer.predictions)
     copy(example.value, answer.predictions[:, VALUE])
 
 

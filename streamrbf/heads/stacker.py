@@ -78,7 +78,7 @@ def level_slot(stacker: Stacker, target: int, horizon: int) -> int:
 
 
 @inlined
-def _signed(stacker: Stacker, scale: Scale, target: int, value: float) -> float:
+def signed(stacker: Stacker, scale: Scale, target: int, value: float) -> float:
     return 0.0 if stacker.keeps_sign and value < 0.0 <= scale.low[target] else value
 
 
@@ -115,7 +115,15 @@ def correct(stacker: Stacker, estimates: Array, scale: Scale, predictions: Array
         for index in range(len(stacker.detail.prior)):
             inputs[index] = estimates[index, target] - own[BASE]
         value = own[BASE] + lasso.combine(stacker.detail, target, inputs)
-        own[VALUE] = own[PREDICTION] = _signed(stacker, scale, target, value)
+        own[VALUE] = own[PREDICTION] = signed(stacker, scale, target, value)
+
+
+@inlined
+def add_rise(stacker: Stacker, scale: Scale, target: int, rise: float, predictions: Array) -> None:
+    """After `correct`: move every stage alike, so that none takes the rise for its error."""
+    for stage in START, BASE, VALUE, PREDICTION:
+        moved = predictions[target, stage] + rise
+        predictions[target, stage] = signed(stacker, scale, target, moved)
 
 
 @compiled
@@ -128,7 +136,7 @@ def add_level(stacker: Stacker, scale: Scale, predictions: Array, horizon: int) 
         )
         lags = own[first_level_input(stacker) :]
         level = lasso.combine(stacker.level, slot, lags) if slot >= 0 else 0.0
-        own[PREDICTION] = _signed(stacker, scale, target, own[VALUE] + level)
+        own[PREDICTION] = signed(stacker, scale, target, own[VALUE] + level)
 
 
 @compiled

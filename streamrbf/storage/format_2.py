@@ -11,6 +11,9 @@ from streamrbf.storage.arrays import Arrays, blank, prefixed, renamed, under
 
 _NAMES = {
     "tables": "trees",
+    "keys.factor": "effects.main",
+    "keys.effects": "effects.additive",
+    "keys.trail": "effects.recent",
     "keys": "effects",
     "waiting.sides": "pending.scales",
     "waiting": "pending",
@@ -28,7 +31,7 @@ _NAMES = {
     "levelled_spread": "head.levelled_scale",
     "softmax": "head.softmax",
 }
-_N_HORIZONS = 13
+_N_HORIZONS, _WARM_UP, _TREND = 13, 16, 2
 _LEVELLED = (
     "head.stack.stacker.level.",
     "head.levelled.",
@@ -48,7 +51,37 @@ def upgrade(old: Mapping[str, Any], class_name: str, max_size: float) -> Arrays:
             new |= prefixed(prefix, _over_shares(under(prefix, new)))
     if class_name in ("Regressor", "MultiRegressor", "Classifier"):
         new |= _with_hashed(new)
+    new |= _columns(new) | _effects(new)
     return new | _questions(new) | _by_horizon(new, class_name, max_size)
+
+
+def _columns(new: Arrays) -> Arrays:
+    """Nothing is known yet of counters, gaps and far labels. A date keeps its longer reach."""
+    changed = blank("", "set_aside counters gaps doubt")
+    for part in "features.", "targets.":
+        changed |= blank(part, "first_changes explained gap heading reach")
+        changed[part + "has_fractions"] = np.ones_like(new[part + "mean"])
+        changed[part + "changes"] = new[part + "count"] + _WARM_UP + 1
+    if new["role"] is not None:
+        changed["features.heading"] = 1.0 * (new["role"] == _TREND)
+        changed["features.reach"] = np.where(new["role"] == _TREND, 1 / 4, 1 / 128)
+    return changed
+
+
+def _effects(new: Arrays) -> Arrays:
+    """Target encoding stays in the units that it had reached, and no group is known to be small."""
+    if (statistics := new.get("effects.table.statistics")) is None:
+        return {}
+    variance = new["targets.variance"]
+    variances = np.broadcast_to(np.c_[variance, 0 * variance], (*statistics.shape[:2], 2))
+    return {
+        **blank("effects.", "gaps day trial.limit trial.written trial.due"),
+        "effects.trial.cells": np.empty((0, len(new["role"]))),
+        "effects.trial.errors": np.empty(0),
+        "effects.origin": new["targets.mean"],
+        "effects.inverse_unit": (variance > 1e-290) / np.sqrt(np.maximum(variance, 1e-290)),
+        "effects.table.statistics": np.concatenate([statistics, variances], axis=2),
+    }
 
 
 def _with_hashed(new: Arrays) -> Arrays:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from streamrbf.core import health, scaler
-from streamrbf.core.head import LEVEL
+from streamrbf.core.head import LEVEL, PREDICTION
 from streamrbf.core.row import HEAVIEST
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point, inlined
 from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
-from streamrbf.stream import horizon, matching, pending, repeats, sample
+from streamrbf.stream import counters, gaps, horizon, matching, pending, repeats, sample, set_aside
 from streamrbf.stream.pending import NONE
 from streamrbf.stream.predict_step import (
     aim_at,
@@ -21,7 +21,16 @@ from streamrbf.stream.predict_step import (
     find_deviations,
     learner_at,
 )
-from streamrbf.stream.state import CHANGED, LEARNER_CALLS, REFUSED, SCALES_DUE, Stream
+from streamrbf.stream.state import (
+    BLOCK_ENDED,
+    CHANGED,
+    LEARNER_CALLS,
+    PROBES_DUE,
+    REFUSED,
+    SCALES_DUE,
+    SET_ASIDE,
+    Stream,
+)
 
 
 @compiled
@@ -35,6 +44,8 @@ def _read_labels(stream: Stream) -> tuple[bool, bool]:
         if not math.isnan(label) and scaler.nearest_inlier(scale, target, label) != label:
             is_due |= scaler.reject(scale, target, label)
             label = math.nan
+        if label % 1.0 > 0.0:
+            scale.has_fractions[target] = 1.0
         y[target] = label
         any_left |= not math.isnan(label)
     return any_left, is_due
@@ -106,6 +117,7 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     example.weight, example.mean_weight = weight, stream.mean_weight
     answer.influence, answer.fade = min(1.0, weight / stream.mean_weight), 1.0
     answer.is_news = not repeats.is_copy(stream.repeats, example.x, example.y) and stream.rows > 0
+    copy(example.prediction, answer.predictions[:, PREDICTION])
     call_head(stream, stream.head.learn)
     if answer.is_news:
         _review(stream, slot, answer.asked_horizon)
@@ -113,16 +125,21 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     stream.estimated = 0
     horizon.take_label(stream.clock, example)
     call_head(stream, stream.head.watch)
+    if stream.follows_units and stream.counters.block_rows:  # a fit has settled these already
+        gaps.learn(stream.gaps, stream.features, example)
+        events += BLOCK_ENDED * counters.count(stream.counters, example)
+    if stream.follows_units:
+        events += PROBES_DUE * (stream.rows >= stream.doubt.due)
     return events + CHANGED * (answer.fade < 1.0)
 
 
 @compiled
-def _monitor(stream: Stream, delay: float) -> None:
+def _monitor(stream: Stream, delay: float, is_learned: bool) -> None:
     """Count a row that has just been learned or rejected into the health and the sample."""
     cells, has_outlier = stream.row[: len(stream.role)], False
     for column, value in enumerate(cells):
         has_outlier |= stream.features.run[column] > 0.0 and not math.isnan(value)
-    if not has_outlier:
+    if not has_outlier and is_learned:
         sample.offer(stream.sample, cells)
     for target, taken in enumerate(stream.answer.labels):
         label = stream.row[len(cells) + target]
@@ -168,8 +185,10 @@ def learn_row(stream: Stream) -> int:
         if slot != NONE:
             delay = stream.rows - stream.pending.asked_at[slot]
         any_left, is_due = _read_labels(stream)
-        events = SCALES_DUE * is_due | (_learn(stream, weight, slot) if any_left else 0)
-        _monitor(stream, delay)
+        taken = stream.answer.example.y
+        events = SET_ASIDE * set_aside.keep(stream.set_aside, stream.row, taken, stream.rows)
+        events |= SCALES_DUE * is_due | (_learn(stream, weight, slot) if any_left else 0)
+        _monitor(stream, delay, any_left)
     if slot != NONE or weight >= 1.0 / HEAVIEST:
         _settle(stream, slot)
     return events

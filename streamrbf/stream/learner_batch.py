@@ -46,8 +46,9 @@ def describe_all(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
 
 def clean_features(features: Scaler, x: Array) -> Array:
     """With a stand-in for each missing value and each outlier."""
-    x = features.inliers(x)
-    np.copyto(x, features.stand_ins(), where=np.isnan(x))
+    x, is_missing = features.inliers(x), np.isnan(x)
+    np.copyto(x, features.stand_ins(), where=is_missing)
+    np.copyto(x, features.mean, where=np.isnan(x))
     return x
 
 

@@ -18,16 +18,32 @@ from streamrbf.core.dataset import Rows
 from streamrbf.core.head import DEVIATION, LEVEL, N_HORIZONS, N_SCALES, REMEMBER, Head
 from streamrbf.core.learner import Example, Learner, SparseLearner
 from streamrbf.core.row import Cell
-from streamrbf.core.scaler import ADAPTIVE, WARM_UP, Scaler, Scaling
+from streamrbf.core.scaler import ADAPTIVE, Scaler, Scaling
 from streamrbf.core.transformer import Transformer
 from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import prepare
 from streamrbf.numerics.state import Array
-from streamrbf.stream import learn_step, predict_step, scale_review, size
+from streamrbf.stream import (
+    counters,
+    doubt,
+    learn_step,
+    predict_step,
+    scale_review,
+    set_aside,
+    size,
+)
 from streamrbf.stream.bag_store import BagStore
 from streamrbf.stream.horizon import Clock
 from streamrbf.stream.pending import FIRST_SLOTS
-from streamrbf.stream.state import CHANGED, LEARNER_CALLS, SCALES_DUE, Stream
+from streamrbf.stream.state import (
+    BLOCK_ENDED,
+    CHANGED,
+    LEARNER_CALLS,
+    PROBES_DUE,
+    SCALES_DUE,
+    SET_ASIDE,
+    Stream,
+)
 
 _CHANGES_KEPT = 1000
 _FURTHEST = 2 ** (N_HORIZONS - 1)  # after so many questions, all have the last horizon
@@ -220,6 +236,7 @@ class Pipeline:
         stream.targets.indicator[:] = self.head.targets_are_indicators
         for feature, cell in enumerate(cells, known):
             stream.role[feature], stream.salt[feature] = cell
+            stream.features.heading[feature] = cell.role == calendar.TREND
         self.install(stream)
         for learner in self.learners:
             learner.widen() if stream.rows else learner.start()
@@ -276,10 +293,41 @@ class Pipeline:
                     self.replace_function(replace)
         if events & CHANGED:
             self._follow_change()
+        stream = self.stream
+        freed = events & (SET_ASIDE | SCALES_DUE) and set_aside.review(
+            stream.set_aside,
+            stream.sample.rows,
+            stream.rows,
+            stream.role,
+            stream.features,
+            stream.targets,
+        )
         if events & SCALES_DUE:
             self._review_scales()
         if n_lags and n_lags != [learner.n_lags for learner in self.learners]:
-            self.fit_parts_together()  # last, as the answer does not outlive it
+            self.fit_parts_together()  # late, as the answer does not outlive it
+        if events & BLOCK_ENDED:
+            self.review_counters()
+        if events & PROBES_DUE:
+            self.measure_doubt()
+        if freed:
+            self.learn_rows(freed)
+
+    def _function(self, cells: Array) -> Array:
+        return self.predict_rows(cells.__getitem__, len(cells), wanted=0)[0]
+
+    def review_counters(self) -> None:
+        stream, has_trends = self.stream, not self.head.targets_are_indicators
+        own = stream.counters, stream.features, stream.role
+        counters.review(*own, has_trends)
+        counters.share_out(*own, stream.sample.rows, self._function)
+        stream.estimated = 0
+
+    def measure_doubt(self) -> None:
+        """Classes have no intervals, and need no probes."""
+        stream = self.stream
+        cells = stream.sample.rows[: 0 if self.head.targets_are_indicators else None]
+        doubt.measure(stream.doubt, cells, stream.rows, self._function)
 
     def replace_function(self, replace: Callable[[], None]) -> None:
         """Change the learners. What the function gains by that, the level must not add again."""
@@ -311,7 +359,7 @@ class Pipeline:
         return [(stream.features, self.place_feature), (stream.targets, self.place_target)]
 
     def _review_scales(self) -> None:
-        is_spoiled = scale_review.end_warm_ups(self.scalers, is_first=self.stream.rows == WARM_UP)
+        is_spoiled = scale_review.end_warm_ups(self.stream, self.scalers)
         is_outdated = scale_review.follow_moves(self.stream, self.head)
         if is_outdated:
             self._note_change()
@@ -322,7 +370,9 @@ class Pipeline:
     def start_again(self) -> None:
         """Keep what is known of the columns, and nothing else."""
         fresh = self.new_stream(*self.shape)
-        for name in ("rows", "mean_weight", "role", "salt", "features", "targets", "health"):
+        fresh.counters.block_rows = min(self.stream.counters.block_rows, fresh.counters.block_rows)
+        kept = "rows", "mean_weight", "role", "salt", "features", "targets", "health", "set_aside"
+        for name in kept:
             setattr(fresh, name, getattr(self.stream, name))
         self.start(fresh)
         self.make_ready(n_new_rows=0)
@@ -435,7 +485,7 @@ class Pipeline:
     def load_function(self, arrays: Mapping[str, Any]) -> None:
         """Take the scales and the learners alone, from a pipeline with the same columns."""
         stored = Stream.from_arrays(arrays, {"learners": 0, "estimates": 0})
-        for name in "features", "targets", "sample", "rows", "mean_weight":
+        for name in "features", "targets", "sample", "doubt", "rows", "mean_weight":
             setattr(self.stream, name, getattr(stored, name))
         self.install(self.stream)
         for learner in self.learners:

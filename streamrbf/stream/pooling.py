@@ -41,7 +41,13 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     kept = list(map(stack_merging.kept_rows, shards)) if is_refit else []
     if any(rows.size for rows in kept):
         stack_merging.merge(pipeline, shards, kept)
-        return
+    else:
+        _pool_parts(pipeline, shards, bool(is_refit))
+    pipeline.stream.set_aside.count = sum(shard.stream.set_aside.count for shard in shards)
+    pipeline.stream.set_aside.is_said = pipeline.stream.set_aside.count > 0
+
+
+def _pool_parts(pipeline: Pipeline, shards: Sequence[Pipeline], is_refit: bool) -> None:
     pipeline.start(_pool(pipeline, [shard.stream for shard in shards]))
     scaled_errors = None if is_refit else _merge_learners(pipeline, shards)  # else none has a row
     pipeline.fit_parts_together()
@@ -69,8 +75,15 @@ def _pool(pipeline: Pipeline, shards: Sequence[Stream]) -> Stream:
     pooled.mean_weight = np.average([shard.mean_weight for shard in shards], weights=rows)
     _pool_scales(pooled.features, [shard.features for shard in shards])
     _pool_scales(pooled.targets, [shard.targets for shard in shards])
+    pooled.doubt.sensitivity = np.average([s.doubt.sensitivity for s in shards], 0, rows)
+    pooled.counters.slope = np.average([s.counters.slope for s in shards], 0, rows)
     pooled.sample.pool([shard.sample for shard in shards])
     return pooled
+
+
+def _explained(parts: Sequence[Scaler]) -> Array:
+    ends = np.hstack([part.explained for part in parts])
+    return np.c_[np.fmin.reduce(ends, axis=1), np.fmax.reduce(ends, axis=1)]
 
 
 def _pool_scales(pooled: Scaler, parts: Sequence[Scaler]) -> None:
@@ -80,6 +93,11 @@ def _pool_scales(pooled: Scaler, parts: Sequence[Scaler]) -> None:
     )
     pooled.indicator[:] = np.min([part.indicator for part in parts], axis=0)
     pooled.is_bounded[:] = np.max([part.is_bounded for part in parts], axis=0)
+    pooled.has_fractions[:] = np.max([part.has_fractions for part in parts], axis=0)
+    pooled.heading[:] = np.median([part.heading for part in parts], axis=0).astype(int)
+    pooled.gap[:] = np.fmin.reduce([part.gap for part in parts])
+    pooled.explained[:] = _explained(parts)
+    pooled.changes[:] = np.sum([part.changes for part in parts], axis=0) + WARM_UP + 1
     pooled.repeats[:] = np.mean([part.repeats for part in parts], axis=0)
     pooled.count, pooled.live[:] = counts.sum(axis=0), 1
     shares, is_known = counts / np.maximum(pooled.count, 1e-300), pooled.count > 0

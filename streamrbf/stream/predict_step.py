@@ -11,7 +11,7 @@ from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_po
 from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
-from streamrbf.stream import horizon, matching, pending
+from streamrbf.stream import counters, doubt, horizon, matching, pending
 from streamrbf.stream.pending import NONE
 from streamrbf.stream.state import Stream
 
@@ -70,6 +70,9 @@ def estimate(stream: Stream, learning: bool) -> None:
     _gather_estimates(stream, 0, stream.n_smooth)
     call_head(stream, stream.head.blend)
     _gather_estimates(stream, stream.n_smooth, stream.n_running)
+    for target in range(len(example.y)):
+        rise = 0.0 if learning else counters.rise(stream.counters, stream.features, example, target)
+        stream.answer.rise[target] = rise
     call_head(stream, stream.head.correct)
     example.n_lags = 0
     for index in range(stream.n_running if example.tracks_level else 0):
@@ -114,6 +117,9 @@ def find_deviations(stream: Stream, n_learners: int) -> None:
         if not math.isnan(deviation):
             deviation = clip(deviation, max(1e-13 * size, 1.0 / _HUGE), _HUGE)
         answer.deviation[target] = deviation
+        answer.doubt[target] = doubt.deviation(
+            stream.doubt, stream.features, stream.counters.slope, answer.example, target
+        )
 
 
 @inlined

@@ -5,23 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from streamrbf.core import calendar
 from streamrbf.core.head import Head
-from streamrbf.core.scaler import Scaler
+from streamrbf.core.scaler import WARM_UP, Scaler
 from streamrbf.stream.state import Stream
 
 Place = Callable[[int, float], None]  # tells the learners a late column's value in earlier rows
 
 
-def end_warm_ups(scalers: Sequence[tuple[Scaler, Place]], is_first: bool) -> bool:
-    """Give columns their first scales. Return whether the learners have taken in an outlier."""
+def end_warm_ups(stream: Stream, scalers: Sequence[tuple[Scaler, Place]]) -> bool:
+    """Give columns their first scales. Return whether the learners have taken in an outlier.
+
+    One that was slow to vary is judged again once it has. A feature then starts over by itself.
+    """
     is_spoiled = False
     for scaler, place in scalers:
-        for column in scaler.warmed_up(is_first=is_first):
-            was_live = scaler.live[column]
-            has_outliers = scaler.describe(column, scaler.recent_values(column))
-            if was_live:
-                is_spoiled |= has_outliers
+        first = {c: scaler.recent_values(c) for c in scaler.warmed_up(stream.rows == WARM_UP)}
+        for column, values in (scaler.spoiled() | first).items():
+            was_live, is_target = scaler.live[column], scaler is stream.targets
+            n_outliers = scaler.describe(column, values)
+            if is_target:
+                stream.set_aside.add(
+                    n_outliers, values[np.abs(values - scaler.mean[column]).argmax()]
+                )
+            if was_live and (is_target or column in first):
+                is_spoiled |= n_outliers > 0
             else:
                 place(column, scaler.mean[column])
     return is_spoiled

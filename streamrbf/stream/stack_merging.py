@@ -14,7 +14,7 @@ import numpy as np
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.row import Cell
 from streamrbf.core.window import WindowLearner
-from streamrbf.stream import stack_fitting
+from streamrbf.stream import stack_fitting, survey
 from streamrbf.stream.pipeline import Pipeline
 
 _MOST_ROWS_KEPT = 0.6  # a share: with fewer, the shards' own weights of words are the better
@@ -38,6 +38,7 @@ def _window_rows(shard: Pipeline) -> Rows:
     windows = [each.state.window for each in shard.learners if isinstance(each, WindowLearner)]
     x, y, w = shard.transformer.with_cells(max(windows, key=lambda window: window.count).rows())
     x[(shard.stream.features.indicator > 0) & (x == 0)] = np.nan  # or it would be no indicator
+    x[x == shard.stream.features.gap] = np.nan
     return Rows(x, y, w * shard.stream.mean_weight).take(w > 0)
 
 
@@ -57,8 +58,10 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline], kept: Sequence[Rows]) 
     order = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
     earlier = pipeline.transformer.pooled(others) if others else None
     with pipeline.holding({key: bag for each in shards for key, bag in each.bags.kept.items()}):
-        stack_fitting.fit(pipeline, Dataset(rows.take(order)), earlier)
+        data, in_order = survey.begin(pipeline, Dataset(rows.take(order)))
+        stack_fitting.fit(pipeline, data, earlier)
         keep_bags(pipeline)
+        survey.finish(pipeline, data, in_order)
     pipeline.stream.rows = sum(shard.stream.rows for shard in shards)
     if (sparse := pipeline.sparse) and rows.size < _MOST_ROWS_KEPT * pipeline.stream.rows:
         sparse.take(sparse.pooled([shard.sparse.state for shard in shards if shard.sparse]))

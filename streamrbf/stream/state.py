@@ -11,14 +11,19 @@ from streamrbf.core.health import Health
 from streamrbf.core.learner import Handle
 from streamrbf.core.scaler import Scaler
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting, whole
+from streamrbf.stream.counters import Counters
+from streamrbf.stream.doubt import Doubt
+from streamrbf.stream.gaps import Gaps
 from streamrbf.stream.horizon import Clock
 from streamrbf.stream.matching import Matcher
 from streamrbf.stream.pending import Pending
 from streamrbf.stream.repeats import Repeats
 from streamrbf.stream.sample import Sample
+from streamrbf.stream.set_aside import SetAside
 
 # What a learning step can report, as bits. Rare work is left to Python.
 REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
+SET_ASIDE, BLOCK_ENDED, PROBES_DUE = 16, 32, 64
 
 
 class Stream(State):
@@ -32,6 +37,10 @@ class Stream(State):
     clock: Clock = part(Clock)
     health: Health = part(Health)
     sample: Sample = part(Sample)
+    set_aside: SetAside = part(SetAside)
+    counters: Counters = part(Counters)
+    gaps: Gaps = part(Gaps)
+    doubt: Doubt = part(Doubt)
     rows: int = whole()
     mean_weight: float = real()
 

@@ -47,8 +47,12 @@ def by_fifths(values, key):
 @pytest.mark.parametrize("target", [prices, counts])
 def test_skewed_targets_are_covered_at_every_height(target):
     (lower, median, upper), y = progressive(Regressor(), *sample(target))
-    assert by_fifths((lower <= y) & (y <= upper), median) == pytest.approx([0.9] * 5, abs=0.05)
-    assert [np.mean(y < lower), np.mean(y > upper)] == pytest.approx([0.05, 0.05], abs=0.01)
+    covered = np.array(by_fifths((lower <= y) & (y <= upper), median))
+    tails = np.array([np.mean(y < lower), np.mean(y > upper)])
+    if np.any(y % 1):
+        assert covered == pytest.approx(0.9, abs=0.05) and tails == pytest.approx(0.05, abs=0.01)
+    else:  # a bound takes in the whole count that it is nearest to
+        assert covered == pytest.approx(0.94, abs=0.045) and np.all(tails < 0.06)
     assert np.mean(y > median) == pytest.approx(0.5, abs=0.04)
     assert np.all((lower >= 0) & (lower <= median) & (median <= upper))
     assert np.median(upper - median) > 1.15 * np.median(median - lower)
@@ -104,4 +108,5 @@ def test_fit_and_merge_keep_each_target_s_own_spread():
 def test_a_family_keeps_symmetric_intervals():
     (x, y), model = sample(prices, 600), NGnetRegressor()
     model.learn_many(x, y)
-    assert np.mean(model.predict_interval_many(x), axis=0) == pytest.approx(model.predict_many(x))
+    lower, upper = model.predict_interval_many(x)
+    assert lower == pytest.approx(np.maximum(2 * model.predict_many(x) - upper, 0))

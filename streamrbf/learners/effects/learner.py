@@ -14,60 +14,68 @@ from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example, Handle, Steps
 from streamrbf.core.row import Cell
 from streamrbf.core.transformer import Transformer
-from streamrbf.learners.effects import factors, key_batch, keys, trail
-from streamrbf.learners.effects.keys import IS_FACTOR, Keys
-from streamrbf.learners.effects.slots import COUNT, LABEL, MEAN
+from streamrbf.learners.effects import anchors, batch, encoding, recent, terms
+from streamrbf.learners.effects.encoding import HAS_EFFECTS, Encoding
+from streamrbf.learners.effects.slots import COUNT, LABEL, MEAN, NO_SLOT
 from streamrbf.numerics.compile.jit import entry_point
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 
 _SHARE = 0.25  # of `max_size`
-_PROBE_ROWS = 1000  # enough to show which numbers are factors
+_PROBE_ROWS = 1000  # enough to show which numbers have effects
 
 
 @entry_point
-def transform(own: Keys, example: Example) -> None:
-    keys.look_up(own, example.cells, example.targets)
+def transform(own: Encoding, example: Example) -> None:
+    encoding.look_up(own, example.cells, example.targets)
     copy(example.made, own.features)
 
 
 @entry_point
-def predict(own: Keys, example: Example) -> None:
-    """The base with the keys' effects, and the additive model of the label."""
+def predict(own: Encoding, example: Example) -> None:
+    """The base with the categories' effects, and the additive model of the label."""
+    absent = anchors.absent_slot(own)
     for target, base in enumerate(example.base):
-        alone = example.targets.mean[target] + own.effects.sums[target, LABEL]
-        own.estimate[target] = base + keys.effect(own, target)
-        own.second_estimate[target] = alone if len(own.factor) else base
+        own.estimate[target] = base + encoding.effect(own, target)
+        (anchor, weight), leeway = anchors.of_small_group(own, target), 0.0
+        alone = example.targets.mean[target] + own.additive.sums[target, LABEL]
+        if absent != NO_SLOT:  # and so its effect is still measured from an earlier mean label
+            alone, leeway = anchors.of_absent_group(own, absent, target, base)
+            anchor = anchor if weight > 0.0 else alone
+        own.second_estimate[target] = alone if len(own.main) else base
+        example.anchor[target], example.anchor_weight[target] = anchor, weight
+        example.leeway[target] = leeway
 
 
 @entry_point
-def find_lags(own: Keys, example: Example) -> None:
+def find_lags(own: Encoding, example: Example) -> None:
     for target, value in enumerate(example.value):
         lags = example.lags[target, example.n_lags :]
-        keys.fill_inputs(own, example.targets, target, value, lags)
-    example.n_lags += keys.count_inputs(own)
+        encoding.fill_inputs(own, example.targets, target, value, lags)
+    example.n_lags += encoding.count_inputs(own)
 
 
 @entry_point
-def update(own: Keys, example: Example) -> None:
+def update(own: Encoding, example: Example) -> None:
     others, last = own.others, own.last_as_asked
     for target, value in enumerate(example.value):
         # The effects are to explain what the other learners leave.
-        others[target] = value - own.stack_weight[target] * keys.effect(own, target)
+        others[target] = value - own.stack_weight[target] * encoding.effect(own, target)
+        own.error[target] = example.y[target] - example.prediction[target]
         last[target] = example.last_label[target]
         if math.isnan(last[target]):
             last[target] = own.last_label[target]
         if not example.tracks_level:
             last[target] = math.nan
     cells, weight = example.cells, example.weight / example.mean_weight
-    own.needs_upkeep = keys.learn(own, cells, example.targets, example.y, others, last, weight)
-    own.needs_upkeep |= trail.append(own.trail, own.role, cells)
+    own.needs_upkeep = encoding.learn(own, cells, example.targets, example.y, others, last, weight)
+    own.needs_upkeep |= recent.append(own.recent, own.role, cells)
 
 
-class Effects(Transformer[Keys]):
+class Effects(Transformer[Encoding]):
     """The first `n_codes` categories of each column are features by code, and others by mean."""
 
-    name, state_type, n_estimates = "effects", Keys, 2
+    name, state_type, n_estimates = "effects", Encoding, 2
     steps = Steps(predict, None, update, transform, find_lags)
 
     @property
@@ -77,7 +85,7 @@ class Effects(Transformer[Keys]):
     @property
     def most_bytes(self) -> int:
         own = self.state
-        return self._budget + own.nbytes - own.table.nbytes - own.trail.nbytes
+        return self._budget + own.nbytes - own.table.nbytes - own.recent.nbytes - own.trial.nbytes
 
     @property
     def n_lags(self) -> int:
@@ -88,21 +96,21 @@ class Effects(Transformer[Keys]):
         return super().link()
 
     def start(self) -> None:
-        if isinstance(self.state, Keys):
-            self.state = factors.emptied(self.state)
+        if isinstance(self.state, Encoding):
+            self.state = terms.emptied(self.state)
         else:
-            self.state = factors.new_keys(n_codes=self.parameters.get("n_codes", 0))
+            self.state = terms.new_encoding(n_codes=self.parameters.get("n_codes", 0))
         if (len(self.state.role), len(self.state.last_label)) != tuple(self.sizes.values()):
             self.widen()
 
     def widen(self) -> None:
         known, example = len(self.state.role), self.example
         cells = list(map(Cell, example.role[known:].tolist(), example.salt[known:].tolist()))
-        self.state = factors.widened(self.state, cells, len(example.y), self._budget)
+        self.state = terms.widened(self.state, cells, len(example.y), self._budget)
 
     def bounded_features(self) -> NDArray[np.bool_]:
-        # Two codes may lie close, and a third far from both.
-        return (self.state.role == keys.CATEGORY) & (self.state.coded.shape[1] > 0)
+        # Two categories may lie close, and a third far from both.
+        return self.state.role == encoding.CATEGORY
 
     def place_feature(self, feature: int, value: float) -> None:
         """Earlier rows had none of its keys."""
@@ -111,18 +119,18 @@ class Effects(Transformer[Keys]):
         """Its effects start from zero."""
 
     def forget(self, factor: float, fresh_rows: int) -> None:
-        factors.forget(self.state, factor)
+        terms.forget(self.state, factor)
 
     def forget_order(self) -> None:
         self.state.last_label[:] = np.nan
 
     def maintain(self) -> Callable[[], None] | None:
-        self.state = factors.maintain(self.state)
+        self.state = terms.maintain(self.state)
         self.state.needs_upkeep, self.state.scale = 0, self.example.features
         return None
 
     def reorder(self, features: Sequence[int], targets: Sequence[int]) -> None:
-        factors.reorder(self.state, {"features": features, "targets": targets})
+        terms.reorder(self.state, {"features": features, "targets": targets})
 
     def load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         super().load_arrays(arrays)
@@ -132,25 +140,25 @@ class Effects(Transformer[Keys]):
     # In a fit or a merge.
 
     def learn_features(self, rows: Rows) -> Array:
-        self.state, features = key_batch.learn_means(self.state, self.example.targets, rows)
+        self.state, features = batch.learn_means(self.state, self.example.targets, rows)
         return features
 
     def features_of(self, cells: Array) -> Array:
-        return key_batch.read_rows(self.state, self.example.targets, cells)[0]
+        return batch.read_rows(self.state, self.example.targets, cells)[0]
 
     def finds_groups(self, rows: Rows) -> bool:
         first = rows.take(slice(_PROBE_ROWS))
-        return len(key_batch.find_factors(self.state, self.example.targets, first)) > 0
+        return len(batch.find_mains(self.state, self.example.targets, first)) > 0
 
     def learn_residuals(self, rows: Rows, base: Array, last: Array | None = None) -> None:
         self.state.scale = self.example.features
-        self.state = key_batch.learn_rows(self.state, self.example.targets, rows, base, last)[0]
+        self.state = batch.learn_rows(self.state, self.example.targets, rows, base, last)[0]
 
     @staticmethod
-    def pooled(states: Sequence[Keys]) -> Keys:
-        return factors.pooled(states)
+    def pooled(states: Sequence[Encoding]) -> Encoding:
+        return terms.pooled(states)
 
-    def without(self, part: Keys) -> Keys:
+    def without(self, part: Encoding) -> Encoding:
         rest = self.state.copy()
         if self.parameters.get("n_codes"):  # the rows before a class first came were not of it
             statistics = rest.table.statistics
@@ -161,12 +169,12 @@ class Effects(Transformer[Keys]):
         return rest
 
     def keep_cells(self, cells: Array) -> None:
-        self.state.trail = self.state.trail.holding(cells[:, self.state.role != NUMBER])
+        self.state.recent = self.state.recent.holding(cells[:, self.state.role != NUMBER])
 
     def with_cells(self, rows: Rows) -> Rows:
-        own, cells = self.state, self.state.trail.rows
+        own, cells = self.state, self.state.recent.rows
         size = min(rows.size, len(cells))
         x, y, w = rows.take(slice(rows.size - size, None))
         x[:, own.role != NUMBER] = cells[len(cells) - size :]
-        x[(own.whole_run == IS_FACTOR) & (x != np.floor(x))] = np.nan  # it was a stand-in
+        x[(own.whole_run == HAS_EFFECTS) & (x != np.floor(x))] = np.nan  # it was a stand-in
         return Rows(x, y, w)

@@ -9,9 +9,9 @@ import numpy as np
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.state import Array, State, array, whole
 
-# What a slot holds for each target. The first three belong to the additive models in `effects`.
+# What a slot holds for each target. The first three belong to the additive models in `backfitting`.
 RESIDUAL, LABEL, GROWTH, MEAN_SQUARE, MEAN, COUNT, LAST_LABEL, FAST_LABEL, FAST_RESIDUAL = range(9)
-N_STATISTICS = 9
+VARIANCE, SQUARED_ERROR, N_STATISTICS = range(9, 12)  # lately: of the labels, and of the model
 
 NO_KEY, NO_SLOT = 0, -1
 

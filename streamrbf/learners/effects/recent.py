@@ -15,15 +15,15 @@ from streamrbf.core.window import FIRST_ROWS, MOST_ROWS
 from streamrbf.numerics.compile.jit import inlined
 from streamrbf.numerics.state import Array, State, array, whole
 
-_SHARE = 0.25  # of the keys' budget, at most
+_SHARE = 0.25  # of the effects' budget, at most
 
 
-class Trail(State):
+class RecentRows(State):
     """A ring that doubles as it fills. Its columns are the cells that are not numbers."""
 
     written: int = whole()
     limit: int = whole(1, at_most=MOST_ROWS)
-    x: Array = array("trail_rows", "raw_cells", fill=math.nan)
+    x: Array = array("recent_rows", "raw_cells", fill=math.nan)
 
     def check(self) -> None:
         if not 0 < len(self.x) <= self.limit:
@@ -42,15 +42,15 @@ class Trail(State):
     def needs_room(self) -> bool:
         return self.written == len(self.x) < self.limit
 
-    def holding(self, rows: Array) -> Trail:
+    def holding(self, rows: Array) -> RecentRows:
         """One with the same limit and the last of these rows."""
         rows = rows[-self.limit :]
         size = min(max(1 << len(rows).bit_length(), FIRST_ROWS), self.limit)
-        trail = Trail(trail_rows=size, raw_cells=rows.shape[1])
-        trail.x[: len(rows)], trail.written, trail.limit = rows, len(rows), self.limit
-        return trail
+        recent = RecentRows(recent_rows=size, raw_cells=rows.shape[1])
+        recent.x[: len(rows)], recent.written, recent.limit = rows, len(rows), self.limit
+        return recent
 
-    def widened(self, n_cells: int, budget: int) -> Trail:
+    def widened(self, n_cells: int, budget: int) -> RecentRows:
         wider = self.resized(raw_cells=n_cells)
         affordable = int(_SHARE * budget / (self.x.itemsize * n_cells)) if n_cells else MOST_ROWS
         wider.limit = min(max(affordable, 1), MOST_ROWS)
@@ -58,11 +58,11 @@ class Trail(State):
 
 
 @inlined
-def append(trail: Trail, role: Array, row: Array) -> bool:
+def append(recent: RecentRows, role: Array, row: Array) -> bool:
     """Return whether it needs room."""
-    entry, place = trail.x[trail.written % len(trail.x)], 0
+    entry, place = recent.x[recent.written % len(recent.x)], 0
     for cell in range(len(role) if len(entry) else 0):
         if role[cell] != NUMBER:
             entry[place], place = row[cell], place + 1
-    trail.written += 1
-    return trail.written == len(trail.x) < trail.limit
+    recent.written += 1
+    return recent.written == len(recent.x) < recent.limit

@@ -1,4 +1,4 @@
-"""Key means, additive effects and recent labels from their equations, in dicts, for one target."""
+"""Target encoding, additive effects and recent labels from their equations, for one target."""
 
 import itertools
 import math
@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 
 
-def families_of(row):
-    """The group of each factor, for a row of a datetime and categories."""
+def groups_of(row):
+    """The group of each main effect, for a row of a datetime and categories."""
     when, *categories = row
     day_type = when.weekday() >= 5
     return [
@@ -21,17 +21,17 @@ def families_of(row):
     ]
 
 
-class Keys:
+class Effects:
     def __init__(self, n_categories, mean, deviation):
         self.mean, self.deviation = mean, deviation
-        self.n_factors = 4 + n_categories
-        self.pairs = list(itertools.combinations(range(2, self.n_factors), 2))[1:]
+        self.n_mains = 4 + n_categories
+        self.pairs = list(itertools.combinations(range(2, self.n_mains), 2))[1:]
         self.seen, self.last, self.squared_errors = {}, None, []
         self.prior = defaultdict(lambda: np.full(3, 50.0))
         self.squares = defaultdict(lambda: np.zeros(3))
 
     def keys(self, row):
-        keys = {f: (f, group) for f, group in enumerate(families_of(row)) if group is not None}
+        keys = {f: (f, group) for f, group in enumerate(groups_of(row)) if group is not None}
         for a, b in self.pairs:
             if keys.get(a) in self.seen and keys.get(b) in self.seen:
                 keys[a, b] = keys[a], keys[b]
@@ -45,21 +45,32 @@ class Keys:
     def size(self):
         return 0.0 if self.last is None else abs(self.last) + 0.1 * self.deviation
 
-    def own(self, row, factor):
-        return self.seen.get(self.keys(row).get(factor))
+    def own(self, row, main):
+        return self.seen.get(self.keys(row).get(main))
 
     def category_means(self, row):
-        labels = [getattr(self.own(row, f), "y", []) for f in range(4, self.n_factors)]
-        return [sum(y - self.mean for y in ys) / (len(ys) + 2) / self.deviation for ys in labels]
+        return [self.encoded(self.own(row, main)) for main in range(4, self.n_mains)]
+
+    def encoded(self, own):
+        if not own:
+            return 0.0
+        n, variance = len(own.y), 0.0
+        for count in range(1, n):
+            variance += min(3 / count, 1) * (
+                (own.y[count] - np.mean(own.y[:count])) ** 2 - variance
+            )
+        limit = 2 * math.sqrt(variance / n + self.deviation**2 / n**3)
+        distance = np.mean(own.y) - self.mean
+        return (distance - np.clip(2 * distance / (n + 2), -limit, limit)) / self.deviation
 
     def inputs(self, row, base):
         last = base if self.last is None else self.last
         inputs = [last - base, last + self.sums(row)[2] * self.size() - base]
-        for factor in 0, 1:
-            own = self.own(row, factor)
+        for main in 0, 1:
+            own = self.own(row, main)
             inputs.append(own.fast - base if own else 0.0)
-        for factor in range(4, self.n_factors):
-            own = self.own(row, factor)
+        for main in range(4, self.n_mains):
+            own = self.own(row, main)
             inputs += [own.y[-1] - base, own.fast - base, own.residual] if own else [0.0] * 3
         return inputs
 
@@ -74,19 +85,19 @@ class Keys:
             blank = SimpleNamespace(y=[], sizes=[], partial=np.zeros(3), fast=0.0, residual=0.0)
             self.seen.setdefault(key, blank)
         variances = {f: 1 / (len(self.seen[key].y) + self.prior[f]) for f, key in keys.items()}
-        for family, key in keys.items():
+        for term, key in keys.items():
             own = self.seen[key]
             n = len(own.y)
-            share = n / (n + self.prior[family])
+            share = n / (n + self.prior[term])
             own.sizes.append(factor**2)
             for m in np.flatnonzero(variance):
                 slope = clipped[m] * factor[m] * own.partial[m] * share[m] * (1 - share[m])
                 if slope := slope / variance[m]:
-                    self.squares[family][m] = 0.999 * self.squares[family][m] + slope**2
-                    step = slope / math.sqrt(self.squares[family][m] + 0.1)
-                    prior = self.prior[family][m] * (2 - step) / (2 + step)
-                    self.prior[family][m] = np.clip(prior, 15 if family in range(4) else 0.3, 2000)
-                error = clipped[m] * (1 + variances[family][m]) / (1 + sum(variances.values())[m])
+                    self.squares[term][m] = 0.999 * self.squares[term][m] + slope**2
+                    step = slope / math.sqrt(self.squares[term][m] + 0.1)
+                    prior = self.prior[term][m] * (2 - step) / (2 + step)
+                    self.prior[term][m] = np.clip(prior, 15 if term in range(4) else 0.3, 2000)
+                error = clipped[m] * (1 + variances[term][m]) / (1 + sum(variances.values())[m])
                 error -= (1 - share[m]) * own.partial[m] * factor[m]
                 own.partial[m] += error * factor[m] / sum(own.sizes)[m]
             own.y.append(y)

@@ -1,0 +1,167 @@
+"""Finds the counters among the features, and how far a trend along each has been earned.
+
+The stream is summed up in equal blocks of rows. Beyond a counter's margin, a prediction follows a
+straight line, if the steps between the blocks' mean labels have kept to one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from streamrbf.core.calendar import NUMBER, TREND, YEAR, YEAR_SINE
+from streamrbf.core.dataset import Rows
+from streamrbf.core.learner import Example
+from streamrbf.core.scaler import Scaler, within_reach
+from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.state import Array, State, array, whole
+from streamrbf.numerics.vector import clip
+
+Predict = Callable[[Array], Array]  # from rows of cells to the targets, without the level
+
+_BLOCKS = 16  # when these are full, neighbours are joined
+_FIRST_BLOCK_ROWS = 4
+_BETWEEN_BLOCKS = 0.95  # of a counter's variance, at least
+_CHANCE = 2.5, 4.0  # t statistics of the steps, between which a trend is earned bit by bit
+_MOST_SHARE = 1.2  # the model knows the other features, so its slope may be the truer
+_PROBED_ROWS, _MOST_GLANCED = 16, 4096
+
+
+class Counters(State):
+    block_rows: int = whole(_FIRST_BLOCK_ROWS)  # 0 while a fit learns rows out of their order
+    rows: int = whole()
+    x: Array = array(_BLOCKS, "features")  # sums, as is `y`
+    y: Array = array(_BLOCKS, "targets")
+    labels: Array = array(_BLOCKS, "targets")
+    mean: Array = array("features")  # these two are over the rows of the blocks
+    variance: Array = array("features")
+    slope: Array = array("features", "targets")
+
+
+@inlined
+def count(counters: Counters, example: Example) -> bool:
+    """Return whether `review` is due."""
+    block, share = min(counters.rows // counters.block_rows, _BLOCKS - 1), 1 / (counters.rows + 1)
+    for feature, value in enumerate(example.x):
+        counters.x[block, feature] += value
+        step = value - counters.mean[feature]
+        counters.mean[feature] += share * step
+        counters.variance[feature] = (1.0 - share) * (counters.variance[feature] + share * step**2)
+    for target, label in enumerate(example.y):
+        if not math.isnan(label):
+            counters.y[block, target] += label
+            counters.labels[block, target] += 1.0
+    counters.rows += 1
+    return counters.rows % (2 * counters.block_rows) == 0
+
+
+@compiled
+def rise(counters: Counters, features: Scaler, example: Example, target: int) -> float:
+    """What the trends add beyond the margins. None is followed for longer than it has been seen."""
+    total = 0.0
+    for feature, value in enumerate(example.made):
+        if counters.slope[feature, target] and not math.isnan(value):
+            span = features.high[feature] - features.low[feature]
+            beyond = value - within_reach(features, feature, value)
+            total += counters.slope[feature, target] * clip(beyond, -span, span)
+    return total
+
+
+def review(counters: Counters, features: Scaler, role: Array, has_trends: bool) -> None:
+    """Set each feature's `heading`, and its slope as the labels alone show it."""
+    n_blocks = min(counters.rows // counters.block_rows, _BLOCKS) if counters.block_rows else 0
+    if n_blocks < _BLOCKS // 2:
+        return
+    x, labels = counters.x[:n_blocks] / counters.block_rows, counters.labels[:n_blocks]
+    y, steps = counters.y[:n_blocks] / np.maximum(labels, 1.0), np.sign(np.diff(x, axis=0))
+    advances = np.abs(steps.sum(axis=0)) == len(steps)
+    advances &= np.isin(role, (NUMBER, TREND)) & (
+        x.var(axis=0) > _BETWEEN_BLOCKS * counters.variance
+    )
+    features.heading = np.where(advances, steps[0], role == TREND)
+    counters.slope[:] = 0.0
+    if has_trends and advances.any():
+        for dates in x.T[advances & (role == TREND)][:1]:
+            y = _without_seasons(dates, y)
+        for feature in np.flatnonzero(advances):
+            counters.slope[feature] = _earned_slope(x[:, feature], y) * labels.all(axis=0)
+    if n_blocks == _BLOCKS:
+        for sums in counters.x, counters.y, counters.labels:
+            sums[: _BLOCKS // 2], sums[_BLOCKS // 2 :] = sums[::2] + sums[1::2], 0.0
+        counters.block_rows *= 2
+
+
+def _without_seasons(dates: Array, y: Array) -> Array:
+    """Unless there is under a year, or the blocks are too long to show one."""
+    step = np.diff(dates).mean()
+    if abs(step) * len(dates) < 0.99 * YEAR or abs(step) > YEAR / 3:
+        return y
+    angles = 2 * np.pi * (dates - dates[0]) / YEAR
+    design = np.c_[np.sin(angles), np.cos(angles), np.ones(len(dates)), angles]
+    return y - design[:, :2] @ np.linalg.lstsq(design, y, rcond=None)[0][:2]
+
+
+def _earned_slope(x: Array, y: Array) -> Array:
+    """That of the later half, as far as each step has been like the others."""
+    places = np.linspace(0, len(x), _BLOCKS // 2 + 1).astype(int)
+    x, y = (
+        np.add.reduceat(each, places[:-1]) / np.diff(places)[:, None] for each in (x[:, None], y)
+    )
+    slopes = np.diff(y, axis=0) / np.diff(x, axis=0)
+    later = (y[-1] - y[len(y) // 2 - 1]) / (x[-1] - x[len(y) // 2 - 1])
+    statistic = np.sign(later) * slopes.mean(axis=0) * math.sqrt(len(slopes))
+    return later * np.interp(statistic / (slopes.std(axis=0, ddof=1) + 1e-290), _CHANCE, (0, 1))
+
+
+def share_out(
+    counters: Counters, features: Scaler, role: Array, cells: Array, predict: Predict
+) -> None:
+    """Cut each slope to what the model puts down to that counter, and not to other features."""
+    for feature in np.flatnonzero(counters.slope.any(axis=1) * len(cells)):
+        low, high, rows = features.low[feature], features.high[feature], cells[:_PROBED_ROWS]
+        moved = np.arange(len(role)) == feature
+        if role[feature] == TREND and high - low < YEAR:  # the seasons are part of the trend
+            moved |= (role >= YEAR_SINE) & np.all(np.nan_to_num(rows - rows[:, [feature]]) == 0, 0)
+        end, middle = high if features.heading[feature] > 0 else low, (low + high) / 2
+        ends = [predict(np.where(moved, value, rows)).mean(axis=0) for value in (end, middle)]
+        slope = counters.slope[feature]
+        share = (ends[0] - ends[1]) / (end - middle) / np.where(slope, slope, np.inf)
+        slope *= np.clip(share, 0.0, _MOST_SHARE)
+
+
+def start_from(counters: Counters, rows: Rows) -> None:
+    """Sum up clean rows that are in their order. The first few may be left out."""
+    size = max(rows.size // _BLOCKS, _FIRST_BLOCK_ROWS)
+    n_blocks = min(rows.size // size, _BLOCKS)
+    counters.block_rows, counters.rows = size, n_blocks * size
+    x, y, _ = rows.take(slice(rows.size - counters.rows, None))
+    if len(x):
+        counters.mean, counters.variance = x.mean(axis=0), x.var(axis=0)
+    for sums, values in (counters.x, x), (counters.y, y), (counters.labels, ~np.isnan(y)):
+        sums[:] = 0.0
+        sums[:n_blocks] = np.nansum(values.reshape(n_blocks, size, sums.shape[1]), axis=1)
+
+
+def without_strays(cells: Array, role: Array) -> Array:
+    """In each date or counter, a lone value far beyond where two successive ones go is replaced by
+    its neighbour."""
+    mended = cells
+    for column, values in enumerate(cells.T):
+        is_date = role[column] == TREND or role[column] >= YEAR_SINE
+        first = np.sign(np.diff(values[:_MOST_GLANCED]))
+        if not (is_date or abs(np.nansum(first)) > _BETWEEN_BLOCKS * np.count_nonzero(first)):
+            continue
+        places = np.flatnonzero(~np.isnan(values))
+        known, steps = values[places], np.abs(np.diff(values[places]))
+        if np.count_nonzero(steps) < _BLOCKS:
+            continue
+        low, high = np.maximum(known[1:], known[:-1]).min(), np.minimum(known[1:], known[:-1]).max()
+        margin = (high - low) / _BLOCKS + 3 * np.median(steps[steps > 0])
+        is_far = (known < low - margin) | (known > high + margin)
+        is_far[[0, -1]] &= is_date  # the ends of sorted numbers are only their tails
+        if len(strays := np.flatnonzero(is_far)):
+            mended = cells.copy() if mended is cells else mended
+            mended[places[strays], column] = known[np.abs(strays - 1)]
+    return mended
