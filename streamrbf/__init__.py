@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamrbf.storage import moved as _moved
 
 if TYPE_CHECKING:
+    from streamrbf.estimators.anomaly import AnomalyDetector
     from streamrbf.estimators.classifier import Classifier
     from streamrbf.estimators.default import MultiRegressor, Regressor
     from streamrbf.estimators.forecaster import Forecaster
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "AnomalyDetector",
     "Classifier",
     "Forecaster",
     "Interpolator",
@@ -56,6 +58,7 @@ _REGRESSORS = {
 }
 _CLASSES = {
     **_REGRESSORS,
+    "AnomalyDetector": "estimators.anomaly",
     "Classifier": "estimators.classifier",
     "Forecaster": "estimators.forecaster",
     "Interpolator": "estimators.interpolator",

@@ -11,6 +11,7 @@ import streamrbf
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import entry_point
 from tests import raw, texts
+from tests.anomaly.bounds import detectors
 from tests.forecasting.bounds import forecasters
 from tests.support import (
     CLASSES,
@@ -129,6 +130,7 @@ def main():
         sum_of_lanes(np.zeros(lanes.WIDTH - 1))
     interpolators()
     forecasters()
+    detectors(damaged_copies)
     for kind in CLASSES:
         exercise(kind)
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):

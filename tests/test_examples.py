@@ -74,3 +74,13 @@ def test_flow_from_probes(run):
 def test_survey(run):
     [error] = run("survey")
     assert error < 0.01
+
+
+def test_machine_faults(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["machine_faults", str(tmp_path / "picture.png")])
+    plt.switch_backend("agg")
+    runpy.run_path(str(ROOT / "examples/machine_faults.py"), run_name="__main__")
+    assert re.findall(r"Alarm at (\d+) March", capsys.readouterr().out) == ["16", "23", "31"]
+    assert plt.gca().get_title("left") == "3 alarms in 3,360 rows"
+    assert plt.gca().get_ylabel() == "flow"
+    plt.close("all")

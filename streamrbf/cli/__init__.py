@@ -2,7 +2,19 @@
 
 import click
 
-from streamrbf.cli import compile, demo, fit, forecast, info, merge, plot, predict, score, stream
+from streamrbf.cli import (
+    compile,
+    demo,
+    detect,
+    fit,
+    forecast,
+    info,
+    merge,
+    plot,
+    predict,
+    score,
+    stream,
+)
 
 __all__ = ["main"]
 
@@ -12,6 +24,7 @@ COMMANDS = [
     predict.predict,
     stream.stream,
     forecast.forecast,
+    detect.detect,
     score.score,
     info.info,
     plot.plot,

@@ -3,7 +3,6 @@
 import csv
 import math
 import sys
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ import pyarrow.compute as pc
 import streamrbf
 from streamrbf.cli import panels
 from streamrbf.cli.command import Command
-from streamrbf.cli.extras import import_extra
 from streamrbf.cli.matching import recall_spelling, remember_spelling
 from streamrbf.cli.models import announce_saved
 from streamrbf.cli.options import (
@@ -27,8 +25,8 @@ from streamrbf.cli.options import (
     spreadsheet_option,
 )
 from streamrbf.cli.output import defused
-from streamrbf.cli.paths import PICTURE, check_checkpoint, check_output, expand
-from streamrbf.cli.plot import DOTS_PER_INCH, PICTURE_SUFFIXES
+from streamrbf.cli.paths import check_checkpoint, expand
+from streamrbf.cli.plot import DOTS_PER_INCH, check_picture
 from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.rows import BLOCK_ROWS
 from streamrbf.cli.tables.table import open_table
@@ -93,7 +91,7 @@ def forecast(
     paths, ahead = expand(data), expand([future]) if future else []
     check_checkpoint(out, [*paths, *ahead], resume, overwrite)
     if plot:
-        _check_picture(plot, out, [*paths, *ahead, *([resume] if resume else [])])
+        check_picture(plot, out, [*paths, *ahead, *([resume] if resume else [])])
     model = _resumed(resume, named, season) if resume else None
     if model:
         spelling = recall_spelling(model, spelling)
@@ -132,15 +130,6 @@ def forecast(
         model.save(out)
         announce_saved(model, out)
     _write(columns, defuse)
-
-
-def _check_picture(plot: Path, out: Path | None, inputs: Sequence[str | Path]) -> None:
-    if plot.suffix.lower() not in PICTURE_SUFFIXES:
-        raise click.UsageError(f"--plot must end in one of {', '.join(PICTURE_SUFFIXES)}.")
-    if out and out.resolve() == plot.resolve():
-        raise click.UsageError("--plot and --out name the same file.")
-    import_extra("streamrbf.plot", "plot", "--plot")
-    check_output(plot, PICTURE, inputs)
 
 
 def _resumed(path: Path, named: dict[str, str | None], season: tuple[int, ...]) -> Any:

@@ -9,7 +9,13 @@ import numpy as np
 import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import feature_kinds
-from streamrbf.cli.models import is_classifier, is_interpolator, parts_of, takes_raw_rows
+from streamrbf.cli.models import (
+    is_classifier,
+    is_detector,
+    is_interpolator,
+    parts_of,
+    takes_raw_rows,
+)
 from streamrbf.cli.options import EXISTING_FILE
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.terminal import show_table
@@ -45,6 +51,9 @@ def _series(model: Any) -> dict[str, str]:
 
 
 def _columns(model: Any) -> dict[str, str]:
+    if is_detector(model):
+        features, alarms = ", ".join(map(str, model.features)), _changes(model.alarms)
+        return {"features": features or "none", **_contents(model), "alarms": alarms}
     return {
         "targets": ", ".join(map(str, model.targets)),
         "features": ", ".join(map(str, model.features)) or "none",

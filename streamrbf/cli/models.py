@@ -101,6 +101,10 @@ def is_classifier(model: Any) -> bool:
     return isinstance(model, base.Classifier)
 
 
+def is_detector(model: Any) -> bool:
+    return isinstance(model, base.AnomalyDetector)
+
+
 def is_interpolator(model: Any) -> bool:
     """It takes only numbers, needs them all, and has no intervals, health or importances."""
     return hasattr(model, "n_points")
@@ -109,7 +113,7 @@ def is_interpolator(model: Any) -> bool:
 def takes_raw_rows(model: Any) -> bool:
     from streamrbf.estimators.default import DefaultModel  # `--help` needs no Numba.
 
-    return isinstance(model, DefaultModel)
+    return isinstance(model, DefaultModel) or is_detector(model)
 
 
 def parts_of(model: Any) -> tuple[str, Any]:
@@ -122,6 +126,10 @@ def load_predictor(path: Path) -> Any:
     model = streamrbf.load(path)
     if hasattr(model, "forecast_many"):
         raise ValueError(f"{path} holds a Forecaster. Use: streamrbf forecast DATA --resume {path}")
+    if is_detector(model):
+        raise ValueError(
+            f"{path} holds an AnomalyDetector. Use: streamrbf detect DATA --resume {path}"
+        )
     return model
 
 

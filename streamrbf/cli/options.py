@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from streamrbf.cli.models import FAMILIES, Recipe, parse_settings
+from streamrbf.cli.passes import Checkpoints
 from streamrbf.cli.predictors import Spread
 from streamrbf.cli.tables.roles import Choice
 from streamrbf.cli.tables.values import DEFAULT_ENCODING, Spelling
@@ -33,6 +34,35 @@ resume_option = click.option(
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Let --out replace a model that is not resumed."
 )
+
+
+def column_option(flag: str, description: str) -> Callable[[Callback], Callback]:
+    return click.option(flag, multiple=True, metavar="COL", help=description)
+
+
+def checkpoint_options(command: Callback) -> Callback:
+    """Add the options by which a pass is saved and taken up, and pass them on as `checkpoints`."""
+
+    @click.option(
+        "--skip",
+        type=click.IntRange(min=0),
+        default=0,
+        metavar="ROWS",
+        help="Pass over the first rows, which an earlier run has read.",
+    )
+    @click.option("--out", type=NEW_FILE, metavar="MODEL", help="Save the model here.")
+    @click.option(
+        "--checkpoint-every",
+        type=click.IntRange(min=1),
+        default=10_000,
+        metavar="ROWS",
+        help="Save to --out after this many learned rows, or a minute if that is sooner.",
+    )
+    @wraps(command)
+    def with_checkpoints(out: Path | None, checkpoint_every: int, skip: int, **others: Any) -> None:
+        command(checkpoints=Checkpoints(out, checkpoint_every, skip), **others)
+
+    return with_checkpoints
 
 
 def spread_options(command: Callback) -> Callback:
@@ -113,13 +143,10 @@ def spelling_options(command: Callback) -> Callback:
 def model_options(command: Callback) -> Callback:
     """Add the options that describe a new model, and pass them on as `choice` and `recipe`."""
 
-    def names(flag: str, description: str) -> Callable[[Callback], Callback]:
-        return click.option(flag, multiple=True, metavar="COL", help=description)
-
-    @names("--target", "A column to predict. Repeat it for several.")
-    @names("--columns", "Predict from these columns only. Repeat it, or use commas.")
-    @names("--ignore", "Leave these columns out.")
-    @names("--categorical", "Read these columns as categories, whatever they look like.")
+    @column_option("--target", "A column to predict. Repeat it for several.")
+    @column_option("--columns", "Predict from these columns only. Repeat it, or use commas.")
+    @column_option("--ignore", "Leave these columns out.")
+    @column_option("--categorical", "Read these columns as categories, whatever they look like.")
     @click.option(
         "--model",
         "family",

@@ -1,5 +1,6 @@
 """`streamrbf plot`."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,16 @@ KINDS |= {"importances": 0, "effect": 1, "stream": 0}
 KINDS_WITHOUT_LABELS = "units", "importances", "effect"
 PICTURE_SUFFIXES = [".png", ".svg", ".pdf", ".jpg", ".jpeg"]
 DOTS_PER_INCH = 130
+
+
+def check_picture(plot: Path, out: Path | None, inputs: Sequence[str | Path]) -> None:
+    """Refuse, before any work is done, a --plot that another command could not write."""
+    if plot.suffix.lower() not in PICTURE_SUFFIXES:
+        raise click.UsageError(f"--plot must end in one of {', '.join(PICTURE_SUFFIXES)}.")
+    if out and out.resolve() == plot.resolve():
+        raise click.UsageError("--plot and --out name the same file.")
+    import_extra("streamrbf.plot", "plot", "--plot")
+    check_output(plot, PICTURE, inputs)
 
 
 @click.command(cls=Command)

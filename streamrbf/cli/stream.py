@@ -12,7 +12,7 @@ from streamrbf.cli.live import rechecking_text
 from streamrbf.cli.matching import column_parameters, joining_kinds, recall_spelling, resume_schema
 from streamrbf.cli.models import Recipe, has_several_targets, load_predictor
 from streamrbf.cli.options import (
-    NEW_FILE,
+    checkpoint_options,
     model_options,
     overwrite_option,
     resume_option,
@@ -36,21 +36,7 @@ from streamrbf.cli.tables.values import Spelling
 @model_options
 @resume_option
 @overwrite_option
-@click.option(
-    "--skip",
-    type=click.IntRange(min=0),
-    default=0,
-    metavar="ROWS",
-    help="Pass over the first rows, which an earlier run has read.",
-)
-@click.option("--out", type=NEW_FILE, metavar="MODEL", help="Save the model here.")
-@click.option(
-    "--checkpoint-every",
-    type=click.IntRange(min=1),
-    default=10_000,
-    metavar="ROWS",
-    help="Save to --out after this many learned rows, or a minute if that is sooner.",
-)
+@checkpoint_options
 @click.option(
     "--delay",
     type=click.IntRange(min=0),
@@ -84,7 +70,7 @@ def stream(
     if not (choice.targets or resume):
         raise click.UsageError("Name a column to predict with --target, or a model with --resume.")
     paths, plan = expand(data), Plan(**options)
-    check_checkpoint(plan.out, paths, resume, overwrite)
+    check_checkpoint(plan.checkpoints.out, paths, resume, overwrite)
     model = load_predictor(resume) if resume else None
     wanted, live = choice.names_wanted(), is_pipe(paths[0])
     if model is not None:

@@ -79,6 +79,15 @@ def _interpolate(model: Any) -> None:
     model.predict_one({0: 0.0, 1: 0.0})
 
 
+def _detect(model: Any) -> None:
+    X = _rows(model, raw=True)[0]
+    model.learn_many(X)
+    model.score_many(X)
+    x = X[:1].to_pylist()[0]
+    model.explain_one(x)
+    model.learn_one(x)
+
+
 # They run side by side, so the first few begin with different code. A `Multi…` class runs the same
 # code as its namesake.
 WORKLOADS: list[Callable[[], None]] = [
@@ -94,5 +103,6 @@ WORKLOADS: list[Callable[[], None]] = [
     lambda: _merge(streamrbf.RBFRegressor()),
     lambda: _merge(streamrbf.KernelRegressor()),
     lambda: _fit(streamrbf.KernelRegressor(budget=None)),
+    lambda: _detect(streamrbf.AnomalyDetector()),
     lambda: _interpolate(streamrbf.Interpolator()),
 ]

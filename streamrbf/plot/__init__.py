@@ -5,6 +5,7 @@ takes them. It draws on `ax`, or on a new pyplot figure, and returns the axes. P
 the level out, except in `stream`, and the model is never changed.
 """
 
+from streamrbf.plot._anomalies import anomalies
 from streamrbf.plot._curves import fit, residuals
 from streamrbf.plot._effects import effect, importances
 from streamrbf.plot._forecast import forecast
@@ -13,6 +14,7 @@ from streamrbf.plot._overview import overview
 from streamrbf.plot._streaming import learning_curve, stream
 
 __all__ = [
+    "anomalies",
     "effect",
     "field",
     "fit",
