@@ -77,6 +77,11 @@ def _was_given_scales(state: RegressionState, answer: Answer, target: int, slot:
     return is_given and slot == _slot(state, answer, target)
 
 
+@inlined
+def _widened(deviation: float, doubt: float) -> float:
+    return math.hypot(deviation, doubt) if doubt > 0.0 else deviation  # which is slow, and rare
+
+
 @compiled
 def _doubt(
     state: RegressionState, answer: Answer, target: int, slot: int, has_sides: bool
@@ -117,8 +122,8 @@ def _find_scales(state: RegressionState, answer: Answer, target: int, slot: int)
         conditional_scale.widen_if_novel(model, target, deviation, scales)
     doubt = _doubt(state, answer, target, slot, len(model.size) > 0)
     scales[BELOW], scales[ABOVE] = (
-        math.hypot(scales[BELOW], doubt),
-        math.hypot(scales[ABOVE], doubt),
+        _widened(scales[BELOW], doubt),
+        _widened(scales[ABOVE], doubt),
     )
 
 
@@ -196,7 +201,7 @@ def _calibrate(
     if slot >= 0 and not symmetric.rows[slot]:
         symmetric.factor[slot] = state.plain.factor[target]
     deviation, doubt = answer.deviation[target], _doubt(state, answer, target, slot, False)
-    is_covered = calibrator.learn(symmetric, own, error / math.hypot(deviation, doubt), weight, 0)
+    is_covered = calibrator.learn(symmetric, own, error / _widened(deviation, doubt), weight, 0)
     if not len(model.size) or conditional_scale.is_stuck(model, target, error):
         return is_covered
     is_ready = conditional_scale.is_ready(model, target)
@@ -298,7 +303,7 @@ def watch(state: RegressionState, answer: Answer) -> None:
     own.drift.fade, own.drift.fresh_rows = 1.0, 0
     for target, label in enumerate(example.y):
         plain = answer.predictions[target, own.plain_stage]
-        deviation = math.hypot(answer.deviation[target], answer.doubt[target])
+        deviation = _widened(answer.deviation[target], answer.doubt[target])
         error, scale = label - plain, answer.influence / deviation
         if math.isnan(error):
             continue

@@ -54,7 +54,7 @@ def count(counters: Counters, example: Example) -> bool:
             counters.y[block, target] += label
             counters.labels[block, target] += 1.0
     counters.rows += 1
-    return counters.rows % (2 * counters.block_rows) == 0
+    return counters.rows % (_BLOCKS // 4 * counters.block_rows) == 0
 
 
 @compiled
@@ -77,7 +77,7 @@ def review(counters: Counters, features: Scaler, role: Array, has_trends: bool) 
     x, labels = counters.x[:n_blocks] / counters.block_rows, counters.labels[:n_blocks]
     y, steps = counters.y[:n_blocks] / np.maximum(labels, 1.0), np.sign(np.diff(x, axis=0))
     advances = np.abs(steps.sum(axis=0)) == len(steps)
-    advances &= np.isin(role, (NUMBER, TREND)) & (
+    advances &= ((role == NUMBER) | (role == TREND)) & (
         x.var(axis=0) > _BETWEEN_BLOCKS * counters.variance
     )
     features.heading = np.where(advances, steps[0], role == TREND)

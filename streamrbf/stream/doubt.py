@@ -12,35 +12,37 @@ from streamrbf.numerics.compile.jit import compiled
 from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.stream.counters import Predict
 
-_FIRST_DUE, _LONGEST_WAIT = 32, 16_384  # rows
-_MOST_PROBES, _FEWEST_ROWS, _MOST_ROWS = 1024, 4, 32
+_FIRST_DUE, _LONGEST_WAIT = 64, 16_384  # rows
+_MOST_PROBES, _FEWEST_ROWS, _MOST_ROWS = 1024, 4, 128
 _FURTHEST = 10.0  # deviations
 _LEAST_UNEARNED = 0.05  # of a trend
 
 
 class Doubt(State):
+    start: int = whole()  # rows learned, when the learners last started over
     due: int = whole(_FIRST_DUE)  # rows learned, at the next measurement
     # The deviation of the predictions when the feature alone varies.
     sensitivity: Array = array("features", "targets")
 
 
 def measure(doubt: Doubt, cells: Array, n_rows: int, predict: Predict) -> None:
-    """Give each feature in turn the values of other rows. `cells` is a sample."""
-    doubt.due, n_features = n_rows + min(max(n_rows, _FIRST_DUE), _LONGEST_WAIT), cells.shape[1]
-    if not cells.size:
+    """Give each feature in turn the values of other rows. `cells` is a sample.
+
+    The probes are never more than the rows learned, so they cost a young model little.
+    """
+    age, n_features = n_rows - doubt.start, cells.shape[1]
+    doubt.due = n_rows + min(max(3 * age, _FIRST_DUE), _LONGEST_WAIT)
+    if not cells.size or age < _FEWEST_ROWS * n_features:
         return
-    size = min(max(_MOST_PROBES // n_features, _FEWEST_ROWS), _MOST_ROWS, len(cells))
-    random = np.random.default_rng(n_rows)
-    rows = cells[random.permutation(len(cells))[:size]]
-    usual = predict(rows)
-    for feature, values in enumerate(cells.T):
-        if len(present := np.sort(values[~np.isnan(values)])):
-            # Evenly spread, and each row with a value of its own too: this needs few rows.
-            spread = present[((np.arange(size) + 0.5) * len(present) / size).astype(int)]
-            varied = rows.copy()
-            varied[:, feature] = random.permutation(spread)
-            changes = predict(varied) - usual
-            doubt.sensitivity[feature] = np.sqrt(0.5 * np.mean(changes**2, axis=0))
+    size = min(max(min(age // 2, _MOST_PROBES) // n_features, _FEWEST_ROWS), _MOST_ROWS, len(cells))
+    random, features = np.random.default_rng(n_rows), np.arange(n_features)
+    # Evenly spread quantiles need fewer rows than random values would. NaN are sorted last.
+    places = (np.arange(size)[:, None] + 0.5) / size * np.sum(~np.isnan(cells), axis=0)
+    values = random.permuted(np.sort(cells, axis=0)[places.astype(int), features], axis=0)
+    probes = np.tile(cells[random.permutation(len(cells))[:size]], (n_features + 1, 1, 1))
+    probes[features, :, features] = values.T
+    answers = predict(probes.reshape(-1, n_features)).reshape(n_features + 1, size, -1)
+    doubt.sensitivity = np.sqrt(0.5 * np.mean((answers[:-1] - answers[-1]) ** 2, axis=1))
 
 
 @compiled

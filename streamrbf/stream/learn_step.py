@@ -44,7 +44,7 @@ def _read_labels(stream: Stream) -> tuple[bool, bool]:
         if not math.isnan(label) and scaler.nearest_inlier(scale, target, label) != label:
             is_due |= scaler.reject(scale, target, label)
             label = math.nan
-        if label % 1.0 > 0.0:
+        if not scale.has_fractions[target] and label % 1.0 > 0.0:
             scale.has_fractions[target] = 1.0
         y[target] = label
         any_left |= not math.isnan(label)

@@ -371,6 +371,7 @@ class Pipeline:
         """Keep what is known of the columns, and nothing else."""
         fresh = self.new_stream(*self.shape)
         fresh.counters.block_rows = min(self.stream.counters.block_rows, fresh.counters.block_rows)
+        fresh.doubt.start = self.stream.rows
         kept = "rows", "mean_weight", "role", "salt", "features", "targets", "health", "set_aside"
         for name in kept:
             setattr(fresh, name, getattr(self.stream, name))
