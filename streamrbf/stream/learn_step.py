@@ -107,11 +107,17 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     """
     answer, example = stream.answer, stream.answer.example
     estimate(stream, True)
-    aim_at(stream, horizon.horizon_of(stream.clock, example.cells, 0.0))
+    is_late = slot != NONE and stream.pending.asked_at[slot] != stream.rows
+    judged = (
+        stream.pending.horizon[slot]
+        if is_late
+        else horizon.horizon_of(stream.clock, example.cells, 0.0)
+    )
+    aim_at(stream, judged)
     if answer.is_fresh:
         ask_head(stream, LEVEL)
     find_deviations(stream, stream.n_running)
-    if slot != NONE and stream.pending.asked_at[slot] != stream.rows:
+    if is_late:
         pending.recall(stream.pending, slot, answer)
     stream.mean_weight += (weight - stream.mean_weight) / (stream.rows + 1)
     example.weight, example.mean_weight = weight, stream.mean_weight
@@ -120,7 +126,8 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     copy(example.prediction, answer.predictions[:, PREDICTION])
     call_head(stream, stream.head.learn)
     if answer.is_news:
-        _review(stream, slot, answer.asked_horizon)
+        _review(stream, slot, judged)
+        answer.asked_horizon = judged
     events = SCALES_DUE * _admit(stream) + LEARNER_CALLS * _update_learners(stream)
     stream.estimated = 0
     horizon.take_label(stream.clock, example)
