@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import streamrbf
-from tests.support import CLASSES, FAMILY_CLASSES, MULTI, ROUTES, SINGLE, exercise
+from tests.support import CLASSES, EVERY_CLASS, FAMILY_CLASSES, MULTI, ROUTES, SINGLE, exercise
 
 settings.register_profile(
     "seeded",
@@ -31,8 +31,19 @@ def name_of(model_class):
     return model_class.__name__
 
 
+@pytest.fixture(params=EVERY_CLASS, ids=name_of)
+def any_class(request):
+    return request.param
+
+
+@pytest.fixture(params=[*SINGLE, streamrbf.Classifier], ids=name_of)
+def any_single_class(request):
+    return request.param
+
+
 @pytest.fixture(params=CLASSES, ids=name_of)
 def model_class(request):
+    """The regressors."""
     return request.param
 
 

@@ -1,4 +1,7 @@
-"""Lets one test drive any class by any route. `Multi…` classes get a second target."""
+"""Lets one test drive any class by any route.
+
+`Multi…` classes get a second target, and `Classifier` the band in which the number lies.
+"""
 
 import functools
 import os
@@ -18,6 +21,7 @@ CLASSES = [getattr(streamrbf, name) for name in streamrbf._REGRESSORS]
 MULTI = [kind for kind in CLASSES if issubclass(kind, base.MultiTargetRegressor)]
 SINGLE = [kind for kind in CLASSES if kind not in MULTI]
 FAMILY_CLASSES = [kind for kind in CLASSES if "max_size" not in kind._rules]
+EVERY_CLASS = [*CLASSES, streamrbf.Classifier]
 ROUTES = ["learn_one", "learn_many", "fit"]
 ROOT = Path(__file__).parent.parent
 
@@ -33,17 +37,25 @@ def is_multi(model):
     return isinstance(model, base.MultiTargetRegressor)
 
 
+def classifies(model):
+    return isinstance(model, base.Classifier)
+
+
 def records(X):
     return X if isinstance(X, list) else X.to_dict("records")
 
 
 def label(model, y):
     """What `learn_one` takes for the number `y`."""
+    if classifies(model):
+        return "low" if y < 0 else "middle" if y < 1 else "high"
     return {"y": y, "z": 1 - 2 * y if isinstance(y, float) else y} if is_multi(model) else y
 
 
 def labels(model, y):
     """What `learn_many` and `fit` take for the numbers `y`."""
+    if classifies(model):
+        return [label(model, value) for value in y]
     return pd.DataFrame([label(model, value) for value in y]) if is_multi(model) else y
 
 
@@ -78,7 +90,21 @@ def stock(model_class, n_rows=120):
 
 def predict(model, X):
     """The learned function at each row."""
+    if classifies(model):
+        return np.asarray(model.predict_proba_many(pd.DataFrame(X), level=False))
     return np.asarray(first(model.predict_many(pd.DataFrame(X), level=False)))
+
+
+def spread_one(model, x, **options):
+    """The probabilities of a classifier, or the bounds of a regressor's interval."""
+    if classifies(model):
+        return list(model.predict_proba_one(x, **options).values())
+    return [first(bound) for bound in model.predict_interval_one(x, **options)]
+
+
+def spread_many(model, X):
+    ask = model.predict_proba_many if classifies(model) else model.predict_interval_many
+    return np.asarray(ask(X))
 
 
 def rmse(model, X, y):

@@ -125,8 +125,8 @@ class TestDegenerate:
         assert np.isfinite(model.predict_interval_many(X_TEST)).all()
         assert rmse(learn(model, X, Y), X_TEST, Y_TEST) < GOOD
 
-    def test_fit_needs_a_row(self, model_class):
-        model = stock(model_class)
+    def test_fit_needs_a_row(self, any_class):
+        model = stock(any_class)
         before = snapshot(model)
         targets = np.empty((0, 2) if is_multi(model) else 0)
         model.learn_many(X[:0], targets)
@@ -221,7 +221,7 @@ class TestWeights:
 
 
 class TestRefused:
-    def test_every_parameter_is_checked(self, model_class):
-        for name in model_class()._get_params():
+    def test_every_parameter_is_checked(self, any_class):
+        for name in any_class()._get_params():
             with pytest.raises(ValueError, match=f"{name} must be"):
-                model_class(**{name: "nonsense"})
+                any_class(**{name: "nonsense"})

@@ -1,4 +1,4 @@
-"""`Classifier`: River's contract, its labels, its probabilities, and streams in service."""
+"""`Classifier`: its labels, its probabilities, and streams in service."""
 
 import datetime
 import decimal
@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from river import checks
 from sklearn.metrics import roc_auc_score
 
 import streamrbf
 from streamrbf import Classifier
 from tests.support import assert_same_learning, records, snapshot
-
-RIVER_CHECKS = list(checks.yield_checks(Classifier()))
 
 
 def sectors(n_rows, seed=0):
@@ -57,12 +54,6 @@ def taught(X, y, w=None, **parameters):
     model = Classifier(**parameters)
     model.learn_many(X, y, w)
     return model
-
-
-@pytest.mark.parametrize("check", RIVER_CHECKS, ids=lambda check: check.__name__)
-def test_river_check(check):
-    assert not Classifier()._unit_test_skips()
-    check(Classifier())
 
 
 def test_it_has_none_of_the_regressors_answers():

@@ -34,6 +34,6 @@ def test_it_counts_gaps_and_wild_values():
     assert health["outliers"] == pytest.approx(6 / 500, abs=2.5 / 500)
 
 
-def test_it_is_plain_numbers_from_the_start(model_class):
-    for model in model_class(), stock(model_class):
+def test_it_is_plain_numbers_from_the_start(any_class):
+    for model in any_class(), stock(any_class):
         assert json.loads(json.dumps(model.health, allow_nan=False)) == model.health

@@ -138,8 +138,8 @@ def test_a_subclass_mutates():
 
 
 @pytest.mark.parametrize("duplicate", COPIERS)
-def test_a_copy_keeps_the_attributes_that_were_added(model_class, duplicate):
-    model = model_class()
+def test_a_copy_keeps_the_attributes_that_were_added(any_class, duplicate):
+    model = any_class()
     model.note, model._private = "sensor 4", [1]
     twin = duplicate(model)
     assert (twin.note, twin._private) == ("sensor 4", [1])

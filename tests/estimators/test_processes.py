@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from tests.support import (
-    CLASSES,
+    EVERY_CLASS,
     ROOT,
     assert_same_learning,
+    classifies,
     first,
     label,
     learn,
@@ -20,6 +21,7 @@ from tests.support import (
     records,
     run_python,
     snapshot,
+    spread_one,
     surface,
     trained,
 )
@@ -35,7 +37,7 @@ def carry_on(models):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_models_carry_on_after_fork(set_threads):
     set_threads(2)
-    models = [trained(kind, 60, "fit") for kind in CLASSES]
+    models = [trained(kind, 60, "fit") for kind in EVERY_CLASS]
     carry_on(models)
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -43,12 +45,12 @@ def test_models_carry_on_after_fork(set_threads):
     child.start()
     sender.close()
     assert receiver.poll(120)
-    assert np.array_equal(receiver.recv(), carry_on(models))
+    np.testing.assert_equal(receiver.recv(), carry_on(models))
     child.join()
 
 
 def test_models_carry_on_after_spawn():
-    models = [trained(kind, 60) for kind in CLASSES]
+    models = [trained(kind, 60) for kind in EVERY_CLASS]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         X, y = surface(60, seed=1)
         learned = [pool.submit(learn, model, X, y).result() for model in models]
@@ -66,20 +68,20 @@ def pool():
     sys.setswitchinterval(interval)
 
 
-def test_separate_models_in_separate_threads(model_class, pool):
+def test_separate_models_in_separate_threads(any_class, pool):
     routes = ["learn_one", "learn_many", "fit", "fit"]
-    models = list(pool.map(lambda route: trained(model_class, 40, route), routes))
+    models = list(pool.map(lambda route: trained(any_class, 40, route), routes))
     for model, route in zip(models, routes, strict=True):
-        assert_same_learning(model, trained(model_class, 40, route))
+        assert_same_learning(model, trained(any_class, 40, route))
 
 
-def test_concurrent_predictions_are_those_of_one_thread(model_class, pool):
-    model, rows = trained(model_class), records(surface(400, seed=1)[0])
+def test_concurrent_predictions_are_those_of_one_thread(any_class, pool):
+    model, rows = trained(any_class), records(surface(400, seed=1)[0])
     assert list(pool.map(model.predict_one, rows)) == list(map(model.predict_one, rows))
 
 
-def test_concurrent_calls_on_one_model_lose_no_row(model_class, pool):
-    model, (X, y) = trained(model_class, 20), surface(60, seed=1)
+def test_concurrent_calls_on_one_model_lose_no_row(any_class, pool):
+    model, (X, y) = trained(any_class, 20), surface(60, seed=1)
 
     def use(row):
         x = {"a": X.a[row], "b": X.b[row], f"joins at {row // 20}": 1.0}
@@ -88,9 +90,10 @@ def test_concurrent_calls_on_one_model_lose_no_row(model_class, pool):
             learn(model, X[:5], y[:5])
             pickle.loads(snapshot(model)).debug_one(x)
             model.mutate({"track_level": row % 40 == 0})
-        return first(model.predict_interval_one(x)[0]), first(model.predict_one(x))
+        point = [] if classifies(model) else [first(model.predict_one(x))]
+        return [*spread_one(model, x), *point]
 
-    assert np.isfinite(list(pool.map(use, range(60)))).all()
+    assert np.isfinite(np.concatenate(list(pool.map(use, range(60))))).all()
     assert model.n_rows == 20 + 60 + 3 * 5
 
 

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 import streamrbf
 from tests.support import (
     assert_same_learning,
-    first,
+    classifies,
     label,
     learn,
     predict,
     records,
     rmse,
     run_python,
+    spread_many,
+    spread_one,
     surface,
 )
 
@@ -52,63 +54,67 @@ def chunks(stream, at):
     return [[part[a:b] for part in stream] for a, b in itertools.pairwise(edges)]
 
 
+def look_into(model, x):
+    (model.explain_one if classifies(model) else model.gradient_one)(x)
+    model.debug_one(x)
+
+
 @given(streams(), parameters, cuts)
-def test_chunking(model_class, stream, parameters, at):
-    model = model_class(**parameters)
+def test_chunking(any_class, stream, parameters, at):
+    model = any_class(**parameters)
     for chunk in chunks(stream, at):
         if len(chunk[1]):
             learn(model, *chunk)
-    assert_same_learning(model, learn(model_class(**parameters), *stream, route="learn_one"))
+    assert_same_learning(model, learn(any_class(**parameters), *stream, route="learn_one"))
 
 
 @given(streams(), parameters, st.integers(0, 1000))
-def test_key_order(model_class, stream, parameters, seed):
+def test_key_order(any_class, stream, parameters, seed):
     X, y, w = stream
     random = np.random.default_rng(seed)
     shuffled = [{name: x[name] for name in random.permutation(list(x))} for x in records(X)]
-    model = learn(model_class(**parameters), shuffled, y, w, "learn_one")
-    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+    model = learn(any_class(**parameters), shuffled, y, w, "learn_one")
+    assert_same_learning(model, learn(any_class(**parameters), X, y, w))
 
 
 @given(streams(), parameters, st.lists(positions, min_size=1, max_size=6))
-def test_extra_predictions(model_class, stream, parameters, at):
+def test_extra_predictions(any_class, stream, parameters, at):
     (X, y, w), parameters = stream, {**parameters, "late_labels": False}
-    model = model_class(**parameters)
+    model = any_class(**parameters)
     for row, x in enumerate(records(X)):
         if row in at:
             other = {"a": 5.0, "b": -0.3}
             model.predict_many(X[:3])
-            model.predict_interval_one(other)
-            model.gradient_one(other)
-            model.debug_one(other)
+            spread_one(model, other)
+            look_into(model, other)
         model.predict_one(x, level=row % 2 == 0)
         model.learn_one(x, label(model, y[row]), w[row])
-    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+    assert_same_learning(model, learn(any_class(**parameters), X, y, w))
 
 
 @given(streams(), parameters)
-def test_asking_before_a_prompt_label(model_class, stream, parameters):
+def test_asking_before_a_prompt_label(any_class, stream, parameters):
     (X, y, w), parameters = stream, {**parameters, "late_labels": True}
-    model = model_class(**parameters)
+    model = any_class(**parameters)
     for row, x in enumerate(records(X)):
         model.predict_one(x)
-        model.predict_interval_one(x)
+        spread_one(model, x)
         model.predict_many(X[:3], level=False)
-        model.gradient_one({"a": 5.0})
-        model.debug_one({"a": 5.0})
+        look_into(model, {"a": 5.0})
         model.learn_one(x, label(model, y[row]), w[row])
-    assert_same_learning(model, learn(model_class(**parameters), X, y, w))
+    assert_same_learning(model, learn(any_class(**parameters), X, y, w))
 
 
 @given(streams(), parameters, cuts)
-def test_saving_and_loading(model_class, tmp_path, stream, parameters, at):
-    model = model_class(**parameters)
+def test_saving_and_loading(any_class, tmp_path, stream, parameters, at):
+    model = any_class(**parameters)
     for chunk in chunks(stream, at[:1]):
         model.save(tmp_path / "model")
         model = learn(streamrbf.load(tmp_path / "model"), *chunk, route="learn_one")
-    unbroken = learn(model_class(**parameters), *stream)
+    unbroken = learn(any_class(**parameters), *stream)
     assert_same_learning(model, unbroken)
-    assert model.predict_interval_one({"a": 0.1}) == unbroken.predict_interval_one({"a": 0.1})
+    assert np.array_equal(*(spread_many(each, stream[0][:1][["a"]]) for each in (model, unbroken)))
+    assert spread_one(model, {"a": 0.1}) == spread_one(unbroken, {"a": 0.1})
 
 
 units = st.tuples(st.integers(-9, 12).map(lambda power: 10.0**power), st.integers(-1000, 1000))
@@ -139,14 +145,12 @@ def test_the_default_model_is_as_good_in_any_units(seed, x_unit, y_unit):
 
 
 @given(streams(), parameters)
-def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(
-    model_class, tmp_path, stream, parameters
-):
-    model = learn(model_class(**parameters), *stream, route="fit")
+def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(any_class, tmp_path, stream, parameters):
+    model = learn(any_class(**parameters), *stream, route="fit")
     model.save(tmp_path / "model")
-    bounds = streamrbf.load(tmp_path / "model").predict_interval_many(stream[0])
-    assert np.isfinite([first(bound) for bound in bounds]).all()
-    assert np.array_equal(bounds, model.predict_interval_many(stream[0]))
+    bounds = spread_many(streamrbf.load(tmp_path / "model"), stream[0])
+    assert np.isfinite(bounds).all()
+    assert np.array_equal(bounds, spread_many(model, stream[0]))
 
 
 @pytest.mark.bounds

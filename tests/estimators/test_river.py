@@ -10,7 +10,7 @@ from river import checks, compat, compose, datasets, evaluate, metrics, multiout
 from sklearn import model_selection
 
 from tests.support import (
-    CLASSES,
+    EVERY_CLASS,
     assert_same_learning,
     first,
     learn,
@@ -22,7 +22,7 @@ from tests.support import (
 
 RIVER_CHECKS = [
     pytest.param(kind, check, id=f"{kind.__name__}-{check.__name__}")
-    for kind in CLASSES
+    for kind in EVERY_CLASS
     for check in checks.yield_checks(kind())
 ]
 
@@ -32,8 +32,8 @@ def test_river_check(kind, check):
     check(kind())
 
 
-def test_no_check_is_skipped(model_class):
-    assert not model_class()._unit_test_skips()
+def test_no_check_is_skipped(any_class):
+    assert not any_class()._unit_test_skips()
 
 
 def test_progressive_error_on_trump_approval(single_class):
@@ -89,31 +89,31 @@ def test_scikit_learn_can_cross_validate(single_class):
     assert model_selection.cross_val_score(estimator, X.to_numpy(), y, cv=2).min() > 0.9
 
 
-def test_clone_keeps_parameters_and_forgets_rows(model_class):
-    model = trained(model_class, forgetting_factor=0.99, ignore=["id"], seed=3)
-    assert snapshot(model.clone()) == snapshot(model_class(**model._get_params()))
+def test_clone_keeps_parameters_and_forgets_rows(any_class):
+    model = trained(any_class, forgetting_factor=0.99, ignore=["id"], seed=3)
+    assert snapshot(model.clone()) == snapshot(any_class(**model._get_params()))
     assert model.clone({"absent": "zero"}).absent == "zero"
 
 
-def test_clone_with_attributes_keeps_what_was_learned(model_class):
-    model = trained(model_class)
+def test_clone_with_attributes_keeps_what_was_learned(any_class):
+    model = trained(any_class)
     twin = model.clone(include_attributes=True)
     assert_same_learning(learn(twin, *surface(30, seed=1)), learn(model, *surface(30, seed=1)))
 
 
-def test_clone_with_attributes_obeys_new_parameters(model_class):
-    model = trained(model_class)
+def test_clone_with_attributes_obeys_new_parameters(any_class):
+    model = trained(any_class)
     twin = model.clone({"forgetting_factor": 0.9}, include_attributes=True)
     model.mutate({"forgetting_factor": 0.9})
     assert_same_learning(learn(twin, *surface(30, seed=1)), learn(model, *surface(30, seed=1)))
 
 
 @pytest.mark.parametrize("change", [{"forgetting_factor": 0.95}, {"track_level": False}])
-def test_mutate_takes_effect(model_class, change):
-    mutated = model_class()
+def test_mutate_takes_effect(any_class, change):
+    mutated = any_class()
     mutated.mutate(change)
-    assert_same_learning(learn(mutated, *surface(120)), trained(model_class, **change))
-    assert snapshot(mutated) != snapshot(trained(model_class))
+    assert_same_learning(learn(mutated, *surface(120)), trained(any_class, **change))
+    assert snapshot(mutated) != snapshot(trained(any_class))
 
 
 def test_mutate_mid_stream_turns_the_level_off(model_class):
@@ -125,8 +125,8 @@ def test_mutate_mid_stream_turns_the_level_off(model_class):
     assert model.predict_one(x) == function
 
 
-def test_mutate_refuses_bad_values_and_fixed_parameters(model_class):
-    model = trained(model_class)
+def test_mutate_refuses_bad_values_and_fixed_parameters(any_class):
+    model = trained(any_class)
     before = snapshot(model)
     with pytest.raises(ValueError, match=r"forgetting_factor must be 'auto' or a number"):
         model.mutate({"forgetting_factor": 2})
@@ -140,16 +140,16 @@ def test_mutate_refuses_bad_values_and_fixed_parameters(model_class):
 @pytest.mark.parametrize(
     "duplicate", [copy.copy, copy.deepcopy, lambda m: pickle.loads(snapshot(m))]
 )
-def test_a_copy_made_mid_stream_carries_on_alone(model_class, duplicate):
-    model = trained(model_class)
+def test_a_copy_made_mid_stream_carries_on_alone(any_class, duplicate):
+    model = trained(any_class)
     twin, before = duplicate(model), snapshot(model)
     learn(twin, *surface(100, seed=1), route="learn_one")
     assert snapshot(model) == before
     assert_same_learning(twin, learn(model, *surface(100, seed=1)))
 
 
-def test_a_drawn_seed_survives_pickling(model_class):
-    model = trained(model_class, 30, seed=None)
+def test_a_drawn_seed_survives_pickling(any_class):
+    model = trained(any_class, 30, seed=None)
     twin = pickle.loads(snapshot(model))
     assert twin.seed is None
     assert_same_learning(learn(twin, *surface(150, seed=1)), learn(model, *surface(150, seed=1)))

@@ -21,8 +21,10 @@ import streamrbf
 from streamrbf.storage import file
 from tests.support import (
     CLASSES,
+    EVERY_CLASS,
     ROOT,
     assert_same_learning,
+    classifies,
     damage,
     label,
     learn,
@@ -51,16 +53,16 @@ def rewrite(path, arrays, **header):
 
 
 @pytest.mark.parametrize("n_rows", [0, 5, 200])
-def test_learning_resumes_bit_for_bit(model_class, path, n_rows):
-    model = trained(model_class, n_rows, "learn_one", forgetting_factor=0.999, seed=7)
+def test_learning_resumes_bit_for_bit(any_class, path, n_rows):
+    model = trained(any_class, n_rows, "learn_one", forgetting_factor=0.999, seed=7)
     model.save(str(path))
     loaded = streamrbf.load(path)
-    assert (type(loaded), repr(loaded)) == (model_class, repr(model))
+    assert (type(loaded), repr(loaded)) == (any_class, repr(model))
     assert_same_learning(learn(loaded, *surface(150, seed=1)), learn(model, *surface(150, seed=1)))
 
 
 def test_learning_resumes_in_another_process(tmp_path):
-    models = {tmp_path / kind.__name__: trained(kind, route="fit") for kind in CLASSES}
+    models = {tmp_path / kind.__name__: trained(kind, route="fit") for kind in EVERY_CLASS}
     for path, model in models.items():
         model.save(path)
     code = """
@@ -74,9 +76,9 @@ def test_learning_resumes_in_another_process(tmp_path):
         assert_same_learning(streamrbf.load(path), learn(model, *surface(100, seed=1)))
 
 
-def test_names_keep_their_types(model_class, path):
+def test_names_keep_their_types(any_class, path):
     names = [1, "1", 2.5, ("a", 1), None, "Größe ✓\n", np.int64(7), "colour=red"]
-    model = model_class(categorical=["colour"], ignore=[3])
+    model = any_class(categorical=["colour"], ignore=[3])
     random = np.random.default_rng(0)
     for values in random.normal(size=(30, len(names))):
         x = {
@@ -106,13 +108,13 @@ def test_a_name_that_only_pickle_can_hold(single_class, path):
     assert not list(path.parent.iterdir())
 
 
-def test_a_subclass_is_saved_as_the_class_that_it_extends(single_class, path):
-    class Logged(single_class):
+def test_a_subclass_is_saved_as_the_class_that_it_extends(any_single_class, path):
+    class Logged(any_single_class):
         pass
 
     trained(Logged, 20).save(path)
-    assert_same_learning(streamrbf.load(path), trained(single_class, 20))
-    assert type(streamrbf.load(path)) is single_class
+    assert_same_learning(streamrbf.load(path), trained(any_single_class, 20))
+    assert type(streamrbf.load(path)) is any_single_class
 
 
 def test_a_failed_write_leaves_the_last_file_whole(single_class, path, monkeypatch):
@@ -250,8 +252,8 @@ def names(*columns, array_width=0):
     ],
     ids=str,
 )
-def test_a_header_that_does_not_fit_is_refused(single_class, path, header):
-    rewrite(path, members(trained(single_class, 20), path), **header)
+def test_a_header_that_does_not_fit_is_refused(any_single_class, path, header):
+    rewrite(path, members(trained(any_single_class, 20), path), **header)
     with pytest.raises(ValueError, match="cannot load"):
         streamrbf.load(path)
 
@@ -265,8 +267,8 @@ def test_several_targets_do_not_load_as_one(multi_class, path):
         streamrbf.load(path)
 
 
-def test_truncated_and_altered_bytes(single_class, path):
-    model = trained(single_class, 30)
+def test_truncated_and_altered_bytes(any_single_class, path):
+    model = trained(any_single_class, 30)
     model.save(path)
     content = path.read_bytes()
 
@@ -285,17 +287,19 @@ def test_truncated_and_altered_bytes(single_class, path):
     check()
 
 
-def test_an_array_of_another_shape_or_type_is_refused(single_class):
-    state = trained(single_class, 30).__getstate__()
+def test_an_array_of_another_shape_or_type_is_refused(any_single_class):
+    state = trained(any_single_class, 30).__getstate__()
     for name, array in state["arrays"].items():
         for changed in [array[None], array.astype(np.complex128)] if array.size else []:
             with pytest.raises(ValueError, match=r"wrong (shape|type)"):
-                single_class().__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
+                any_single_class().__setstate__(
+                    {**state, "arrays": {**state["arrays"], name: changed}}
+                )
 
 
-def test_altered_arrays_are_refused_or_harmless(single_class, path):
+def test_altered_arrays_are_refused_or_harmless(any_single_class, path):
     """The bounds run tries every one of these changes, with checks on."""
-    arrays = members(trained(single_class, 30), path)
+    arrays = members(trained(any_single_class, 30), path)
 
     @settings(max_examples=40)
     @given(st.sampled_from(sorted(set(arrays) - {"streamrbf"})), st.data())
@@ -306,13 +310,14 @@ def test_altered_arrays_are_refused_or_harmless(single_class, path):
         except ValueError as error:
             assert "cannot load" in str(error)
         else:
-            assert np.isfinite(model.predict_one({"a": 0.1, "b": 0.2}))
+            ask = model.predict_proba_one if classifies(model) else model.predict_one
+            assert np.isfinite(pd.Series(ask({"a": 0.1, "b": 0.2}))).all()
 
     check()
 
 
-def test_the_archive_is_as_documented(single_class, path):
-    arrays = members(trained(single_class, 20), path)
+def test_the_archive_is_as_documented(any_single_class, path):
+    arrays = members(trained(any_single_class, 20), path)
     header = json.loads(arrays.pop("streamrbf").tobytes())
     assert list(header) == [
         "format",

@@ -1,4 +1,4 @@
-"""How every family behaves over time: order, change, memory and uncertainty."""
+"""How `Regressor` and every family behave over time: order, change, memory and uncertainty."""
 
 import copy
 import functools
@@ -6,10 +6,9 @@ import functools
 import numpy as np
 import pytest
 
-import streamrbf
+from tests.support import SINGLE
 
-FAMILIES = [streamrbf.NGnetRegressor, streamrbf.RBFRegressor, streamrbf.KernelRegressor]
-pytestmark = pytest.mark.parametrize("family", FAMILIES)
+pytestmark = pytest.mark.parametrize("family", SINGLE)
 
 
 def wave(x):
