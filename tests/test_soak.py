@@ -5,14 +5,18 @@ from pathlib import Path
 
 import pytest
 
-import streamrbf
-
 soak = runpy.run_path(str(Path(__file__).parent.parent / "scripts" / "soak.py"))
 
 
-@pytest.mark.parametrize("forgetting", soak["FORGETTING"])
-@pytest.mark.parametrize("name", soak["FAMILIES"].values())
-def test_a_model_comes_through_every_trouble(name, forgetting):
-    model = getattr(streamrbf, name)(forgetting_factor=forgetting)
-    outcome = soak["soak"](model, rows_for_each=3000, recovery_rows=7000)
+MODELS = [
+    (family, forgetting)
+    for family, (task, _) in soak["FAMILIES"].items()
+    for forgetting in task.forgetting or [""]
+]
+
+
+@pytest.mark.parametrize(("family", "forgetting"), MODELS)
+def test_a_model_comes_through_every_trouble(family, forgetting):
+    task = soak["tasks_of"](family)[forgetting]
+    outcome = soak["soak"](task, rows_for_each=3000, recovery_rows=7000)
     assert outcome.passed, outcome
