@@ -252,8 +252,8 @@ def names(*columns, array_width=0):
     ],
     ids=str,
 )
-def test_a_header_that_does_not_fit_is_refused(any_single_class, path, header):
-    rewrite(path, members(trained(any_single_class, 20), path), **header)
+def test_a_header_that_does_not_fit_is_refused(single_class, path, header):
+    rewrite(path, members(trained(single_class, 20), path), **header)
     with pytest.raises(ValueError, match="cannot load"):
         streamrbf.load(path)
 
@@ -267,8 +267,8 @@ def test_several_targets_do_not_load_as_one(multi_class, path):
         streamrbf.load(path)
 
 
-def test_truncated_and_altered_bytes(any_single_class, path):
-    model = trained(any_single_class, 30)
+def test_truncated_and_altered_bytes(single_class, path):
+    model = trained(single_class, 30)
     model.save(path)
     content = path.read_bytes()
 
@@ -328,6 +328,7 @@ def test_the_archive_is_as_documented(any_single_class, path):
         "targets",
         "target_name",
         "target_name_was_set",
+        "named_rows",
     ]
     assert (header["format"], header["features"]) == (3, names("ab", "ab"))
     page = (ROOT / "docs/file-format.md").read_text("utf-8")
