@@ -232,6 +232,7 @@ class Model(Base):
         weight = columns.to_weight(w)
         if weight < 1 / HEAVIEST or (not new_targets and all(map(math.isnan, targets))):
             if not self._pipeline.stream.pending.count:
+                self._forgo_unseen(1)
                 return
             # The step passes it over, and it waits no more.
             new_features, new_targets, bags = {}, {}, {}
@@ -387,10 +388,17 @@ class Model(Base):
 
     def _pass_over(self, batch: Batch, chosen: np.ndarray) -> None:
         """These rows teach nothing, but they wait no more."""
-        if chosen.any() and self._pipeline.stream.pending.count:
+        if not self._pipeline.stream.pending.count:
+            self._forgo_unseen(int(chosen.sum()))
+        elif chosen.any():
             features, weights = self._encoder.table(batch), np.zeros(batch.n_rows)
             rows = self._encoder.rows(features, {}, weights, slice(0, batch.n_rows))
             self._pipeline.learn_rows(rows.take(chosen), self._encoder.ignored_in(batch)[chosen])
+
+    def _forgo_unseen(self, n_rows: int) -> None:
+        """Of the questions before the first label only a count is kept. So many have had theirs."""
+        if n_rows and (matcher := self._pipeline.stream.matcher).n_unseen:
+            matcher.n_unseen, matcher.last_identity = max(matcher.n_unseen - n_rows, 0), 0
 
     def _one_hot_indicators(self, batch: Batch) -> list[Name]:
         """Columns whose zeros a dict would leave out, and so do not count against an indicator."""
