@@ -13,6 +13,7 @@ from streamrbf.numerics.compile.jit import entry_point
 from tests import raw, texts
 from tests.anomaly.bounds import detectors
 from tests.forecasting.bounds import forecasters
+from tests.stream.bounds import questions
 from tests.support import (
     CLASSES,
     ROUTES,
@@ -110,6 +111,8 @@ def damaged_copies(model, prefixes=""):
     state = model.__getstate__()
     for name, array in state["arrays"].items():
         for changed in damage(array) if name.startswith(prefixes) else ():
+            if changed.ndim == array.ndim and np.array_equal(changed, array):
+                continue  # it was all zeros already, or empty
             copy = object.__new__(type(model))
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
                 copy.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
@@ -136,6 +139,11 @@ def main():
         for n_features, route in zip([0, 1, 7, 8, 9], ROUTES * 2, strict=False):
             awkward_stream(kind(), n_features, route)
     text_streams()
+    whole, X, y = questions()
+    for model in damaged_copies(whole, ("pending.", "matcher.", "clock.")):
+        with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
+            model.predict_many(X)
+            model.learn_many(X, y)
     for kind in SINGLE:
         for model in damaged_copies(trained(kind)):
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):

@@ -95,11 +95,15 @@ def predict(model, X):
     return np.asarray(first(model.predict_many(pd.DataFrame(X), level=False)))
 
 
-def spread_one(model, x, **options):
+def spread_one(model, x):
     """The probabilities of a classifier, or the bounds of a regressor's interval."""
     if classifies(model):
-        return list(model.predict_proba_one(x, **options).values())
-    return [first(bound) for bound in model.predict_interval_one(x, **options)]
+        return list(model.predict_proba_one(x).values())
+    return [
+        value
+        for bound in model.predict_interval_one(x)
+        for value in (bound.values() if is_multi(model) else [bound])
+    ]
 
 
 def spread_many(model, X):

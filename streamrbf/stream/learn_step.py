@@ -175,6 +175,8 @@ def _settle(stream: Stream, slot: int) -> None:
         done, other = other, matching.refresh_before(waiting, slot, other, stream.key)
         pending.release(waiting, done)
     matching.settle(stream.matcher, waiting, stream.clock, slot)
+    if not waiting.span:  # even if the label taught nothing, and so did not move the clock
+        stream.clock.asked[:] = 0.0
 
 
 @entry_point
