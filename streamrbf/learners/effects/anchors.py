@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from streamrbf.core.calendar import VALUE
+from streamrbf.core.learner import Scale
 from streamrbf.learners.effects.encoding import Encoding, is_category
 from streamrbf.learners.effects.slots import COUNT, MEAN, NO_SLOT, SQUARED_ERROR, VARIANCE
 from streamrbf.numerics.compile.jit import compiled, inlined
@@ -14,6 +15,7 @@ _KNOWN = 8.0  # labels, from which a group's own variance is believed
 # The model's squared error may be 2 + 100 / n times that of the mean of a group of n labels.
 _TOLERATED, _LUCK = 2.0, 100.0
 _ABSENT_ROWS, _ABSENT_LABELS = 256, 10.0  # it has missed so many rows, and so many usual labels
+_TELLING = 0.1  # of the variance of all labels: a category with more says little of its own
 _FURTHEST, _LEEWAY = 3.0, 1.0  # in its own deviations: from its mean, and from there
 
 
@@ -41,13 +43,14 @@ def _count(own: Encoding, slot: int) -> float:
 
 
 @compiled
-def absent_slot(own: Encoding) -> int:
-    """After `look_up`: that of a category which has stopped coming, if the row has one."""
+def absent_slot(own: Encoding, targets: Scale) -> int:
+    """After `look_up`: that of a telling category which has stopped coming, if the row has one."""
     for main in range(len(own.main)):
         slot = own.additive.slot[main]
         if is_category(own, main) and _count(own, slot) >= _KNOWN:
-            seen = own.table.last_seen[slot]
-            if own.table.clock - seen > _ABSENT_ROWS + _ABSENT_LABELS * seen / _count(own, slot):
+            seen, variance = own.table.last_seen[slot], own.table.statistics[slot, 0, VARIANCE]
+            longest_wait = _ABSENT_ROWS + _ABSENT_LABELS * seen / _count(own, slot)
+            if own.table.clock - seen > longest_wait and variance < _TELLING * targets.variance[0]:
                 return slot
     return NO_SLOT
 

@@ -34,7 +34,7 @@ def transform(own: Encoding, example: Example) -> None:
 @entry_point
 def predict(own: Encoding, example: Example) -> None:
     """The base with the categories' effects, and the additive model of the label."""
-    absent = anchors.absent_slot(own)
+    absent = anchors.absent_slot(own, example.targets)
     for target, base in enumerate(example.base):
         own.estimate[target] = base + encoding.effect(own, target)
         (anchor, weight), leeway = anchors.of_small_group(own, target), 0.0
