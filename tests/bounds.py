@@ -22,11 +22,13 @@ from tests.support import (
     exercise,
     is_multi,
     learn,
+    own_prefixes,
     surface,
     trained,
 )
 
 REFUSALS = ValueError, TypeError, ArithmeticError  # a stray index raises IndexError
+READ_BY_LEARNERS = "features.", "targets.", "role", "salt", "rows", "mean_weight"
 
 
 @entry_point
@@ -111,8 +113,8 @@ def damaged_copies(model, prefixes=""):
     state = model.__getstate__()
     for name, array in state["arrays"].items():
         for changed in damage(array) if name.startswith(prefixes) else ():
-            if changed.ndim == array.ndim and np.array_equal(changed, array):
-                continue  # it was all zeros already, or empty
+            if changed.ndim != array.ndim or np.array_equal(changed, array):
+                continue  # the first never loads, and the second is no damage
             copy = object.__new__(type(model))
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
                 copy.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
@@ -145,7 +147,9 @@ def main():
             model.predict_many(X)
             model.learn_many(X, y)
     for kind in SINGLE:
-        for model in damaged_copies(trained(kind)):
+        # The rest is read by the same code in every class, and is damaged in the classifier below.
+        whole = trained(kind)
+        for model in damaged_copies(whole, (*own_prefixes(whole), *READ_BY_LEARNERS)):
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
                 learn(model, *surface(20)).predict_interval_one({"a": 0.1})
     for kind in raw.DEFAULT_CLASSES:

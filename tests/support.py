@@ -152,6 +152,11 @@ def run_python(code, *arguments, folder=ROOT, **environment):
     return result.stdout
 
 
+def own_prefixes(model):
+    """Of the stored arrays that differ between classes: those of the head and smooth learners."""
+    return "head.", *(f"{learner.name}." for learner in model._pipeline.smooth)
+
+
 def damage(array):
     """Versions of a stored array with another shape or with absurd contents."""
     shapes = [array[None], array[1:], array[..., :0]] if array.ndim else [array[None]]

@@ -1,5 +1,8 @@
 """Gradients, intervals and the table of `debug_one`."""
 
+import copy
+import functools
+
 import numpy as np
 import pytest
 
@@ -72,10 +75,15 @@ def test_coverage_is_a_share(single_class, coverage):
         single_class().predict_interval_one({}, coverage)
 
 
+@functools.cache
+def _with_a_level(model_class):
+    X, y = surface(600)
+    return learn(model_class(), X, y + 0.3 * np.sin(np.arange(600) / 20))
+
+
 @pytest.mark.parametrize("x", [{"a": 0.2, "b": -0.4}, {"a": 3.0, "b": 9.0}, {}])
 def test_debug_one_adds_up(model_class, x):
-    X, y = surface(600)
-    model = learn(model_class(), X, y + 0.3 * np.sin(np.arange(600) / 20))
+    model = copy.deepcopy(_with_a_level(model_class))
     header, *lines = (line.split() for line in model.debug_one(x).splitlines())
     n_targets = len(model.targets)
     assert header == [

@@ -1,6 +1,7 @@
 """`streamrbf.merge`."""
 
 import copy
+import functools
 import pickle
 
 import numpy as np
@@ -34,6 +35,17 @@ def small(model_class, **parameters):
 def shards(blank, X, y, labels, route="learn_many"):
     groups = [np.asarray(labels == label) for label in np.unique(labels)]
     return [learn(blank.clone(), X[rows], y[rows], route=route) for rows in groups]
+
+
+@functools.cache
+def _seasoned(model_class):
+    return learn(small(model_class), *surface(600))
+
+
+@functools.cache
+def _error_of_one_model(model_class):
+    model = learn(small(model_class), *surface(4 * PAST_THE_SAMPLE))
+    return rmse(model, X_TEST, Y_TEST)
 
 
 def two_targets(X, y):
@@ -90,7 +102,7 @@ def test_four_self_tuned_shards_are_as_good_as_one_model(single_class, by_region
     X, y = surface(4 * PAST_THE_SAMPLE)
     blank = small(single_class)
     merged = merge(shards(blank, X, y, (2 * X.a) // 1 if by_region else X.index % 4))
-    assert rmse(merged, X_TEST, Y_TEST) < 1.1 * rmse(learn(blank, X, y), X_TEST, Y_TEST)
+    assert rmse(merged, X_TEST, Y_TEST) < 1.1 * _error_of_one_model(single_class)
     if single_class in FAMILY_CLASSES:
         assert len(merged.units if single_class is NGnetRegressor else merged.basis) <= 32
     lower, upper = merged.predict_interval_many(X_TEST)
@@ -187,7 +199,7 @@ def test_inputs_are_untouched_and_the_result_goes_on_learning(model_class, tmp_p
 def test_a_wild_value_in_a_shard_too_young_to_know_it(model_class, column, n_rows):
     X, y = surface(n_rows, seed=1)
     X.loc[0, "a"], y[0] = (1e30, y[0]) if column == "a" else (X.a[0], 1e30)
-    good, young = learn(small(model_class), *surface(600)), learn(small(model_class), X, y)
+    good, young = copy.deepcopy(_seasoned(model_class)), learn(small(model_class), X, y)
     merged = merge([young, good])
     assert merged.n_rows == 600 + n_rows
     assert rmse(merged, X_TEST, Y_TEST) < 1.2 * rmse(good, X_TEST, Y_TEST)

@@ -28,8 +28,10 @@ from tests.support import (
     damage,
     label,
     learn,
+    own_prefixes,
     run_python,
     snapshot,
+    stock,
     surface,
     trained,
 )
@@ -252,14 +254,14 @@ def names(*columns, array_width=0):
     ],
     ids=str,
 )
-def test_a_header_that_does_not_fit_is_refused(single_class, path, header):
-    rewrite(path, members(trained(single_class, 20), path), **header)
+def test_a_header_that_does_not_fit_is_refused(path, header):
+    rewrite(path, members(stock(streamrbf.Regressor, 20), path), **header)
     with pytest.raises(ValueError, match="cannot load"):
         streamrbf.load(path)
 
 
 def test_several_targets_do_not_load_as_one(multi_class, path):
-    arrays = members(trained(multi_class, 20), path)
+    arrays = members(stock(multi_class, 20), path)
     single = getattr(streamrbf, multi_class.__name__.removeprefix("Multi"))
     shared = [[name, value] for name, value in single()._get_params().items()]
     rewrite(path, arrays, **{"class": single.__name__, "parameters": {"dict": shared}})
@@ -288,18 +290,20 @@ def test_truncated_and_altered_bytes(single_class, path):
 
 
 def test_an_array_of_another_shape_or_type_is_refused(any_single_class):
-    state = trained(any_single_class, 30).__getstate__()
+    model = stock(any_single_class, 30)
+    state = model.__getstate__()
+    prefixes = "" if any_single_class is streamrbf.Regressor else own_prefixes(model)
     for name, array in state["arrays"].items():
-        for changed in [array[None], array.astype(np.complex128)] if array.size else []:
+        is_tried = array.size and name.startswith(prefixes)
+        for changed in [array[None], array.astype(np.complex128)] if is_tried else []:
+            blank = object.__new__(any_single_class)
             with pytest.raises(ValueError, match=r"wrong (shape|type)"):
-                any_single_class().__setstate__(
-                    {**state, "arrays": {**state["arrays"], name: changed}}
-                )
+                blank.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
 
 
 def test_altered_arrays_are_refused_or_harmless(any_single_class, path):
     """The bounds run tries every one of these changes, with checks on."""
-    arrays = members(trained(any_single_class, 30), path)
+    arrays = members(stock(any_single_class, 30), path)
 
     @settings(max_examples=40)
     @given(st.sampled_from(sorted(set(arrays) - {"streamrbf"})), st.data())
@@ -317,7 +321,7 @@ def test_altered_arrays_are_refused_or_harmless(any_single_class, path):
 
 
 def test_the_archive_is_as_documented(any_single_class, path):
-    arrays = members(trained(any_single_class, 20), path)
+    arrays = members(stock(any_single_class, 20), path)
     header = json.loads(arrays.pop("streamrbf").tobytes())
     assert list(header) == [
         "format",
