@@ -334,7 +334,9 @@ def test_the_archive_is_as_documented(any_single_class, path):
         "target_name_was_set",
         "named_rows",
     ]
-    assert (header["format"], header["features"]) == (3, names("ab", "ab"))
+    no_marks = {"tuple": []}
+    assert header["format"] == 3
+    assert header["features"] == {"list": [*names("ab", "ab")["list"], no_marks]}
     page = (ROOT / "docs/file-format.md").read_text("utf-8")
     members_listed = set(
         re.findall(r"`(\w+)(?:\.\*)?`", page.split("| member |")[1].split("\n\n")[0])
