@@ -379,7 +379,6 @@ class Model(Base):
                 stage = self._encoder.rows(features, targets, weights, rows)
                 with self._pipeline.holding(self._encoder.bags(features, rows)):
                     self._pipeline.learn_rows(stage, ignored[rows])
-                    self._pipeline.bags.keep_rows(stage.x, self._pipeline.answer.example)
             self._mark_indicators(one_hot)
             if self._target_name is None:
                 self._target_name = target_name

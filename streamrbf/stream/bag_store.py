@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamrbf.core.bags import ENTRY, NO_BAGS, Bags, PackedBags
 from streamrbf.core.calendar import CATEGORY
+from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example
 from streamrbf.numerics.state import Array
 
@@ -62,9 +63,17 @@ class BagStore:
                 while self.nbytes > self.budget:
                     self.nbytes -= len(kept.popitem(last=False)[1]) + _OVERHEAD
 
-    def keep_rows(self, cells: Array, example: Example) -> None:
+    def keep_rows(self, rows: Rows, example: Example) -> None:
         if self.held:
-            self.keep(filter(self.held.__contains__, _keys_of(cells, example).ravel().tolist()))
+            keys = _keys_of(rows.x[rows.w > 0], example)
+            self.keep(filter(self.held.__contains__, keys.ravel().tolist()))
+
+    def kept_for(self, tables: Iterable[Array], example: Example) -> Bags:
+        """Those that are still kept, of these earlier rows of cells."""
+        if not self.kept:
+            return NO_BAGS
+        keys = (key for cells in tables for key in _keys_of(cells, example).ravel().tolist())
+        return {key: self.kept[key] for key in keys if key in self.kept}
 
     def knows(self, cells: Array, example: Example) -> NDArray[np.bool_]:
         """Which of these rows have all their bags kept."""

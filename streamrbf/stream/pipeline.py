@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core import calendar
-from streamrbf.core.bags import NO_BAGS, Bags
+from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Rows
 from streamrbf.core.head import DEVIATION, LEVEL, N_HORIZONS, N_SCALES, REMEMBER, Head
 from streamrbf.core.learner import Example, Learner, SparseLearner
@@ -79,8 +79,10 @@ class Pipeline:
 
     @property
     def nbytes(self) -> int:
-        parts = self.stream, self.head.state, *self.learners
-        return sum(part.nbytes for part in parts) + self.bags.nbytes
+        own = self.stream.nbytes - self.stream.head.nbytes  # which it holds only while linked
+        return (
+            own + self.bags.nbytes + sum(each.nbytes for each in (self.head.state, *self.learners))
+        )
 
     def _sizes(self, n_features: int, n_targets: int) -> dict[str, int]:
         estimates = sum(learner.n_estimates for learner in self.learners)
@@ -145,7 +147,9 @@ class Pipeline:
 
     def _limit_pending(self) -> None:
         pending = self.stream.pending
-        taken = self.stream.nbytes - pending.nbytes + self.head.state.nbytes
+        taken = (
+            self.stream.nbytes - self.stream.head.nbytes - pending.nbytes + self.head.state.nbytes
+        )
         taken += sum(learner.most_bytes for learner in self.learners) - self.bags.packed.nbytes
         taken += self.bags.budget if self.sparse and self.sparse.is_used else 0
         self._pending_bytes = size.left_over(self.parameters, taken) / (1 + self._has_ids)
@@ -199,12 +203,13 @@ class Pipeline:
 
     @contextlib.contextmanager
     def holding(self, bags: Bags) -> Iterator[None]:
-        """`hold` those of many rows, and then let them go."""
+        """`hold` those of many rows, for a while."""
+        before = self.bags.held
         self.hold(bags)
         try:
             yield
         finally:
-            self.hold(NO_BAGS)
+            self.hold(before)
 
     # Columns.
 
@@ -306,12 +311,16 @@ class Pipeline:
             self._review_scales()
         if n_lags and n_lags != [learner.n_lags for learner in self.learners]:
             self.fit_parts_together()  # late, as the answer does not outlive it
-        if events & BLOCK_ENDED:
-            self.review_counters()
-        if events & PROBES_DUE:
-            self.measure_doubt()
-        if freed:
-            self.learn_rows(freed)
+        if not (freed or events & (BLOCK_ENDED | PROBES_DUE)):
+            return
+        earlier = [self.stream.sample.rows, *([freed.x] if freed else [])]
+        with self.holding(self.bags.kept_for(earlier, self.answer.example)):
+            if events & BLOCK_ENDED:
+                self.review_counters()
+            if events & PROBES_DUE:
+                self.measure_doubt()
+            if freed:
+                self.learn_rows(freed)
 
     def _function(self, cells: Array) -> Array:
         return self.predict_rows(cells.__getitem__, len(cells), wanted=0)[0]
@@ -387,6 +396,7 @@ class Pipeline:
             stream.first_taught = first_taught
             count, events = learn_step.learn_rows(stream, *rows.take(block), ignored[block])
             stream.first_taught = 0
+            self.bags.keep_rows(rows.take(slice(done, done + count)), self.answer.example)
             self.attend(events)
             done += count
 

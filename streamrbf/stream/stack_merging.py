@@ -29,7 +29,7 @@ def kept_rows(shard: Pipeline) -> Rows:
 def keep_bags(pipeline: Pipeline) -> None:
     """After a fit: those of the bags in hand that belong to the rows that it has kept."""
     if pipeline.bags.held:
-        pipeline.bags.keep_rows(_window_rows(pipeline).x, pipeline.answer.example)
+        pipeline.bags.keep_rows(_window_rows(pipeline), pipeline.answer.example)
 
 
 def _window_rows(shard: Pipeline) -> Rows:

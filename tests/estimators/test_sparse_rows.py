@@ -142,10 +142,12 @@ def test_a_new_class_is_found_by_its_words():
 
 
 @pytest.mark.parametrize("pattern", ["o{0}", "order {0}-{0}7", "a{0}-b{0}-c{0}-d{0}-e{0}"])
-def test_an_id_is_harmless(trained, pattern):
-    X, y = reviews(1500)
-    model = taught(Regressor(), X.assign(id=X.index.map(pattern.format)), y)
-    assert rmse(model, TEST[0].assign(id=pattern.format(20_000))) < 1.15 * rmse(trained)
+def test_an_id_is_harmless(pattern):
+    ratios, test = [], TEST[0].assign(id=pattern.format(20_000))
+    for X, y in (reviews(1500, seed) for seed in range(3)):
+        model = taught(Regressor(), X.assign(id=X.index.map(pattern.format)), y)
+        ratios.append(rmse(model, test) / rmse(taught(Regressor(), X, y)))
+    assert np.mean(ratios) < 1.1
 
 
 @pytest.mark.parametrize("max_size", [1, 32])
@@ -161,13 +163,15 @@ def test_dask_learns_from_rows_that_are_not_at_hand(monkeypatch):
     assert rmse(model) < 0.75 * rmse(Regressor().fit(X[:150], y[:150]))
 
 
-def test_a_vocabulary_without_end_stays_within_max_size():
-    model = Classifier(max_size=1)
-    for start in range(0, 1500, 100):
-        text = [" ".join(f"{r % 2} {r}x{n}" for n in range(30)) for r in range(start, start + 100)]
-        model.learn_many(pd.DataFrame({"text": text}), np.arange(100) % 2)
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_a_vocabulary_without_end_stays_within_max_size(kind):
+    model, random = kind(max_size=1), np.random.default_rng(0)
+    for start in range(0, 4000, 400):
+        text = [" ".join(f"{r % 2} {r}x{n}" for n in range(9)) for r in range(start, start + 400)]
+        X = pd.DataFrame(random.normal(size=(400, 10))).assign(text=text)
+        model.learn_many(X, np.arange(400) % 2)
         assert model._nbytes <= 2**20
-    assert model.predict_one({"text": "1 new"}, level=False) == 1
+    assert model.predict_one({"text": "1 new"}, level=False) > 0.8
 
 
 @pytest.mark.parametrize(
