@@ -44,7 +44,7 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline]) -> None:
     else:
         _pool_parts(pipeline, shards, bool(is_refit))
     pipeline.stream.set_aside.count = sum(shard.stream.set_aside.count for shard in shards)
-    pipeline.stream.set_aside.is_said = pipeline.stream.set_aside.count > 0
+    pipeline.stream.set_aside.is_said = any(shard.stream.set_aside.is_said for shard in shards)
 
 
 def _pool_parts(pipeline: Pipeline, shards: Sequence[Pipeline], is_refit: bool) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -56,11 +57,26 @@ def rehearsed(model):
     return model, X[880:], labels(model, y[880:])
 
 
+def far_and_absent(model):
+    """Far labels with and without a rule, a counter with a trend, telling gaps, many candidates
+    for pairs, and a category that stops coming."""
+    random, row = np.random.default_rng(0), np.arange(700)
+    X = pd.DataFrame(random.choice(list("xyz"), (700, 10))).add_prefix("text ")
+    X = X.assign(row=row, u=random.normal(size=700), shop=np.where(row < 200, "old", "new"))
+    y = 0.01 * row + 5.0 * (X.u < -1) + np.where(X.u > 1.5, 900, -1e6 * (row % 97 == 50))
+    X.loc[X.u < -1, "u"] = np.nan
+    with warnings.catch_warnings(action="ignore"):
+        for teach in model.learn_many, model.fit:
+            teach(X, labels(model, y))
+            model.predict_interval_many(X.assign(row=row + 700))
+
+
 def questions():
     """Return a model with questions that wait, and their rows and labels."""
     X, y = surface(300)
     for blank in NGnetRegressor(), MultiRegressor(max_size=1), Classifier(max_size=1):
         for drive in with_ids, altered, equal_and_unanswered:
             drive(blank.clone(), records(X), y)
+    far_and_absent(MultiRegressor(max_size=1))
     rehearsed(Classifier(max_size=1))
     return rehearsed(MultiRegressor(max_size=1))

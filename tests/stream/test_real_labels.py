@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import Classifier, NGnetRegressor, RBFRegressor, Regressor
+from streamrbf import Classifier, NGnetRegressor, RBFRegressor, Regressor, merge
 
 pytestmark = pytest.mark.filterwarnings("ignore:outliers set aside")
 KINDS = pytest.mark.parametrize("kind", [Regressor, RBFRegressor])
@@ -69,6 +69,17 @@ def test_what_nothing_predicts_is_set_aside_counted_and_said_once(teach, kind, r
     assert f"{is_far.sum()} so far, such as the label -888" in str(said[0].message)
     assert model.health["set_aside"] == is_far.sum() + 1
     assert error(model, X, y) < 0.15
+
+
+def test_a_merge_keeps_the_far_labels_and_the_count():
+    X, y, _ = table(1200)
+    y, shards = np.where(X.u > 1.7, 750, y), [Regressor(), Regressor()]
+    y[[300, 900]] = 1e9
+    for shard, rows in zip(shards, (slice(600), slice(600, None)), strict=True):
+        shard.fit(X[rows], y[rows])
+    merged = merge(shards)
+    assert merged.predict_one({"u": 1.9, "v": 0}, level=False) == pytest.approx(750, rel=0.05)
+    assert merged.health["set_aside"] == 2
 
 
 def test_far_labels_are_judged_alike_in_a_loop_a_batch_and_after_saving():
