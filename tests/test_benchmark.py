@@ -34,6 +34,7 @@ def first_table(result):
         ("streams --rows 110 --peers last", 9),
         ("parts --rows 110", 5),
         ("wide --rows 10", 2),
+        ("text --rows 10", 3),
         ("reading --rows 100 --repeats 1", 2),
         ("stalls --rows 50", 4),
         ("batch --rows 200 --centers 40 --repeats 1", 5),

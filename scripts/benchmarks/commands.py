@@ -17,6 +17,7 @@ from benchmarks import (
     stalls,
     startup,
     streams,
+    text,
     threads,
     vectors,
     wide,
@@ -115,6 +116,13 @@ def _parts(**source: Any) -> None:
 def _wide(rows: int) -> None:
     """Time per row with 500 features, and with 300 labels."""
     wide.run(rows)
+
+
+@main.command("text")
+@_size("--rows", 10_000, 10, "The stream's length.")
+def _text(rows: int) -> None:
+    """Error and time per row on text."""
+    text.run(rows)
 
 
 @main.command("predicting")
