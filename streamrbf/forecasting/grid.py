@@ -32,11 +32,14 @@ class Grid(NamedTuple):
     last_day: int = 0  # the latest day of a month that a monthly series was on
     weekdays: str = _EVERY_DAY  # a 1 for each day that has a step, from Monday
     roll: str = ""  # "forward" for each month's first business day, and "backward" for its last
+    days: tuple[int, ...] = ()  # of the month, if it has two steps; 31 stands for its last
 
     def __str__(self) -> str:
         units = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
         if not self.is_dated:
             return f"steps of {self.step:g}"
+        if self.days:
+            return "steps on days {} and {} of each month".format(*self.days)
         if self.weekdays != _EVERY_DAY:
             names = zip(
                 ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], self.weekdays, strict=True
@@ -53,6 +56,7 @@ class Grid(NamedTuple):
             and 0 <= self.months <= self.size
             and 0 <= self.last_day <= 31
             and self.roll in ("", "forward", "backward")
+            and (not self.days or (len(self.days) == 2 and 0 < self.days[0] < self.days[1] <= 31))
             and len(self.weekdays) == 7
             and {"1"} <= set(self.weekdays) <= {"0", "1"}
         ):
@@ -75,10 +79,15 @@ class Grid(NamedTuple):
         return tuple(length for length in lengths if 1 < length <= _LONGEST_SEASON)[-2:]
 
     def agrees_with(self, other: Grid) -> bool:
-        return math.isclose(self.size, other.size) and self.weekdays == other.weekdays
+        has_same_days = (self.weekdays, self.days) == (other.weekdays, other.days)
+        return has_same_days and math.isclose(self.size, other.size)
 
     def positions(self, times: Array, offsets: Array) -> Array:
         """In steps since 1970. A day that has no step gives NaN."""
+        if self.days:
+            days = _days(times + offsets)
+            halves = _half_months(days, self.days)
+            return np.where(_on_half_months(halves, self.days) == days, halves, math.nan)
         if self.weekdays == _EVERY_DAY:
             return times / self.step - self.phase
         days, start = _days(times + offsets), np.datetime64(0, "D")
@@ -87,7 +96,7 @@ class Grid(NamedTuple):
 
     @property
     def follows_wall_clock(self) -> bool:
-        return self.is_dated and (self.months > 0 or self.step % DAY == 0)
+        return self.is_dated and bool(self.months or self.days or self.step % DAY == 0)
 
     def after(self, times: Array, steps: np.ndarray) -> Array:
         """The times so many steps later."""
@@ -96,8 +105,11 @@ class Grid(NamedTuple):
             day = _day_of_month(days)
             day = np.where(_day_of_month(days + 1) == 1, np.maximum(day, self.last_day), day)
             months = months + steps * self.months
-            later = np.minimum(months.astype("M8[D]") + (day - 1), (months + 1).astype("M8[D]") - 1)
-            later = _business_edges(months, self.roll) if self.roll else later
+            later = _business_edges(months, self.roll) if self.roll else _on_day(months, day)
+        elif self.days:
+            later = _on_half_months(
+                _half_months(days := _days(times), self.days) + steps, self.days
+            )
         elif self.weekdays != _EVERY_DAY:
             later = np.busday_offset(days := _days(times), steps, "backward", self.weekdays)
         else:
@@ -113,6 +125,19 @@ def _day_of_month(days: np.ndarray) -> np.ndarray:
     return (days - days.astype("M8[M]")).astype(int) + 1
 
 
+def _on_day(months: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """That day of each month, or its last if it is too short."""
+    return np.minimum(months.astype("M8[D]") + (day - 1), (months + 1).astype("M8[D]") - 1)
+
+
+def _half_months(days: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
+    return 2 * days.astype("M8[M]").astype(int) + (_day_of_month(days) > pair[0])
+
+
+def _on_half_months(halves: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
+    return _on_day((halves // 2).astype("M8[M]"), np.array(pair)[halves % 2])
+
+
 def _business_edges(months: np.ndarray, roll: Any) -> np.ndarray:
     edges = months.astype("M8[D]") if roll == "forward" else (months + 1).astype("M8[D]") - 1
     return np.busday_offset(edges, 0, roll)
@@ -125,6 +150,8 @@ def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid
     if not len(gaps := np.sort(gaps[gaps > 0])):
         return known
     days = np.unique(_days(times + offsets)) if known.is_dated else None
+    if days is not None and (pair := _twice_a_month(days, gaps)):
+        return Grid(True, _MONTH / 2, days=pair)
     typical = gaps[(len(gaps) - 1) // 2]
     grid, *finer = (
         _rounded(float(size), gaps, days)
@@ -139,6 +166,20 @@ def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid
         return Grid(True, DAY, weekdays=weekdays)
     first = float(times.min()) / grid.size
     return grid._replace(phase=first - round(first), weekdays=_EVERY_DAY)
+
+
+def _twice_a_month(days: np.ndarray, gaps: Array) -> tuple[int, ...]:
+    """The two days of the month, about half of it apart, on which all the rows lie, if any."""
+    day, lengths = _day_of_month(days), (gaps / DAY).round()
+    is_late = day > day.min()
+    is_at_end = (_day_of_month(days[is_late] + 1) == 1).all()
+    pair = int(day.min()), 31 if is_at_end else int(day.max())
+    if not (is_late.any() and 14 <= pair[1] - pair[0] <= 16 and np.median(lengths) <= 17):
+        return ()
+    is_kept = (_on_half_months(_half_months(days, pair), pair) == days).all()
+    return (
+        pair if is_kept and (lengths % max(lengths[0], 1)).any() else ()
+    )  # not every 14 or 15 days
 
 
 def _share_astray(grid: Grid, gaps: Array) -> float:

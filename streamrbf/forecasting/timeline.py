@@ -18,6 +18,9 @@ from streamrbf.numerics.state import Array, State, array
 # Two rows can mislead about the step. So rows are kept, to be learned again on another grid, until
 # some series has more than this many.
 _EARLY_ROWS = 24
+# A series has longer steps of its own if its mean gap is within this ratio of its shortest, and if
+# rows that go missing at random would so rarely leave no shorter one.
+_REGULAR, _CHANCE = 1.5, 1e-6
 
 
 class OffGridError(ValueError):
@@ -28,6 +31,9 @@ class Clocks(State):
     time: Array = array("series", fill=math.nan)  # of the last row
     position: Array = array("series", fill=math.nan)
     step: Array = array("series", fill=math.nan)
+    first_step: Array = array("series", fill=math.nan)
+    n_gaps: Array = array("series")
+    shortest_gap: Array = array("series", fill=math.nan)  # in steps
     early: Array = array("series", "early", "columns", fill=math.nan)
 
 
@@ -54,7 +60,7 @@ class Timeline:
             raise ValueError("the names of the series do not match their times")
 
     def bytes_per_series(self, n_columns: int) -> int:
-        return 8 * (3 + self.clocks.early.shape[1] * n_columns)
+        return 8 * (6 + self.clocks.early.shape[1] * n_columns)
 
     def _n_early(self, ids: Any) -> np.ndarray:
         return (~np.isnan(self.clocks.early[ids, :, TIME])).sum(axis=1)
@@ -73,6 +79,7 @@ class Timeline:
 
     def fill_times(self, rows: Rows, time_type: TimeType) -> None:
         """Give the rows the times that come next in their series."""
+        self._refuse_longer_steps(rows)
         last = np.nan_to_num(self._latest(self.clocks.time, rows.names), nan=-1.0)[rows.series]
         ahead = 1 + rank_within(rows.series)
         if self.grid.follows_wall_clock:
@@ -82,6 +89,22 @@ class Timeline:
         else:
             times = self.grid.after(last, ahead)
         rows.values[:, TIME], rows.values[:, OFFSET] = times, time_type.offsets(times)
+
+    def _refuse_longer_steps(self, rows: Rows) -> None:
+        """A monthly series among daily ones would be forecast for the next days."""
+        clocks, present = self.clocks, np.unique(rows.series)
+        names = [name for at in present.tolist() if (name := rows.names[at]) in self.ids]
+        ids = self.find(names)
+        shortest, n_gaps = clocks.shortest_gap[ids], clocks.n_gaps[ids]
+        mean = (clocks.step[ids] - clocks.first_step[ids]) / np.maximum(n_gaps, 1)
+        chance = (1 - (shortest - 1) / mean) ** (n_gaps - 1)
+        is_apart = (mean < _REGULAR * shortest) & (chance < _CHANCE)
+        if is_apart.any() and (clocks.shortest_gap == 1).any():
+            raise OffGridError(
+                f"{label(names[is_apart.argmax()])} has a row only every "
+                f"{mean[is_apart][0]:.0f} steps, but the series share {self.grid}: learn it in a "
+                "model of its own, or give the times to forecast"
+            )
 
     def steps(self, rows: Rows, time_type: TimeType) -> np.ndarray:
         """Each row's step, or an error for the first that has none. Nothing changes."""
@@ -140,9 +163,13 @@ class Timeline:
         if math.isnan(row[0, TIME]):
             row[0, TIME] = clocks.time[ids[0]] + 1
         positions = self.grid.positions(row[:, TIME], row[:, OFFSET])
+        before = clocks.step[own := ids[0]]
         if not grids.count_steps(ids, positions, clocks.position, clocks.step, steps):
             return None
-        clocks.time[ids[0]] = row[0, TIME]
+        clocks.time[own] = row[0, TIME]
+        clocks.n_gaps[own] += 1
+        if not clocks.shortest_gap[own] <= (gap := clocks.step[own] - before):
+            clocks.shortest_gap[own] = gap
         return ids, steps
 
     def advance(self, rows: Rows, steps: np.ndarray, capacity: int) -> np.ndarray:
@@ -151,6 +178,7 @@ class Timeline:
         ids, values, clocks = np.array(known)[rows.series], rows.values, self.clocks
         if clocks.early.shape[::2] != (capacity, values.shape[1]):
             clocks = self.clocks = clocks.resized(series=capacity, columns=values.shape[1])
+        self._count_gaps(ids, steps.astype(float))
         # Times rise within a series, so its greatest is its last.
         np.fmax.at(clocks.time, ids, values[:, TIME])
         np.fmax.at(clocks.position, ids, self.grid.positions(values[:, TIME], values[:, OFFSET]))
@@ -163,3 +191,11 @@ class Timeline:
             else:
                 clocks.early[ids, ranks] = values
         return ids
+
+    def _count_gaps(self, ids: np.ndarray, steps: Array) -> None:
+        clocks, order = self.clocks, np.argsort(ids, kind="stable")
+        ids, steps = ids[order], steps[order]
+        gaps = steps - np.where(np.diff(ids, prepend=-1), clocks.step[ids], np.roll(steps, 1))
+        np.fmin.at(clocks.first_step, ids, steps)
+        np.fmin.at(clocks.shortest_gap, ids, gaps)
+        np.add.at(clocks.n_gaps, ids, np.isfinite(gaps).astype(float))

@@ -19,6 +19,11 @@ GRIDS = {
     "W-WED": (52,),
     "28D": (13,),
     "30D": (12,),
+    "14D": (26,),
+    "15D": (24,),
+    "SMS": (24,),
+    "SMS-16": (24,),
+    "SME": (24,),
     "MS": (12,),
     "ME": (12,),
     "BME": (12,),
@@ -149,3 +154,30 @@ def test_a_saturday_among_business_days_is_refused():
 def test_times_that_would_be_misread_are_refused(times, message):
     with pytest.raises(ValueError, match=message):
         fitted(pd.DataFrame({"time": times, "y": 1.0}))
+
+
+def test_a_day_between_two_steps_a_month_is_refused():
+    rows = panel(30, "a", "SME")
+    model = pickle.loads(pickle.dumps(fitted(rows)))
+    with pytest.raises(ValueError, match="irregular for steps on days 15 and 31 of each month"):
+        model.learn_one(1, {"series": "a", "time": rows.time.max() + pd.Timedelta(days=14)})
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize(
+    ("usual", "longer", "steps"), [("D", "MS", 30), ("D", "W", 7), ("MS", "QS", 3), ("h", "D", 24)]
+)
+def test_a_series_with_longer_steps_is_not_forecast_on_those_of_others(usual, longer, steps, learn):
+    rows, apart = panel(40, "a", usual), panel(21, "b", longer)
+    model = pickle.loads(pickle.dumps(learn(pd.concat([rows[:38], apart[:20]]), max_size=1)))
+    with pytest.raises(ValueError, match=f"series 'b' has a row only every {steps} steps"):
+        model.forecast_many(2)
+    assert model.forecast_many(2, series="a")["time"].tolist() == rows.time[38:].tolist()
+    assert len(model.forecast_many(1, apart[20:].drop(columns="y"), series="b")) == 1
+
+
+def test_series_that_lack_most_rows_by_chance_are_forecast():
+    rows = panel(40, [str(n) for n in range(300)], "D")
+    shares = 0.05 + rows.series.astype(int) / 400
+    kept = rows[np.random.default_rng(0).random(len(rows)) < shares]
+    assert len(fitted(kept).forecast_many(1)) == kept.series.nunique()
