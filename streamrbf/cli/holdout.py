@@ -12,16 +12,13 @@ from streamrbf.cli.classes import Classes
 from streamrbf.cli.predictors import Predictor
 from streamrbf.cli.scores import Scores
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind, kind_of
+from streamrbf.cli.tables.names import TIME_NAME
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
 
 FEWEST_ROWS_TO_SPLIT = 10
 MOST_SCORED_ROWS = 50_000
 IN_ORDER = 0.8  # the net share of steps that go one way, or the correlation of time with place
-
-_TIME_NAME = re.compile(
-    r"^ts?$|(\b|_)(time|timestamp|date|day|week|month|year|epoch)s?(\b|_)", re.I
-)
 
 
 class Order(NamedTuple):
@@ -52,7 +49,7 @@ def time_order(table: Table, X: pa.Table, targets: list[str]) -> Order | None:
     """
     for key in (key for key in table.header if key not in targets):
         kind = kind_of(None, cells := table.sampled(key), raw=True)
-        if kind is not Kind.DATE and not (kind is Kind.NUMBER and _TIME_NAME.search(key)):
+        if kind is not Kind.DATE and not (kind is Kind.NUMBER and TIME_NAME.search(key)):
             continue
         is_whole = key in X.column_names and not pa.types.is_string(X[key].type)
         try:

@@ -1,13 +1,16 @@
 """Reading a long table of series, and their future, for `streamrbf forecast`."""
 
+import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamrbf.cli.tables.kinds import Kind, kind_of
-from streamrbf.cli.tables.names import listed, matches
+from streamrbf.cli.tables.names import TIME_NAME, listed, matches
 from streamrbf.cli.tables.roles import settled
 from streamrbf.cli.tables.schema import Column, Schema
 from streamrbf.cli.tables.table import Table, open_table
@@ -15,6 +18,7 @@ from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import notice
 
 _ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+]\d\d:?\d*)")
+_FEWEST_STEPS = 3  # that show which way a column goes
 
 Roles = dict[str, list[Column]]  # for "target", "time" and "series": one column or none
 
@@ -33,6 +37,8 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
         _kind(table, k) in (Kind.DATE, Kind.NUMBER) for k in keys["time"]
     ):
         keys["time"] = [k for k in table.header if k not in taken and _kind(table, k) is Kind.DATE]
+        if not (keys["time"] or model):
+            keys["time"] = _numbered_times(table, taken, keys["series"])
         if not keys["time"]:
             notice("No column holds dates, so each row is one step. See --time.")
     for role, found in keys.items():
@@ -48,6 +54,36 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
             for key in keys["time"]
         ],
     }
+
+
+def _numbered_times(table: Table, taken: set[str], series: list[str]) -> list[str]:
+    """A column such as `year` that counts the steps. Rows may be newest first only if one does."""
+    falling = []
+    for key in table.header:
+        if key in taken or not TIME_NAME.fullmatch(key) or _kind(table, key) is not Kind.NUMBER:
+            continue
+        steps = _steps_within(table, key, series)
+        if len(steps) >= _FEWEST_STEPS and steps[0] and (steps == steps[0]).all():
+            return [key]
+        if (steps < 0).sum() > 2 * (steps > 0).sum() and len(steps) >= _FEWEST_STEPS:
+            falling.append(key)
+    if falling:
+        raise ValueError(
+            f"By {listed(falling)}, the rows of {table.source} are newest first. Put the oldest "
+            "first, or name a column of times with --time."
+        )
+    return []
+
+
+def _steps_within(table: Table, key: str, series: list[str]) -> np.ndarray:
+    """How a column of numbers changes from each of the first rows to the next of its series."""
+    values = defaultdict(list)
+    for row in table.sample:
+        with contextlib.suppress(ValueError):  # a bad cell is reported if the column is used
+            value = table.reader.read(Kind.NUMBER, row.cells.get(key))
+            values[str([row.cells.get(name) for name in series])].append(value)
+    steps = np.concatenate([[], *(np.diff(np.array(own, float)) for own in values.values())])
+    return steps[~np.isnan(steps)]
 
 
 def _time_kind(table: Table, key: str) -> Kind:

@@ -100,3 +100,19 @@ def test_rows_need_no_dates(run, columns, first):
 def test_mistakes_are_named(run, rows, arguments, message):
     status = 2 if message in ("--horizon", "must end in") else 1
     assert message in run(f"forecast sales.csv {arguments}", status=status).stderr
+
+
+def test_a_column_of_years_is_the_time_even_if_the_newest_come_first(run):
+    years = np.arange(2020, 1990, -1).repeat(2)
+    rows = pd.DataFrame({"Year": years, "shop": ["a", "b"] * 30, "y": years - 1900})
+    result = run("forecast - --target y --series shop --horizon 1", stdin=rows.to_csv(index=False))
+    assert [row["Year"] for row in result.rows] == ["2021", "2021"]
+    assert numbers(result) == pytest.approx([121, 121], abs=0.1)
+
+
+def test_years_and_months_in_two_columns_are_never_forecast_backward(run):
+    steps = np.arange(36)
+    rows = pd.DataFrame({"year": 2020 + steps // 12, "month": 1 + steps % 12, "y": steps})
+    command = "forecast - --target y --horizon 1"
+    assert numbers(run(command, stdin=rows.to_csv(index=False))) == pytest.approx([36], abs=0.1)
+    assert "newest first" in run(command, stdin=rows[::-1].to_csv(index=False), status=1).stderr

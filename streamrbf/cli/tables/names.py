@@ -1,11 +1,13 @@
 """Matching column names, whatever their case and padding."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 
 MOST_LISTED = 60
 ZERO_WIDTH_SPACES = "\u200b\u2060\ufeff"
+TIME_NAME = re.compile(r"^ts?$|(\b|_)(time|timestamp|date|day|week|month|year|epoch)s?(\b|_)", re.I)
 
 
 def tidy(name: object) -> str:
