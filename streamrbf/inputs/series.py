@@ -27,11 +27,17 @@ def read(kind: Kind | None, feature: Name, column: Any) -> Parts:
         found = kinds.kind_of(feature, first)
         if is_coded and found not in (None, TEXT) and not is_pandas(first, "Period"):
             found = LABEL
+        if found is NUMBER and kind is None and _holds_words(values):
+            found = TEXT  # as it would be if one of those came first
         if kind is not None and found is LABEL:
             raise kinds.another_kind(kind, feature, LABEL.noun)
         spelling.warn_if_local(feature, first)
         kind = kind or found or NUMBER
     return _read_each(kind, feature, values)
+
+
+def _holds_words(values: list[Any]) -> bool:
+    return any(map(spelling.is_word, {value for value in values if isinstance(value, str)}))
 
 
 def holds_numbers(column: Any) -> bool:

@@ -33,6 +33,12 @@ def is_gap(value: Any) -> bool:
     return isinstance(value, str) and value.strip().lower() in _GAPS
 
 
+def is_word(text: str) -> bool:
+    """Whether it is no gap, and no number, date or time in any spelling that we know of."""
+    is_local = any(pattern.fullmatch(text.strip()) for pattern, _, _ in _LOCAL_SPELLINGS)
+    return not (is_local or is_gap(text) or _NUMBER.fullmatch(text.strip()) or parse(text))
+
+
 def parse(text: str) -> float | dt.datetime | dt.time | None:
     """The finite number, the date or the time that all of `text` spells, if any."""
     text = text.strip()

@@ -146,3 +146,11 @@ def test_shards_merge_whatever_their_text_has_spelled(order):
     shards = [learn(Regressor(), pd.DataFrame({"code": c * 100}), [1.0, 3.0] * 100) for c in codes]
     X = pd.DataFrame({"code": [*codes[0], *codes[1]]})
     assert predict(streamrbf.merge(shards[::order]), X) == pytest.approx([1, 3, 1, 3], abs=0.3)
+
+
+def test_a_new_column_of_numbers_and_words_is_text_whichever_comes_first():
+    rooms = pd.DataFrame({"room": [12, "12A", 7, "hall"] * 50})
+    model = Regressor().fit(rooms, [1.0, 5.0, 3.0, 9.0] * 50)
+    assert model.predict_many(rooms[:4]).tolist() == pytest.approx([1, 5, 3, 9], abs=0.1)
+    with pytest.raises(TypeError, match="now holds '1,5'"):
+        Regressor().fit(pd.DataFrame({"size": [12, "1,5"]}), [1.0, 2.0])
