@@ -17,7 +17,7 @@ from streamrbf.inputs import columns, frames, limits, parameters
 from streamrbf.inputs.columns import Columns, Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.basis.patches import tuning
-from streamrbf.learners.basis.patches.interpolant import Form, Interpolant
+from streamrbf.learners.basis.patches.interpolant import Form, Interpolant, check_room
 from streamrbf.learners.basis.patches.trend import Trend
 from streamrbf.learners.basis.shapes import BY_NAME, TRANSFERS
 from streamrbf.numerics.state import Array, State, array, real, whole
@@ -164,6 +164,7 @@ class _Interpolator(Base):
         ridge, scale = 0.0 if is_auto else float(self.ridge), (1.0,) * len(layout[0])
         form = old.form if old else Form(BY_NAME[self.transfer], ridge, scale)
         every = Rows.join([old.rows, rows]) if old else rows
+        check_room(every, most_bytes)
         form = tuning.choose(form, every, is_auto)
         if old and form == old.form:
             old.add(rows)
@@ -310,6 +311,11 @@ def _read_points(batch: Batch, known: Columns, largest: float = math.inf) -> Arr
     if batch.frame is None and len(batch.names) != len(known):
         raise ValueError(f"X has {len(batch.names)} columns, not {list(known.as_given)}")
     names = [name for name in batch.names if name in known.position]
+    if lacking := [name for name in known.as_given if name not in names]:
+        raise ValueError(
+            f"coordinate {lacking[0]!r} is missing from the columns of X, {batch.names[:20]}: "
+            f"give a frame with all of {list(known.as_given)}"
+        )
     table = {name: frames.to_floats("coordinate", name, batch.column(name)) for name in names}
     return _stack("coordinate", table, known, batch.n_rows, largest)
 

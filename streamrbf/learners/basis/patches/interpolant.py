@@ -53,9 +53,7 @@ class Interpolant:
         return self.patches.nbytes + self.trend.nbytes
 
     def _empty(self, origin: Array, most_inside: int, most_members: int, side: float) -> Patches:
-        form, members = self.form, most_members + -most_members % WIDTH
-        targets = len(self.trend.squares)
-        patches = Patches(axes=len(origin), targets=targets, members=members, points=1, patches=1)
+        form, patches = self.form, _smallest(len(origin), len(self.trend.squares), most_members)
         patches.shape, patches.sign = SHAPES.index(form.shape), form.shape.sign
         patches.power, patches.ridge = form.shape.power, form.ridge
         patches.most_inside, patches.most_members = most_inside, most_members
@@ -65,8 +63,7 @@ class Interpolant:
 
     def _divided(self, whole: Patches) -> Patches:
         """Local patches in place of the global one."""
-        sizes = _SIZES[min(len(whole.origin), len(_SIZES)) - 1]
-        most_inside, most_members = max(sizes, _SMOOTHING_SIZES) if whole.ridge else sizes
+        most_inside, most_members = _sizes(len(whole.origin), bool(whole.ridge))
         side = tree.ROOT_SIDE * np.abs(whole.positions).max()
         empty = self._empty(whole.origin, most_inside, most_members, side)
         known = slice(whole.n_points)
@@ -141,6 +138,34 @@ class Interpolant:
     def gradients(self, x: Array) -> Array:
         """(rows, targets, axes)."""
         return self._evaluate(x, x.shape[1] + 1)[:, :, :-1]
+
+
+def _sizes(n_axes: int, is_smoothed: bool) -> tuple[int, int]:
+    sizes = _SIZES[min(n_axes, len(_SIZES)) - 1]
+    return max(sizes, _SMOOTHING_SIZES) if is_smoothed else sizes
+
+
+def _smallest(n_axes: int, n_targets: int, most_members: int) -> Patches:
+    members = most_members + -most_members % WIDTH
+    return Patches(axes=n_axes, targets=n_targets, members=members, points=1, patches=1)
+
+
+def check_room(rows: Rows, most_bytes: float) -> None:
+    """Refuse, before any work, rows that would not fit even if every patch were full."""
+    if rows.size <= MOST_GLOBAL:
+        return
+    n_axes, n_targets, costs = rows.x.shape[1], rows.y.shape[1], []
+    for most_inside, most_members in _sizes(n_axes, False), _sizes(n_axes, True):
+        one = _smallest(n_axes, n_targets, most_members)
+        costs.append(one.footprint("points")[1] + one.footprint("patches")[1] / most_inside)
+    if rows.size > (most := max(most_bytes / min(costs), MOST_GLOBAL)):
+        # Equal points have equal sums, so this counts no point twice.
+        sums = sum(column * math.pi**-axis for axis, column in enumerate(rows.x.T))
+        if (n_points := len(np.unique(sums))) > most:
+            raise ValueError(
+                f"max_size={most_bytes / 2**20:g} MiB is full before {most:,.0f} points, and these "
+                f"rows make {n_points:,}, so none was learned: raise max_size, or thin the points"
+            )
 
 
 def _solve(patches: Patches, x: Array | None) -> None:
