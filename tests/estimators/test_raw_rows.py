@@ -102,10 +102,9 @@ def test_predicting_first_changes_nothing():
 def test_rows_that_differ_in_their_keys_alone_get_their_own_answers():
     model, days = Regressor(), [{"day": day} for day in (0, 1, 2, 3, 4, 5)] * 40
     replay(model, days, [row["day"] % 2 for row in days])
-    copies = [pickle.loads(pickle.dumps(model)) for _ in range(2)]
-    assert [model.predict_one(row) for row in days[:2]] == [
-        copy.predict_one(row) for copy, row in zip(copies, days, strict=False)
-    ]
+    for row in days[:2]:
+        copy = pickle.loads(pickle.dumps(model))  # it has the same questions, but no estimates
+        assert model.predict_one(row) == copy.predict_one(row)
 
 
 def test_it_resumes_from_a_file_while_rows_wait(tmp_path):

@@ -1,5 +1,7 @@
 """Columns keep their places, and parameters that name columns are matched by name."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -154,10 +156,11 @@ class TestCoupling:
     def test_a_frame_is_matched_by_name(self, coupling, route, tmp_path):
         coupled(coupling).save(tmp_path / "model")
         expected = taught(coupled(MATRIX), route, X, TARGETS[list("cab")])
+        answer = copy.copy(expected).predict_one({0: 0.5, 1: 0.1})  # the question then waits
         for model in (coupled(coupling), streamrbf.load(tmp_path / "model")):
             assert_same_learning(taught(model, route, X, TARGETS), expected)
             assert model.targets == ("a", "b", "c")
-            assert model.predict_one({0: 0.5, 1: 0.1}) == expected.predict_one({0: 0.5, 1: 0.1})
+            assert model.predict_one({0: 0.5, 1: 0.1}) == answer
 
     def test_with_a_frame_the_first_row_may_lack_a_target(self):
         y = TARGETS.assign(a=TARGETS.a[1:])
