@@ -60,11 +60,14 @@ class _Estimator(BaseEstimator):
         return hasattr(self, "model_")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, and run the batch algorithm."""
+        """Forget everything, and run the batch algorithm.
+
+        See `sklearn.Regressor` for an example.
+        """
         return self._learn("fit", X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn more rows, in order."""
+        """Learn more rows, in order. See `sklearn.Regressor` for an example."""
         return self._learn("learn_many", X, y, sample_weight)
 
     def _learn(self, method: str, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
@@ -117,7 +120,7 @@ class _Estimator(BaseEstimator):
 class _Streaming(_Estimator):
     forgetting_factor: float | str = "auto"
     track_level: bool = True
-    late_labels: bool = False
+    late_labels: bool = True
     absent: str = "auto"
     categorical: Sequence[Name] | None = None
     ignore: Sequence[Name] | None = None
@@ -164,27 +167,41 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):
         return y
 
     def predict(self, X: Any) -> np.ndarray:
-        """The predictions without the level, shaped as `y` was."""
+        """The predictions without the level, shaped as `y` was.
+
+        See `sklearn.Regressor` for an example.
+        """
         return self._answer("predict_many", X)
 
 
 @_with_parameters
 class _Default(_Streaming):
     max_size: float = default.DEFAULT_MAX_SIZE
-    late_labels: bool = True
 
     _takes_raw_rows = True
 
 
 class Regressor(_Default, _Regressor):
-    """`streamrbf.Regressor` or, for a 2-D `y`, `streamrbf.MultiRegressor`."""
+    """`streamrbf.Regressor` or, for a 2-D `y`, `streamrbf.MultiRegressor`.
+
+    Examples
+    --------
+    >>> from streamrbf.sklearn import Regressor
+    >>> X, y = [[area] for area in range(100)], range(0, 200, 2)
+    >>> estimator = Regressor().fit(X[:80], y[:80]).partial_fit(X[80:], y[80:])
+    >>> estimator.predict([[25]]).round(-1)
+    array([50.])
+    """
 
     _model_classes = default.Regressor, default.MultiRegressor
 
 
 @_with_parameters
 class NGnetRegressor(_Streaming, _Regressor):
-    """`streamrbf.NGnetRegressor` or, for a 2-D `y`, `streamrbf.MultiNGnetRegressor`."""
+    """`streamrbf.NGnetRegressor` or, for a 2-D `y`, `streamrbf.MultiNGnetRegressor`.
+
+    See `sklearn.Regressor` for an example.
+    """
 
     n_units: int = dataclasses.field(default=128, kw_only=False)
 
@@ -193,7 +210,10 @@ class NGnetRegressor(_Streaming, _Regressor):
 
 @_with_parameters
 class RBFRegressor(_Streaming, _Regressor):
-    """`streamrbf.RBFRegressor` or, for a 2-D `y`, `streamrbf.MultiRBFRegressor`."""
+    """`streamrbf.RBFRegressor` or, for a 2-D `y`, `streamrbf.MultiRBFRegressor`.
+
+    See `sklearn.Regressor` for an example.
+    """
 
     transfer: str = "gaussian"
     centers: Any = "auto"
@@ -208,7 +228,10 @@ class RBFRegressor(_Streaming, _Regressor):
 
 @_with_parameters
 class KernelRegressor(_Streaming, _Regressor):
-    """`streamrbf.KernelRegressor` or, for a 2-D `y`, `streamrbf.MultiKernelRegressor`."""
+    """`streamrbf.KernelRegressor` or, for a 2-D `y`, `streamrbf.MultiKernelRegressor`.
+
+    See `sklearn.Regressor` for an example.
+    """
 
     _model_classes = kernel.KernelRegressor, kernel.MultiKernelRegressor
 
@@ -224,7 +247,10 @@ class KernelRegressor(_Streaming, _Regressor):
 
 @dataclasses.dataclass(repr=False, eq=False)
 class Interpolator(_Regressor):
-    """`streamrbf.Interpolator` or, for a 2-D `y`, `streamrbf.MultiInterpolator`."""
+    """`streamrbf.Interpolator` or, for a 2-D `y`, `streamrbf.MultiInterpolator`.
+
+    See `sklearn.Regressor` for an example.
+    """
 
     transfer: str = "cubic"
     ridge: float | str = 0
@@ -234,7 +260,16 @@ class Interpolator(_Regressor):
 
 
 class Classifier(ClassifierMixin, _Default):
-    """`streamrbf.Classifier`. `classes_` is sorted, and grows when a batch brings a new class."""
+    """`streamrbf.Classifier`. `classes_` is sorted, and grows when a batch brings a new class.
+
+    Examples
+    --------
+    >>> from streamrbf.sklearn import Classifier
+    >>> X, y = [[amount] for amount in range(100)], ["low"] * 50 + ["high"] * 50
+    >>> estimator = Classifier().fit(X, y).partial_fit([[90]], ["high"])
+    >>> estimator.predict([[10]]).tolist(), estimator.predict_proba([[10]]).shape
+    (['low'], (1, 2))
+    """
 
     classes_: np.ndarray
 
@@ -252,17 +287,23 @@ class Classifier(ClassifierMixin, _Default):
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn more rows, in order. `classes` get their columns before they have any rows."""
+        """Learn more rows, in order. `classes` get their columns before they have any rows.
+
+        See `sklearn.Classifier` for an example.
+        """
         return self._learn("learn_many", X, y, sample_weight, classes=classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`, without the level; 0 for one that has had no row."""
+        """A column for each of `classes_`, without the level; 0 for one that has had no row.
+
+        See `sklearn.Classifier` for an example.
+        """
         learned = self._answer("predict_proba_many", X)
         probabilities = np.zeros((len(learned), len(self.classes_)))
         probabilities[:, self.classes_.searchsorted(self.model_.classes)] = learned
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable classes, without the level."""
+        """The most probable classes, without the level. See `sklearn.Classifier` for an example."""
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]

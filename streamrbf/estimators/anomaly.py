@@ -69,11 +69,13 @@ class AnomalyDetector(Base, base.AnomalyDetector):
 
     Examples
     --------
-    >>> import random
+    >>> import numpy as np, pandas as pd
     >>> from streamrbf import AnomalyDetector
-    >>> detector, noise = AnomalyDetector(), random.Random(0)
-    >>> for _ in range(500):
-    ...     detector.learn_one({"volts": noise.gauss(230, 2), "amps": noise.gauss(5, 1)})
+    >>> readings = np.random.default_rng(0).normal([230, 5], [2, 1], (500, 2))
+    >>> X = pd.DataFrame(readings, columns=["volts", "amps"])
+    >>> detector = AnomalyDetector()
+    >>> detector.learn_many(X)
+    >>> scores = detector.score_many(X)
     >>> surge = {"volts": 260, "amps": 5}
     >>> detector.score_one(surge) > 0.999, next(iter(detector.explain_one(surge)))
     (True, 'volts')
@@ -143,20 +145,32 @@ class AnomalyDetector(Base, base.AnomalyDetector):
         return self._head.state.n_alarms
 
     def learn_one(self, x: Record) -> None:  # type: ignore[override]
-        """Learn one row, which may raise an alarm. A call that raises an error changes nothing."""
+        """Learn one row, which may raise an alarm. A call that raises an error changes nothing.
+
+        See `AnomalyDetector` for an example.
+        """
         self._scorer.learn_one(x, 0.0)
 
     def learn_many(self, X: Any) -> None:
-        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        """Learn the rows in order, with the same result as calling `learn_one` on each.
+
+        See `AnomalyDetector` for an example.
+        """
         self._scorer.learn_many(X, np.zeros(Batch(X).n_rows))
 
     def score_one(self, x: Record) -> float:  # type: ignore[override]
-        """From 0 to 1: about the share of ordinary rows that are less unusual than `x`."""
+        """From 0 to 1: about the share of ordinary rows that are less unusual than `x`.
+
+        See `AnomalyDetector` for an example.
+        """
         with self._lock:
             return self._scorer._predict(x, 0)
 
     def score_many(self, X: Any) -> Any:
-        """What `score_one` gives for each row, in the same kind of container as `X`."""
+        """What `score_one` gives for each row, in the same kind of container as `X`.
+
+        See `AnomalyDetector` for an example.
+        """
         batch = Batch(X)
         with self._lock:
             scores = self._scorer._predict_batch(batch, 0)[0]
@@ -165,7 +179,7 @@ class AnomalyDetector(Base, base.AnomalyDetector):
     def explain_one(self, x: Record) -> dict[Name, float]:
         """`{feature: share}` of what is unusual in `x`, largest first.
 
-        The shares sum to 1, or are all 0 if nothing is.
+        The shares sum to 1, or are all 0 if nothing is. See `AnomalyDetector` for an example.
         """
         with self._lock:
             self.score_one(x)

@@ -84,7 +84,10 @@ class Base(Estimator):
             raise AttributeError(f"{name} is fixed at construction: use clone({{{name!r}: ...}})")
 
     def mutate(self, new_attrs: dict[str, Any]) -> None:
-        """Change mutable parameters, and keep what was learned. If one is refused, none changes."""
+        """Change mutable parameters, and keep what was learned. If one is refused, none changes.
+
+        See `Regressor` for an example.
+        """
         for name, value in new_attrs.items():
             self._check_mutable(name)
             if name in self._mutable:
@@ -95,7 +98,10 @@ class Base(Estimator):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        """A model that has learned nothing or, with `include_attributes`, a mutated copy."""
+        """A model that has learned nothing or, with `include_attributes`, a mutated copy.
+
+        See `Regressor` for an example.
+        """
         if not include_attributes:
             twin = super().clone(new_params)
             twin._notes = {key: value for key, value in self._notes.items() if key == "spelling"}
@@ -105,7 +111,10 @@ class Base(Estimator):
         return twin
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `streamrbf.load` opens. The write is atomic."""
+        """Write the model to a file that `streamrbf.load` opens. The write is atomic.
+
+        See `Regressor` for an example.
+        """
         file.write(path, self._state())
 
     def _state(self) -> dict[str, Any]:

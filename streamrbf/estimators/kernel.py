@@ -95,6 +95,15 @@ class KernelRegressor(_Kernel, SingleTarget):
         Of the periodic kernel, in the data's units.
     forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
         As for `NGnetRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from streamrbf import KernelRegressor
+    >>> X = np.linspace(-3, 3, 200)[:, None]
+    >>> model = KernelRegressor(width=1.0, ridge=1e-3).fit(X, np.sin(X[:, 0]))
+    >>> round(model.predict_one({0: 1.0}), 2)
+    0.84
     """
 
     def __init__(
@@ -134,6 +143,16 @@ class MultiKernelRegressor(_Kernel, MultiTarget):
         For `"mixed"`, from 0 (independent) to 1/D for D targets. `None` is halfway.
     axes
         For the two fields, `{feature: target}`. By default both are paired in sorted order.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from streamrbf import MultiKernelRegressor
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (50, 2))
+    >>> whirl = np.column_stack([-X[:, 1], X[:, 0]])
+    >>> model = MultiKernelRegressor(coupling="divergence_free").fit(X, whirl)
+    >>> model.predict_many([[0.5, 0.2]]).round(1)
+    array([[-0.2,  0.5]])
     """
 
     coupling: Any

@@ -176,7 +176,10 @@ class Model(Base):
     # One row.
 
     def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
-        """Learn one row with weight `w`. A call that raises changes nothing."""
+        """Learn one row with weight `w`. A call that raises changes nothing.
+
+        See `Regressor` for an example.
+        """
         with self._lock:
             pipeline, encoder = self._pipeline, self._encoder
             has_bags = encoder.has_usual_bags
@@ -335,7 +338,7 @@ class Model(Base):
         return list(map(named_rows.key_of, ids, texts))
 
     def debug_one(self, x: Record) -> str:
-        """A table of what makes up the prediction for `x`."""
+        """A table of what makes up the prediction for `x`. See `Regressor` for an example."""
         with self._lock:
             self._predict(x, LEVEL)
             return explain.describe(self._pipeline, self.targets, self._encoder.targets.shown)
@@ -360,7 +363,10 @@ class Model(Base):
         return features, targets, weights[useful], target_name
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        """Learn the rows in order, with the same result as calling `learn_one` on each.
+
+        See `Regressor` for an example.
+        """
         batch = self._batch(X)
         features, targets, weights, target_name = self._read_batch(
             batch, y, w, not self._encoder.targets
@@ -438,7 +444,10 @@ class Model(Base):
             yield slice(start, stop), planned
 
     def fit(self, X: Any, y: Any, w: Any = None) -> Self:
-        """Forget everything and run the batch algorithm. `learn_one` carries on from the result."""
+        """Forget everything and run the batch algorithm. `learn_one` carries on from the result.
+
+        See `Regressor` for an example.
+        """
         return self._fit_batch(X, y, w)
 
     def _fit_batch(self, X: Any, y: Any, w: Any, **options: Any) -> Self:
@@ -494,7 +503,10 @@ class Model(Base):
             return self._pipeline.predict_rows(read, batch.n_rows, wanted, marks)
 
     def predict_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
-        """What `predict_one` gives for each row, in the same kind of container as `X`."""
+        """What `predict_one` gives for each row, in the same kind of container as `X`.
+
+        See `Regressor` for an example.
+        """
         batch = self._batch(X)
         with self._lock:
             return self._per_row(self._predict_batch(batch, asking(level), ids)[0], batch)

@@ -84,7 +84,7 @@ class _NGnet(Model):
         """Forget everything and run batch EM. `learn_one` carries on from the result.
 
         The best of `n_init` starts is kept. Each stops after `max_iter` iterations, or when the
-        objective per row rises by less than `tol`.
+        objective per row rises by less than `tol`. See `NGnetRegressor` for an example.
         """
         return self._fit_batch(X, y, w, max_iter=max_iter, tol=tol, n_init=n_init)
 
@@ -100,7 +100,10 @@ class _NGnet(Model):
         return self._learner.state.objectives.tolist()
 
     def log_likelihood(self, X: Any, y: Any) -> float:
-        """The mean over the rows of ln p(x, y), the joint density in the data's units."""
+        """The mean over the rows of ln p(x, y), the joint density in the data's units.
+
+        See `NGnetRegressor` for an example.
+        """
         batch = Batch(X)
         targets, _ = self._read_targets(y, batch.n_rows)
         with self._lock:
@@ -164,11 +167,14 @@ class NGnetRegressor(_NGnet, SingleTarget):
 
     Examples
     --------
-    >>> from river import datasets, evaluate, metrics
+    >>> import numpy as np
     >>> from streamrbf import NGnetRegressor
-    >>> model = NGnetRegressor()
-    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), model, metrics.MAE())
-    >>> mae.get() < 0.6
+    >>> X = np.linspace(-3, 3, 200)[:, None]
+    >>> y = np.sin(X[:, 0])
+    >>> model = NGnetRegressor(n_units=8).fit(X, y)
+    >>> round(model.predict_one({0: 1.0}), 1), model.units.centers.shape
+    (0.8, (8, 1))
+    >>> model.log_likelihood(X, y) > model.log_likelihood(X, -y)
     True
     """
 
@@ -177,4 +183,6 @@ class MultiNGnetRegressor(_NGnet, MultiTarget):
     """A normalised Gaussian network for several targets, which share its gates.
 
     It takes the parameters of `NGnetRegressor`. Targets and predictions are dicts.
+
+    See `MultiRegressor` for an example.
     """

@@ -53,7 +53,10 @@ class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
         return {_ONLY_TARGET: columns.to_target(self.targets[0], y)}
 
     def predict_one(self, x: Record, *, level: bool = True, id: Id | None = None) -> float:
-        """The prediction; 0.0 before any learning. `level=False` leaves the level out."""
+        """The prediction; 0.0 before any learning. `level=False` leaves the level out.
+
+        See `Regressor` for an example.
+        """
         with self._lock:
             return self._predict(x, LEVEL | REMEMBER if level else 0, id)
 
@@ -80,6 +83,8 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
         """Learn one row with weight `w`. A target that is absent or `None` is missing.
 
         Other keywords, which River's protocol allows, are passed over.
+
+        See `MultiRegressor` for an example.
         """
         super().learn_one(x, y, w)
 
@@ -101,13 +106,19 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
     def predict_one(
         self, x: Record, *, level: bool = True, id: Id | None = None
     ) -> dict[Any, float]:
-        """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out."""
+        """`{target: prediction}`; `{}` before any learning. `level=False` leaves the level out.
+
+        See `MultiRegressor` for an example.
+        """
         with self._lock:
             self._predict(x, asking(level), id)
             return self._encoder.targets.label(self._pipeline.answer.prediction.tolist())
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn the rows in order, with the same result as calling `learn_one` on each."""
+        """Learn the rows in order, with the same result as calling `learn_one` on each.
+
+        See `MultiRegressor` for an example.
+        """
         frames.check_spelling(Batch(y, "y"), self.targets, ())
         super().learn_many(X, y, w)
 

@@ -133,6 +133,15 @@ class RBFRegressor(_RBF, SingleTarget):
         `"none"`, `"constant"` or `"linear"`.
     forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
         As for `NGnetRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from streamrbf import RBFRegressor
+    >>> X = np.linspace(-3, 3, 200)[:, None]
+    >>> model = RBFRegressor(centers="kmeans", n_centers=12).fit(X, np.sin(X[:, 0]))
+    >>> round(model.predict_one({0: 1.0}), 2), model.basis.centers.shape
+    (0.84, (12, 1))
     """
 
 
@@ -140,4 +149,6 @@ class MultiRBFRegressor(_RBF, MultiTarget):
     """An RBF network for several targets, which share its basis and its least-squares factor.
 
     It takes the parameters of `RBFRegressor`. Targets and predictions are dicts.
+
+    See `MultiRegressor` for an example.
     """

@@ -33,7 +33,7 @@ class Regression(Model):
 
         With `baseline` and the entry `"(level)"`, the contributions add up to the prediction. With
         `words`, each word and tag has an entry such as `"review: corked"`, and its column keeps
-        what is left.
+        what is left. See `Regressor` for an example.
         """
         with self._lock:
             self._predict(x, LEVEL)
@@ -46,7 +46,7 @@ class Regression(Model):
     def gradient_one(self, x: Record) -> Any:
         """`{feature: ∂y/∂feature}` of the learned function, without the level, in the data's units.
 
-        For several targets, one such dict for each.
+        For several targets, one such dict for each. See `Regressor` for an example.
         """
         with self._lock:
             self._predict(x, 0)
@@ -58,6 +58,8 @@ class Regression(Model):
         """What `gradient_one` gives for each row, as a table like `X`; or one for each target.
 
         An array keeps its columns' places, with 0 where there is no slope. Categories follow them.
+
+        See `Regressor` for an example.
         """
         batch = Batch(X)
         with self._lock:

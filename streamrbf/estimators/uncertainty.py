@@ -65,6 +65,8 @@ class Uncertainty(Regression):
         """The prediction as a `river.proba.Gaussian`; for several targets, a dict of them.
 
         Its deviation is calibrated so that its central 90% is as wide as the 90% interval.
+
+        See `Regressor` for an example.
         """
         with self._lock:
             found = self._distribution_one(x, asking(level), id)
@@ -74,27 +76,39 @@ class Uncertainty(Regression):
     def predict_interval_one(
         self, x: Record, coverage: float = 0.9, *, level: bool = True, id: Id | None = None
     ) -> tuple[Any, Any]:
-        """`(lower, upper)`, which should hold the target with probability `coverage`."""
+        """`(lower, upper)`, which should hold the target with probability `coverage`.
+
+        See `Regressor` for an example.
+        """
         lower, upper = self._quantiles_one(x, _ends(coverage), level, id)
         return lower, upper
 
     def predict_interval_many(
         self, X: Any, coverage: float = 0.9, *, level: bool = True, ids: Any = None
     ) -> tuple[Any, Any]:
-        """`(lower, upper)` for each row, each shaped like the result of `predict_many`."""
+        """`(lower, upper)` for each row, each shaped like the result of `predict_many`.
+
+        See `Regressor` for an example.
+        """
         lower, upper = self._quantiles_many(X, _ends(coverage), level, ids)
         return lower, upper
 
     def predict_quantile_one(
         self, x: Record, q: float, *, level: bool = True, id: Id | None = None
     ) -> Any:
-        """The value that the target should stay below with probability `q`."""
+        """The value that the target should stay below with probability `q`.
+
+        See `Regressor` for an example.
+        """
         return self._quantiles_one(x, [parameters.check("q", q, _SHARE)], level, id)[0]
 
     def predict_quantile_many(
         self, X: Any, q: float, *, level: bool = True, ids: Any = None
     ) -> Any:
-        """`predict_quantile_one` for each row, shaped like the result of `predict_many`."""
+        """`predict_quantile_one` for each row, shaped like the result of `predict_many`.
+
+        See `Regressor` for an example.
+        """
         return self._quantiles_many(X, [parameters.check("q", q, _SHARE)], level, ids)[0]
 
     def score_one(self, x: Record, y: Any) -> float:
@@ -102,6 +116,8 @@ class Uncertainty(Regression):
 
         A row that waits for its label is judged by what was said when it was asked about. Of n
         targets, the highest score counts, to the power n. It is 0 if none has been learned.
+
+        See `Regressor` for an example.
         """
         with self._lock:
             labels = np.array(self._encoder.targets.read("target", self._read_labels(y), math.nan))
