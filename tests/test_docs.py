@@ -17,7 +17,11 @@ import streamrbf
 from tests.support import trained
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+CLASSES, ESTIMATORS = (
+    [kind for name in module.__all__ if inspect.isclass(kind := getattr(module, name))]
+    for module in (streamrbf, streamrbf.sklearn)
+)
 API = (ROOT / "docs/api.md").read_text("utf-8")
 
 FENCED = re.compile(
@@ -107,21 +111,36 @@ def undocumented(names):
 
 
 def test_api_lists_every_public_name():
-    plots = [f"plot.{name}" for name in streamrbf.plot.__all__]
-    assert undocumented([*streamrbf.__all__, *plots]) == []
+    assert undocumented(streamrbf.__all__) == []
 
 
-def test_api_lists_every_parameter_with_its_default(model_class):
-    family = re.sub("Multi|Regressor", "", model_class.__name__) or "Default models"
-    sections = re.findall(rf"^### (?:All classes|{family})\n(.*?)(?=^#)", API, re.M | re.S)
-    listed = dict(re.findall(r"^\| `(\w+)` \| `(.+?)` \|", "".join(sections), re.M))
-    for name, parameter in inspect.signature(model_class).parameters.items():
+def test_every_plot_is_listed():
+    page = (ROOT / "docs/plots.md").read_text("utf-8")
+    assert [name for name in streamrbf.plot.__all__ if f"`{name}(" not in page] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES]
+    assert [path for path in paths if f"]({path})" not in readme] == ["README.md"]
+
+
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_api_lists_every_parameter_with_its_default(kind):
+    name = re.sub("Multi|Regressor|Classifier", "", kind.__name__) or "Default models"
+    pattern = rf"^(?:## {name}|### (?:All classes|{name}))\n(.*?)(?=^#)"
+    sections = "".join(re.findall(pattern, API, re.M | re.S))
+    listed = dict(re.findall(r"^\| ?`(\w+)` ?\| ?`(.+?)` ?\|", sections, re.M))
+    for name, parameter in inspect.signature(kind).parameters.items():
         assert ast.literal_eval(listed[name]) == parameter.default, name
 
 
-def test_api_lists_every_method_and_attribute(model_class):
-    model = trained(model_class, 30)
-    tables = [getattr(model, name) for name in ("units", "basis") if hasattr(model, name)]
-    names = [name for name in dir(model_class) if not name.startswith("_")]
-    names += [field.name for table in tables for field in dataclasses.fields(table)]
-    assert undocumented(names) == []
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_api_lists_every_method_and_attribute(kind):
+    assert undocumented(name for name in dir(kind) if not name.startswith("_")) == []
+
+
+def test_api_lists_every_field_of_what_was_learned(single_family_class):
+    model = trained(single_family_class, 30)
+    table = model.units if hasattr(model, "units") else model.basis
+    assert undocumented(field.name for field in dataclasses.fields(table)) == []

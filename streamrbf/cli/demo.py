@@ -1,7 +1,10 @@
 """`streamrbf demo`."""
 
+import operator
+import random
+import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -10,40 +13,91 @@ import streamrbf
 from streamrbf.cli.command import Command
 from streamrbf.cli.terminal import show_table, working
 
+_YEAR = 12  # months
+_SURGE = range(700, 720)  # rows
+
+Rows = Sequence[tuple[dict, Any]]
+
 
 @click.command(cls=Command)
 def demo() -> None:
-    """Stream real data through a model and a River baseline."""
+    """Predict, classify, forecast and detect, on small sets of data."""
     from river import datasets, linear_model, preprocessing  # Slow, so other commands skip it.
 
-    rows = list(datasets.TrumpApproval())
-    models = {
+    print("Predict: each day's approval rating from five polls, before learning it.\n")
+    regressors = {
         "streamrbf Regressor": streamrbf.Regressor(),
         # The setting that River's documentation uses for this data.
         "River StandardScaler | LinearRegression": preprocessing.StandardScaler()
         | linear_model.LinearRegression(intercept_lr=0.1),
     }
+    _compare(regressors, list(datasets.TrumpApproval()), "mean absolute error", _distance)
+
+    print("\nClassify: whether each web page is phishing, before learning it.\n")
+    classifiers = {
+        "streamrbf Classifier": streamrbf.Classifier(),
+        "River StandardScaler | LogisticRegression": preprocessing.StandardScaler()
+        | linear_model.LogisticRegression(),
+    }
+    _compare(classifiers, list(datasets.Phishing()), "share wrong", operator.ne)
+
+    print("\nForecast: a year of monthly airline passengers, in thousands.\n")
+    _forecast(list(datasets.AirlinePassengers()))
+
+    print(f"\nDetect: a simulated meter, with no labels. It surges from row {_SURGE.start}.\n")
+    _detect()
+
+    print("\nNext, your own data: streamrbf fit data.csv --target COLUMN --out my.model")
+
+
+def _distance(label: float, prediction: float) -> float:
+    return abs(label - prediction)
+
+
+def _compare(models: Mapping[str, Any], rows: Rows, measure: str, loss: Callable) -> None:
     lines = []
     for name, model in models.items():
         with working("Warming up"):
-            _stream(model.clone(), rows)
-        error, seconds = _stream(model, rows)
+            _stream(model.clone(), rows, loss)
+        error, seconds = _stream(model, rows, loss)
         lines.append((name, error, len(rows) / seconds))
-    print(
-        f"River's TrumpApproval data: {len(rows):,} days of five pollsters' approval ratings.\n"
-        "Each model predicts FiveThirtyEight's rating for a day, then learns it.\n"
-    )
-    show_table(["model", "mean absolute error", "rows per second"], lines, stderr=False)
-    print(
-        "\nNext, your own data: streamrbf fit data.csv --target COLUMN --model auto --out my.model"
-    )
+    show_table(["model", measure, "rows per second"], lines, stderr=False)
 
 
-def _stream(model: Any, rows: Sequence[tuple[dict, float]]) -> tuple[float, float]:
-    """Return the mean absolute error of predicting each row before learning it, and the seconds."""
-    error = 0.0
+def _stream(model: Any, rows: Rows, loss: Callable) -> tuple[float, float]:
+    """Return the mean loss of predicting each row before learning it, and the seconds."""
+    total = 0.0
     start = time.perf_counter()
     for x, y in rows:
-        error += abs(y - model.predict_one(x))
+        total += loss(y, model.predict_one(x))
         model.learn_one(x, y)
-    return error / len(rows), time.perf_counter() - start
+    return total / len(rows), time.perf_counter() - start
+
+
+def _forecast(rows: Rows) -> None:
+    model = streamrbf.Forecaster(horizon=_YEAR)
+    with working("Learning"):
+        for x, y in rows[:-_YEAR]:
+            model.learn_one(y, x)
+        forecasts, (lower, upper) = model.forecast(_YEAR), model.forecast_interval(_YEAR)
+    months, values = [f"{x['month']:%Y-%m}" for x, _ in rows], [float(y) for _, y in rows]
+    actual, year_before = values[-_YEAR:], values[-2 * _YEAR : -_YEAR]
+    lines = list(zip(months[-_YEAR:], forecasts, lower, upper, actual, strict=True))
+    show_table(["month", "forecast", "5%", "95%", "actual"], lines[2::3], stderr=False)
+    ours, naive = (
+        statistics.fmean(map(_distance, actual, each)) for each in (forecasts, year_before)
+    )
+    print(f"Mean absolute error {ours:.1f}, against {naive:.1f} for repeating the year before.")
+
+
+def _detect() -> None:
+    model, noise = streamrbf.AnomalyDetector(), random.Random(0)
+    with working("Learning"):
+        for position in range(1000):
+            volts = noise.gauss(260 if position in _SURGE else 230, 2)
+            x = {"volts": volts, "amps": noise.gauss(5, 1)}
+            blame, n_before = model.explain_one(x), model.n_alarms
+            model.learn_one(x)
+            if model.n_alarms > n_before:
+                culprit = max(blame, key=blame.__getitem__)
+                print(f"Alarm at row {position}: {culprit} is {x[culprit]:.0f}.")

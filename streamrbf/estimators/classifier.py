@@ -45,11 +45,17 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
 
     Examples
     --------
-    >>> from river import datasets, evaluate, metrics
+    >>> import pandas as pd
     >>> from streamrbf import Classifier
-    >>> score = evaluate.progressive_val_score(datasets.Phishing(), Classifier(), metrics.F1())
-    >>> score.get() > 0.88
-    True
+    >>> X = pd.DataFrame({"amount": range(200), "channel": ["shop", "web"] * 100})
+    >>> model = Classifier().fit(X, ["accept"] * 100 + ["review"] * 100)
+    >>> x = {"amount": 180, "channel": "web"}
+    >>> model.predict_one(x), model.predict_proba_one(x)["review"] > 0.9
+    ('review', True)
+    >>> model.learn_one(x, "review")
+    >>> list(model.predict_proba_many(X).columns)
+    ['accept', 'review']
+    >>> table = model.debug_one(x)
     """
 
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
@@ -95,7 +101,7 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
         return _ONE_HOT[start : start + len(known)]
 
     def predict_one(self, x: Record, *, level: bool = True, id: Id | None = None) -> Any:  # type: ignore[override]
-        """The most probable class; `None` before any learning."""
+        """The most probable class; `None` before any learning. See `Classifier` for an example."""
         with self._lock:
             self._predict(x, asking(level), id)
             classes = self._encoder.targets.names
@@ -104,13 +110,19 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     def predict_proba_one(  # type: ignore[override]
         self, x: Record, *, level: bool = True, id: Id | None = None
     ) -> dict[Any, float]:
-        """`{class: probability}`; `{}` before any learning. `level=False` leaves the level out."""
+        """`{class: probability}`; `{}` before any learning. `level=False` leaves the level out.
+
+        See `Classifier` for an example.
+        """
         with self._lock:
             self._predict(x, asking(level), id)
             return dict(zip(self.classes, self._pipeline.answer.prediction.tolist(), strict=True))
 
     def predict_proba_many(self, X: Any, *, level: bool = True, ids: Any = None) -> Any:
-        """A column of probabilities for each of `classes`, in the same kind of container as `X`."""
+        """A column of probabilities for each of `classes`, in the same kind of container as `X`.
+
+        See `Classifier` for an example.
+        """
         batch = self._batch(X)
         with self._lock:
             values = self._predict_batch(batch, asking(level), ids)[0]
@@ -125,9 +137,9 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
         Examples
         --------
         >>> model = Classifier()
-        >>> for _ in range(20):
-        ...     model.learn_one({"subject": "a prize for you"}, "spam")
-        ...     model.learn_one({"subject": "a lunch for you"}, "mail")
+        >>> for number in range(40):
+        ...     model.learn_one({"subject": f"prize {number} for you"}, "spam")
+        ...     model.learn_one({"subject": f"lunch {number} for you"}, "mail")
         >>> explanation = model.explain_one({"subject": "your prize"}, words=True)
         >>> max(explanation, key=explanation.get)
         'subject: prize'
@@ -139,7 +151,10 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
             return attribution.explain_class(self._pipeline, self._encoder, x, words)
 
     def debug_one(self, x: Record) -> str:
-        """A table of what makes up each class's probability for `x`."""
+        """A table of what makes up each class's probability for `x`.
+
+        See `Classifier` for an example.
+        """
         with self._lock:
             self._predict(x, LEVEL)
             return explain.describe(self._pipeline, self.classes, list(range(len(self.classes))))

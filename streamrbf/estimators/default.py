@@ -74,7 +74,7 @@ class _DefaultRegression(DefaultModel, Regression):
         """`{feature: ∂y/∂feature}` of the smooth part alone, the RBF network and the NGnet.
 
         Trees and neighbours add steps, which have no slope, and nor have categories and dates.
-        For several targets, a dict for each.
+        For several targets, a dict for each. See `Regressor` for an example.
         """
         return super().gradient_one(x)
 
@@ -90,16 +90,58 @@ class Regressor(_DefaultRegression, SingleTarget):
     ----------
     max_size
         The MiB that the model may grow to. A young model is small.
-    forgetting_factor, track_level, late_labels, absent, categorical, ignore, seed
-        As for `NGnetRegressor`.
+    forgetting_factor
+        `"auto"` detects change and forgets then. A number below 1 forgets steadily, and 1 never.
+    track_level
+        Whether to add the level: a correction from the latest errors and labels.
+    late_labels
+        Whether to remember each row that is asked about, until its label comes.
+    absent
+        What an absent key means: `"missing"`, `"zero"`, or `"auto"`: zero for a feature only ever
+        seen as 1, else missing.
+    categorical, ignore
+        The features to read only as categories, and those to leave out.
+    seed
+        The same seed and the same rows give the same model.
 
     Examples
     --------
-    >>> from river import datasets, evaluate, metrics
+    >>> import pandas as pd
     >>> from streamrbf import Regressor
-    >>> mae = evaluate.progressive_val_score(datasets.TrumpApproval(), Regressor(), metrics.MAE())
-    >>> mae.get() < 0.6
+    >>> X = pd.DataFrame({"area": range(20, 220), "town": ["Oslo", "Bergen"] * 100})
+    >>> X = X.sample(frac=1, random_state=0)
+    >>> y = 6 * X["area"] + 100 * (X["town"] == "Oslo")
+    >>> model = Regressor().fit(X[:150], y[:150])
+    >>> model.learn_many(X[150:], y[150:])
+    >>> x = {"area": 50, "town": "Oslo"}
+    >>> round(model.predict_one(x), -1)
+    400.0
+    >>> model.learn_one(x, 400)
+    >>> predictions = model.predict_many(X)
+
+    How sure it is:
+
+    >>> lower, upper = model.predict_interval_one(x, coverage=0.9)
+    >>> lower <= model.predict_quantile_one(x, 0.5) <= upper
     True
+    >>> lowers, uppers = model.predict_interval_many(X)
+    >>> medians, gaussian = model.predict_quantile_many(X, 0.5), model.predict_dist_one(x)
+    >>> model.score_one(x, 900) > 0.99
+    True
+
+    Why it predicts so:
+
+    >>> list(model.explain_one(x))
+    ['area', 'town', '(level)']
+    >>> slope, slopes = model.gradient_one(x)["area"], model.gradient_many(X)
+    >>> table = model.debug_one(x)
+
+    Changing and keeping it:
+
+    >>> model.mutate({"forgetting_factor": 0.999})
+    >>> model.clone({"max_size": 8}).n_rows
+    0
+    >>> model.save("flats.model")  # the file holds recent rows
     """
 
 
@@ -107,4 +149,15 @@ class MultiRegressor(_DefaultRegression, MultiTarget):
     """The default model for several targets, which share its learners.
 
     It takes the parameters of `Regressor`. Targets and predictions are dicts.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from streamrbf import MultiRegressor
+    >>> X = pd.DataFrame({"guests": [2, 4, 6, 8] * 25})
+    >>> model = MultiRegressor()
+    >>> model.learn_many(X, pd.DataFrame({"bread": 2 * X["guests"], "wine": X["guests"] / 2}))
+    >>> model.learn_one({"guests": 4}, {"bread": 8})
+    >>> {name: round(value) for name, value in model.predict_one({"guests": 6}).items()}
+    {'bread': 12, 'wine': 3}
     """

@@ -218,7 +218,10 @@ class _Interpolator(Base):
     # Answers.
 
     def predict_one(self, x: Record, *, level: bool = True) -> Any:
-        """The value at `x`, or a dict of them. It has no level, so `level` changes nothing."""
+        """The value at `x`, or a dict of them. It has no level, so `level` changes nothing.
+
+        See `Interpolator` for an example.
+        """
         with self._lock:
             point, model = _read_row("coordinate", x, self._features), self._interpolant
             return self._per_target(model.values(point)[0].tolist() if model else [], 0.0)
@@ -231,7 +234,10 @@ class _Interpolator(Base):
             return self._per_target([self._features.label(each) for each in slopes], {})
 
     def predict_many(self, X: Any, *, level: bool = True) -> Any:
-        """What `predict_one` gives for each row, in the same kind of container as `X`."""
+        """What `predict_one` gives for each row, in the same kind of container as `X`.
+
+        See `Interpolator` for an example.
+        """
         batch = Batch(X)
         with self._lock:
             if not self._interpolant:
@@ -240,7 +246,10 @@ class _Interpolator(Base):
             return self._per_row(values[:, self._targets.shown], batch)
 
     def gradient_many(self, X: Any) -> Any:
-        """What `gradient_one` gives for each row: a table like `X`, or a dict of them."""
+        """What `gradient_one` gives for each row: a table like `X`, or a dict of them.
+
+        See `Interpolator` for an example.
+        """
         batch = Batch(X)
         with self._lock:
             slopes = np.zeros((batch.n_rows, 0, 0))
@@ -341,10 +350,11 @@ class Interpolator(_Interpolator, base.MiniBatchRegressor):
     --------
     >>> model = Interpolator().fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4])
     >>> model.learn_one({0: 1, 1: 1}, 6)
-    >>> round(model.predict_one({0: 0.5, 1: 0.5}), 9)
-    3.5
-    >>> model.gradient_many([[0.5, 0.5]]).round(9)
-    array([[2., 3.]])
+    >>> model.learn_many([[2, 0], [0, 2]], [5, 7])
+    >>> round(model.predict_one({0: 0.5, 1: 0.5}), 9), model.predict_many([[1, 0.5]]).round(9)
+    (3.5, array([4.5]))
+    >>> round(model.gradient_one({0: 0.5, 1: 0.5})[0], 9), model.gradient_many([[1, 0.5]]).round(9)
+    (2.0, array([[2., 3.]]))
     """
 
     @property
@@ -364,7 +374,10 @@ class Interpolator(_Interpolator, base.MiniBatchRegressor):
         return (_ONLY_TARGET if self._target_name is None else self._target_name,)
 
     def learn_one(self, x: Record, y: float, w: float = 1.0) -> None:
-        """Add a point with weight `w`. A call that raises changes nothing."""
+        """Add a point with weight `w`. A call that raises changes nothing.
+
+        See `Interpolator` for an example.
+        """
         self._learn_row(x, {_ONLY_TARGET: y}, w)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
@@ -397,7 +410,10 @@ class MultiInterpolator(_Interpolator, base.MultiTargetRegressor):
         return self._targets.as_given
 
     def learn_one(self, x: Record, y: Record, w: float = 1.0) -> None:  # type: ignore[override]
-        """Add a point with weight `w`. A call that raises changes nothing."""
+        """Add a point with weight `w`. A call that raises changes nothing.
+
+        See `MultiInterpolator` for an example.
+        """
         self._learn_row(x, y, w)
 
     def _read_targets(self, y: Any, n_rows: int) -> tuple[Table, Name | None]:
