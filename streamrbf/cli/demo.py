@@ -99,5 +99,5 @@ def _detect() -> None:
             blame, n_before = model.explain_one(x), model.n_alarms
             model.learn_one(x)
             if model.n_alarms > n_before:
-                culprit = max(blame, key=blame.__getitem__)
+                culprit = max(x, key=blame.__getitem__)
                 print(f"Alarm at row {position}: {culprit} is {x[culprit]:.0f}.")
