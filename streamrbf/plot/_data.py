@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
+from streamrbf.estimators.anomaly import AnomalyDetector
+from streamrbf.estimators.forecaster import Forecaster
 from streamrbf.estimators.interpolator import Interpolator, MultiInterpolator
 from streamrbf.inputs.frames import to_floats
 from streamrbf.inputs.kinds import is_missing
@@ -151,6 +153,9 @@ def check_streams(model: Any) -> None:
 
 
 def check_learned(model: Any) -> None:
+    for kind, plot in (AnomalyDetector, "anomalies"), (Forecaster, "forecast"):
+        if isinstance(model, kind):
+            raise TypeError(f"This plot cannot draw {type(model).__name__}: use plot.{plot}.")
     if not model.n_rows or not model.features:
         raise ValueError("The model has learned no features yet, so there is nothing to draw.")
 

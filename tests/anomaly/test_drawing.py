@@ -1,7 +1,7 @@
 import pytest
 from matplotlib.figure import Figure
 
-from streamrbf import AnomalyDetector, Regressor, plot
+from streamrbf import AnomalyDetector, Forecaster, Regressor, plot
 from tests.anomaly.streams import noise, shops
 
 
@@ -32,3 +32,18 @@ def test_what_cannot_be_drawn_is_refused():
         draw(shops(20)[:0])
     with pytest.raises(TypeError, match="not a Regressor"):
         draw(shops(20), Regressor())
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"), [(AnomalyDetector, "anomalies"), (Forecaster, "forecast")]
+)
+def test_the_plots_of_a_regressor_point_to_the_model_s_own(kind, own):
+    X = noise(20)
+    for name, data in (
+        ("importances", ()),
+        ("effect", (X,)),
+        ("fit", (X, X.a)),
+        ("stream", (X, X.a)),
+    ):
+        with pytest.raises(TypeError, match=f"use plot.{own}"):
+            getattr(plot, name)(kind(), *data)
