@@ -96,11 +96,17 @@ def _rank(ranks: Ranks, measure: int, value: float) -> None:
     ring, ordered, seen = ranks.ring[measure], ranks.ordered[measure], ranks.seen[measure]
     count, slot = min(seen, len(ring)), seen % len(ring)
     place = _count_below(ordered, count, ring[slot]) if seen >= len(ring) else count
-    while place and ordered[place - 1] > value:
-        ordered[place], place = ordered[place - 1], place - 1
-    while place + 1 < count and ordered[place + 1] < value:
-        ordered[place], place = ordered[place + 1], place + 1
-    ordered[place], ring[slot], ranks.seen[measure] = value, value, seen + 1
+    goal = _count_below(ordered, count, value)
+    goal -= goal > place
+    between, one = ordered[min(place, goal) : max(place, goal) + 1], np.uint64(1)
+    last = np.uint64(len(between) - 1)  # with unsigned indices, each loop is one block move
+    if goal > place:
+        for index in range(last):
+            between[index] = between[index + one]
+    else:
+        for index in range(last):
+            between[last - index] = between[last - index - one]
+    ordered[goal], ring[slot], ranks.seen[measure] = value, value, seen + 1
 
 
 @compiled
