@@ -20,6 +20,7 @@ from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch
 from streamrbf.learners.novelty.course import Course
 from streamrbf.learners.novelty.distances import Distances
+from streamrbf.learners.novelty.extremes import Extremes
 from streamrbf.learners.novelty.rarity import Rarity
 from streamrbf.learners.novelty.reference import Reference
 from streamrbf.stream.pipeline import Pipeline
@@ -45,9 +46,9 @@ class _Scorer(DefaultModel, SingleTarget):
         self._encoder = Encoder(self._parameters, takes_raw_rows=True)
 
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
-        head = Anomaly(comes_in_runs=(False, False, False, True))  # the last is the course
+        head = Anomaly(comes_in_runs=(False, False, False, False, True))  # the last is the course
         parameters = {**parameters, "alarm_rate": _DEFAULT_RATE}
-        return Pipeline([Distances(), Rarity(), Course()], head, parameters, FIXED)
+        return Pipeline([Distances(), Extremes(), Rarity(), Course()], head, parameters, FIXED)
 
 
 class AnomalyDetector(Base, base.AnomalyDetector):

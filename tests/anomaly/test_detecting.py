@@ -124,6 +124,16 @@ def test_each_of_several_spikes_raises_an_alarm():
     assert learned(X).alarms == list(range(500, 3000, 400))
 
 
+@pytest.mark.parametrize(("n_columns", "every"), [(3, "min"), (10, None), (25, None)])
+def test_a_spike_in_one_of_many_columns_raises_an_alarm(n_columns, every):
+    n_found = 0
+    for seed in range(10):
+        X = noise(800, n_columns, every, seed)
+        X.loc[799, "a"] = 6 * (-1) ** seed
+        n_found += 799 in learned(X).alarms
+    assert n_found >= 7
+
+
 @pytest.mark.parametrize("rows", [slice(1000, 1080), slice(1000, None, 25)])
 def test_anomalies_do_not_soon_become_normal(rows):
     X = noise(2000)

@@ -21,6 +21,7 @@ def test_measures_follow_their_definitions(n_rows):
     numbers, labels = X[["a", "b"]].to_numpy(), X[["town", "currency", "id"]].to_numpy()
     expected = [
         *naive.distances(numbers, np.arange(len(X)) / 12),
+        naive.extreme(numbers),
         naive.rarity(labels.tolist()),
         naive.course(numbers),
     ]
@@ -31,7 +32,7 @@ def test_scores_and_alarms_follow_their_definitions():
     X = noise(3000, 2, "min")
     X.loc[[300, 340, 900], "a"] = 30
     X.loc[1200:1700, "b"] *= 1000  # more anomalies than are withheld
-    model, rows, scores = AnomalyDetector(alarm_rate=0.01), [[np.nan] * 4], [0.0]
+    model, rows, scores = AnomalyDetector(alarm_rate=0.01), [[np.nan] * 5], [0.0]
     for x in X.to_dict("records"):
         if model.n_rows:
             rows.append(measures(model, x))

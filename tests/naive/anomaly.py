@@ -49,6 +49,14 @@ def distances(numbers, hours):
     return math.log(near + 0.1) / 0.3, math.log(1 + math.sqrt(sizes[-1])) / 0.06
 
 
+def extreme(numbers):
+    n, found = last_fit(len(numbers) - 1), []
+    for column in numbers.T:
+        sizes = np.abs(standardised(column, n))
+        found.append(2.33 * sizes[-1] / max(sorted(sizes[:n])[int(0.98 * (n - 1))], 1))
+    return math.log(1 + max(found) / 6) / 0.025
+
+
 def rarity(rows):
     *earlier, row = rows
     n, found = last_fit(len(earlier)), []
@@ -94,12 +102,12 @@ def surprise(earlier, value, comes_in_runs=False):
 
 
 def scores_and_alarms(measures, rate):
-    """From each row's four measures, of which NaN are lacking."""
-    ranked, joints, scores, alarms = [[], [], [], []], [], [], []
+    """From each row's five measures, of which NaN are lacking."""
+    ranked, joints, scores, alarms = [[] for _ in range(5)], [], [], []
     excess, withheld, last_anomaly = 0.0, 0.0, -math.inf
     for position, row in enumerate(measures):
-        judged = [i for i in range(4) if not math.isnan(row[i])]
-        each = [surprise(ranked[i][-2048:], row[i], i == 3) for i in judged]
+        judged = [i for i in range(5) if not math.isnan(row[i])]
+        each = [surprise(ranked[i][-2048:], row[i], i == 4) for i in judged]
         joint = (
             max(each) + math.log(np.mean(np.exp(np.subtract(each, max(each)))))
             if each

@@ -51,18 +51,23 @@ class Standardised(Recent):
     gain: Array = array("columns")  # 0 for a column that is left out
     distance: Array = scratch("rows", padded=True)  # squared
 
-    def standardise(self, values: Array) -> Array:
-        """Fit `centre` and `gain`: the median, and one over the spread.
+    def fit_scale(self, values: Array) -> Array:
+        """Fit `centre` and `gain`: the median, and one over the mean deviation from it.
 
-        That is the mean deviation from the median. Returns the values in those units.
+        Returns the 98th percentile of each column's deviations, in those units.
         """
         self.centre = np.sort(values)[:, values.shape[1] // 2]
-        sizes = np.sort(np.abs(offsets := values - self.centre[:, None]))
+        sizes = np.sort(np.abs(values - self.centre[:, None]))
         limit = sizes[:, [int(_WINSORISED * (values.shape[1] - 1))]]
         spread = np.minimum(sizes, np.where(limit > 0, limit, np.inf)).mean(axis=1)
         flat = _FLAT_SPREAD * np.where(np.abs(self.centre) > 1 / LARGEST, np.abs(self.centre), 1)
         self.gain = 1 / np.where(spread > 1e-12 * flat, spread, flat)
-        return np.clip(offsets * self.gain[:, None], -_FURTHEST, _FURTHEST)
+        return limit[:, 0] * self.gain
+
+    def standardise(self, values: Array) -> Array:
+        """Fit the scale to these values, and return them in its units."""
+        self.fit_scale(values)
+        return np.clip((values - self.centre[:, None]) * self.gain[:, None], -_FURTHEST, _FURTHEST)
 
 
 def without_gaps(values: Array) -> Array:
