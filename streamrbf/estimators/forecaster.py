@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from river.time_series import base
 
+from streamrbf.core import progress
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.default import Regressor
 from streamrbf.forecasting import futures, merging, tables, timeline
@@ -182,7 +183,8 @@ class Forecaster(Base, base.Forecaster):
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, and then `learn_many`."""
         fresh = self.clone()
-        fresh.learn_many(X, y)
+        with progress.shown():
+            fresh.learn_many(X, y)
         return self._become(fresh)
 
     def _become(self, other: Forecaster) -> Self:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from streamrbf.core import progress
 from streamrbf.forecasting import backtest, step
 from streamrbf.forecasting.backtest import Backtest
 from streamrbf.forecasting.grid import Grid
@@ -21,7 +21,6 @@ _COMMON_SEASONS = 7, 12, 24, 52  # they compete where the times show none
 _LEAST_BLOCK, _SAMPLE, _LEAST_SHARE = 16, 256, 1 / 64
 _RESTING_SHARE = 0.25  # of that sample, while the correction has earned no weight
 _CHUNK = 65_536  # rows that are learned or forecast at once
-_PROGRESS = logging.getLogger("streamrbf.fit")
 
 
 class Engine:
@@ -76,7 +75,7 @@ class Engine:
             elif at < stop:
                 self.finish_block()
             if at < len(rows):
-                _PROGRESS.info("%.0f%%", 100 * at / len(rows))
+                progress.report(f"{at / len(rows):.0%}")
 
     def finish_block(self) -> None:
         """Judge the correction on the block's trials, teach it those, and start another block."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamrbf.core import progress
 from streamrbf.core.dataset import Dataset
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import LARGEST
@@ -22,6 +23,7 @@ from streamrbf.stream import (
 from streamrbf.stream.pipeline import Pipeline
 
 
+@progress.shown()
 @threads.serial_blas
 def fit(
     pipeline: Pipeline,

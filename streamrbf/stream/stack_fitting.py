@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import logging
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.core import calendar
+from streamrbf.core import calendar, progress
 from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.head import DEVIATION
@@ -35,8 +34,6 @@ _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in tur
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
 _PROBES = 64  # rows
 _FEWEST_REHEARSED, _MOST_REHEARSED = 24, 2**15  # rows
-
-progress = logging.getLogger("streamrbf.fit")  # names each stage as it starts
 
 
 def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None:
@@ -78,7 +75,7 @@ def _fit_level(pipeline: Pipeline, rows: Rows, x: Array) -> None:
 
     Learners that know only the earlier rows rehearse the last ones, and are then replaced again.
     """
-    progress.info("the level and the intervals, by horizon")
+    progress.report("the level and the intervals, by horizon")
     transformer, targets = _transformer(pipeline), pipeline.stream.targets
     transformer.start()  # so that what is recent in its groups is truly so
     transformer.learn_residuals(rows._replace(y=targets.inliers(rows.y)), _base(pipeline, x))
@@ -118,21 +115,21 @@ def _fit_set(
     for fitted, held in _folds(pipeline, rows.size):
         x = _fit_without(pipeline, blank, earlier, data, fitted, held)
         if may_have_changed and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
-            progress.info("every row in order, as the last ones contradict the rest")
+            progress.report("every row in order, as the last ones contradict the rest")
             transformer.state, pipeline.changes = blank, []
             pipeline.start(blank_stream)
             pipeline.learn_rows(rows.take(slice(-_MOST_HELD_OUT)))
             rehearsal.rehearse(pipeline, rows.take(slice(-_MOST_HELD_OUT, None)))
             return None
         had_every_column = all(scaler.live.all() for scaler, _ in pipeline.scalers)
-        progress.info("the stacker and the intervals")
+        progress.report("the stacker and the intervals")
         untaught = [learner.state.copy() for learner in _taught_in_trials(pipeline)]
         _try_learners(pipeline, rows.take(held))
         trials.append(_errors_and_scales(pipeline, untaught, rows.take(held)))
     pipeline.head.calibrate_scales(*map(np.vstack, zip(*trials, strict=True)))
     pipeline.forget_order()
 
-    progress.info("the learners, with the rows that were held out")
+    progress.report("the learners, with the rows that were held out")
     stream, rows = pipeline.stream, rows.take(np.r_[fitted, held])
     if rows.size >= _FEW_ROWS and had_every_column and not pipeline.changes:
         clean = learner_batch.clean(stream.features, stream.targets, rows._replace(x=x))
@@ -216,7 +213,7 @@ def _fit_without(
         pool = functools.partial(_pool, transformer.pooled)
         return data.reduce_remote(functools.partial(count, pipeline), pool)
 
-    progress.info("the categories' means")
+    progress.report("the categories' means")
     learner_batch.describe(targets, given.y, given.w, n_rows)
     rows = given._replace(y=targets.inliers(given.y))
     _take(pipeline, blank)
@@ -226,11 +223,11 @@ def _fit_without(
     pipeline.fit_parts_together()
     pipeline.stream.sample.start_from(sample.thinned(rows.x), n_rows)
 
-    progress.info("the learners")
+    progress.report("the learners")
     _fit_learners(pipeline, given._replace(x=x), n_rows)
 
     if transformer.finds_groups(rows):
-        progress.info("the effects of the categories and the calendar")
+        progress.report("the effects of the categories and the calendar")
         if known := count_remote(count_effects) or earlier:
             transformer.state = known.copy()
         else:
@@ -246,7 +243,7 @@ def _fit_without(
 def _fit_sparse(pipeline: Pipeline, data: Dataset, rows: Rows, x: Array) -> None:
     """Stream rows, whose features are `x`, through the sparse learner, after any remote ones."""
     if (sparse := pipeline.sparse) and sparse.is_used:
-        progress.info("the words, the categories and their pairs")
+        progress.report("the words, the categories and their pairs")
         sparse.start()
         pool = functools.partial(_pool, sparse.pooled)
         if remote := data.reduce_remote(functools.partial(_count_sparse, pipeline), pool, True):
