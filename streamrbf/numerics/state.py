@@ -74,7 +74,6 @@ class _Array(_Field):
 class _Plan(NamedTuple):
     """Where a state's arrays lie in one block of memory, after its table. Like states share one."""
 
-    sizes: Mapping[str, int]
     places: list[tuple[_Array, list[int], int, int]]  # each field's padded shape, length and start
     n_bytes: int
     slots: NDArray[np.int64]  # those of the table that describe these arrays
@@ -82,24 +81,24 @@ class _Plan(NamedTuple):
     is_address: NDArray[np.int64]
 
 
-@functools.lru_cache(maxsize=512)
-def _plan(kind: type[State], given: tuple[tuple[str, int], ...], scratch_only: bool) -> _Plan:
-    sizes, places, end = dict(given), [], 8 * kind._n_slots
-    sizes |= kind.derived_sizes(sizes)
-    described = []
+@functools.lru_cache(maxsize=1024)
+def _plan(kind: type[State], lengths: tuple[int, ...], scratch_only: bool) -> _Plan:
+    """`lengths` are those of the kind's own axes: its owner's others would defeat the cache."""
+    sizes: dict[Any, Any] = dict(zip(kind._axes, lengths, strict=True))
+    places, end = [], 8 * kind._n_slots
+    slots, entries, is_address = list[int](), list[int](), list[int]()
     for field in kind._arrays:
         if field.is_scratch or not scratch_only:
-            shape = [sizes[axis] if isinstance(axis, str) else axis for axis in field.axes]
+            shape = list(map(sizes.get, field.axes, field.axes))
             length, start = shape[-1], end + -end % _LINE
             if field.padded:
                 shape[-1] += -length % (_LINE // field.dtype.itemsize)
             places.append((field, shape, length, start))
-            described += [
-                (field.slot + n, entry, n == 0) for n, entry in enumerate([start, *shape])
-            ]
+            slots += range(field.slot, field.slot + field.n_slots)
+            entries += start, *shape
+            is_address += [1] + [0] * len(shape)
             end = start + math.prod(shape) * field.dtype.itemsize
-    slots, entries, is_address = np.array(described, np.int64).reshape(-1, 3).T.copy()
-    return _Plan(sizes, places, end + -end % _LINE, slots, entries, is_address)
+    return _Plan(places, end + -end % _LINE, *np.array([slots, entries, is_address], np.int64))
 
 
 _empty = functools.lru_cache(maxsize=512)(np.empty)  # shared, for a young model has hundreds
@@ -114,6 +113,8 @@ class _Part(_Field):
         state._table[self.slot] = value._address
 
     def translate(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
+        if not self.axes:
+            return dict(sizes)
         alike = {axis: size for axis, size in sizes.items() if axis not in self.axes}
         return alike | {own: sizes[to] for own, to in self.axes.items() if to in sizes}
 
@@ -164,6 +165,7 @@ class State(lowering.Typed):
 
     _fields: ClassVar[dict[str, Any]] = {}
     _arrays: ClassVar[list[_Array]] = []
+    _axes: ClassVar[list[str]] = []  # of those
     _parts: ClassVar[list[_Part]] = []
     _numbers: ClassVar[list[_Number]] = []
     _kept_slots: ClassVar[NDArray[np.int64]]  # of the numbers
@@ -179,6 +181,7 @@ class State(lowering.Typed):
                 cls._n_slots += field.n_slots
         fields = cls._fields.values()
         cls._arrays = [field for field in fields if isinstance(field, _Array)]
+        cls._axes = list({a: 0 for each in cls._arrays for a in each.axes if isinstance(a, str)})
         cls._parts = [field for field in fields if isinstance(field, _Part)]
         cls._numbers = [field for field in fields if isinstance(field, _Number)]
         cls._kept_slots = np.array([field.slot for field in cls._numbers if field.kept], np.int64)
@@ -191,7 +194,8 @@ class State(lowering.Typed):
                 nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
-        self._carve(_plan(type(self), tuple(sizes.items()), False))  # type: ignore[arg-type]
+        self._sizes = {**sizes, **self.derived_sizes(sizes)}
+        self._carve(scratch_only=False)
         for number in self._numbers:
             if number.initial:
                 number.__set__(self, number.initial)
@@ -199,12 +203,14 @@ class State(lowering.Typed):
             if not nested.kept:
                 nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
 
-    def _carve(self, plan: _Plan, table: Any = 0) -> None:
+    def _carve(self, scratch_only: bool, table: Any = 0) -> None:
         """Take a new table and new arrays, each starting on a cache line."""
+        lengths = tuple(map(self._sizes.__getitem__, self._axes))
+        plan = _plan(type(self), lengths, scratch_only)  # type: ignore[arg-type]
         memory = np.zeros(plan.n_bytes + _LINE, np.uint8)
         address = lowering.address_of(memory)
         first = -address % _LINE
-        self._sizes, self._address = plan.sizes, address + first
+        self._address = address + first
         self._table: NDArray[np.int64] = np.ndarray(self._n_slots, np.int64, memory, first)
         self._table[:], self._reals = table, self._table.view(np.float64)
         self._table[plan.slots] = plan.entries + self._address * plan.is_address
@@ -276,13 +282,12 @@ class State(lowering.Typed):
         """A twin for another thread to read: it shares every array but the working space."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
-        plan = _plan(type(self), tuple(self._sizes.items()), True)  # type: ignore[arg-type]
-        twin._carve(plan, self._table)
-        for name, field in self._fields.items():
-            if isinstance(field, _Part):
-                setattr(twin, name, getattr(self, name).borrow())
-            elif type(field) is _Number and not field.kept:
-                setattr(twin, name, field.initial)
+        twin._carve(scratch_only=True, table=self._table)
+        for nested in self._parts:
+            nested.__set__(twin, self.__dict__[nested.name].borrow())
+        for number in self._numbers:
+            if not number.kept and type(number) is _Number:
+                number.__set__(twin, number.initial)
         return twin
 
     @property
