@@ -17,7 +17,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 # The more of the labels' variance is noise, the shorter the steps and the more doubt of each split.
 # Less of both than on a stream: the trees share all rows, so their chance splits average out.
 _NOISE_SHARES, _RATES, _DOUBTS = (0.0, 0.6), (0.55, 0.25), (0.25, 1.0)
-_LEAST_SAMPLE, _SAMPLE_SHARE = 512, 1 / 32  # rows on which a split is chosen
+_SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 32, (512, 2048)  # of the rows, on which a split is chosen
 
 
 @batch_entry_point
@@ -26,16 +26,25 @@ def _boost(trees: Forest, sample_size: int, rate: float) -> None:
 
 
 @batch_entry_point
-def _enrol_rows(trees: Forest, slots: NDArray[np.intp], x: Array) -> None:
-    for index, slot in enumerate(slots):
-        descend(trees, x[index])
+def enrol_window(trees: Forest) -> None:
+    """Work out every row's leaves and residual afresh."""
+    for slot in range(trees.window.count):
+        descend(trees, trees.window.x[:, slot])
         enrol(trees, slot)
 
 
-def enrol_window(trees: Forest) -> None:
-    """Work out every row's leaves and residual afresh."""
-    slots = np.arange(trees.window.count)
-    _enrol_rows(trees, slots, np.ascontiguousarray(trees.window.x.T[slots]))
+@batch_entry_point
+def _follow_newest(trees: Forest, slots: NDArray[np.intp], x: Array) -> None:
+    """Move rows without weight, which growing leaves behind, to their leaves in the newest tree."""
+    tree, n_leaves = (trees.oldest + TREES - 1) % TREES, trees.threshold.shape[1]
+    for index, slot in enumerate(slots):
+        node = 1
+        while node < n_leaves:
+            node = 2 * node + (x[index, trees.feature[tree, node]] > trees.threshold[tree, node])
+        old, new = trees.fitted[tree, trees.leaf[tree, slot]], trees.fitted[tree, node - n_leaves]
+        for target in range(len(old)):
+            trees.residual[slot, target] += old[target] - new[target]
+        trees.leaf[tree, slot] = node - n_leaves
 
 
 def _mean(values: Array, weights: Array) -> Array:
@@ -55,8 +64,9 @@ def _replace(trees: Forest, count: int, variance: Array) -> None:
     share = np.sum(noise * inverse_roots(variance) ** 2) / max(int(np.count_nonzero(variance)), 1)
     rate, doubt = (float(np.interp(share, _NOISE_SHARES, ends)) for ends in (_RATES, _DOUBTS))
     trees.noise = doubt * noise
+    sample_size = int(np.clip(_SAMPLE_SHARE * trees.window.count, *_SAMPLE_LIMITS))
     for _ in range(count):
-        _boost(trees, max(_LEAST_SAMPLE, int(_SAMPLE_SHARE * trees.window.count)), rate)
+        _boost(trees, sample_size, rate)
     trees.noise = noise
 
 
@@ -75,7 +85,7 @@ def fit(trees: Forest, rows: Rows, random: np.random.Generator) -> Array:
     trees.window.weight[held], trees.noise = 0.0, variance
     for _ in range(TREES):
         _replace(trees, 1, variance)
-        _enrol_rows(trees, held, held_x)
+        _follow_newest(trees, held, held_x)
         errors = trees.residual[held]
         trees.noise = _mean(errors**2, rows.w[held])
     trees.window.weight[held] = rows.w[held]
@@ -83,9 +93,13 @@ def fit(trees: Forest, rows: Rows, random: np.random.Generator) -> Array:
     return errors
 
 
-def refit(trees: Forest, rows: Rows) -> None:
-    """One more pass over fitted trees, which have room for these rows."""
+def take_rows(trees: Forest, rows: Rows) -> None:
+    """Give fitted trees other rows, for which they have room."""
     trees.window.fill(rows)
     trees.labels = np.sum(~np.isnan(rows.y), axis=0)
     enrol_window(trees)
+
+
+def replace_all(trees: Forest, rows: Rows) -> None:
+    """A further pass over the trees, which hold these rows."""
     _replace(trees, TREES, _variance(rows))

@@ -18,6 +18,7 @@ from streamrbf.numerics.state import Array
 _ROWS_PER_LEAF = 4
 _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
+_NOTABLE_SHARE = 1 / 32  # of the rows: fewer new ones are not worth a pass over the trees
 
 
 class Trees(WindowLearner[Forest]):
@@ -94,11 +95,14 @@ class Trees(WindowLearner[Forest]):
         return errors * inverse_roots(self.state.noise)
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
-        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
-        capacity = self.capacity_for(len(w))
+        capacity = self.capacity_for(data.at_hand.size)
+        are_many = n_new >= _NOTABLE_SHARE * data.at_hand.size
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS if are_many else -capacity, None))
         self._set_leaves(self._leaves_for(capacity))
         self.state = self.state.resized(rows=max(len(w), capacity))
-        batch.refit(self.state, Rows(x, y, w / w.mean()))
+        batch.take_rows(self.state, rows := Rows(x, y, w / w.mean()))
+        if are_many:
+            batch.replace_all(self.state, rows)
         self._end_fit(capacity)
 
     def _end_fit(self, capacity: int) -> None:
