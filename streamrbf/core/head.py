@@ -63,6 +63,7 @@ class Answer(State):
 
     # From the head's `learn` and `watch`.
     labels: Array = scratch("targets")  # as it took them
+    contributions: Array = scratch("estimates")  # see `LearnerState.contribution`
     stack_weights: Array = scratch("estimates", "targets")  # that of each estimate in the value
     fade: float = real(1.0, kept=False)  # under 1 at a change: what the earlier rows are worth,
     fresh_rows: int = whole(kept=False)  # all but so many

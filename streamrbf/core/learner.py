@@ -20,6 +20,10 @@ from streamrbf.numerics.state import Array, State, array, part, real, scratch, w
 from streamrbf.numerics.vector import copy
 
 NO_VARIANCE = 1e-290  # a column with less counts as constant
+NEGLIGIBLE_ERROR = (
+    1e-7  # squared, over the target's variance: it is no sign of a change or a misfit
+)
+PROBE_EVERY = 8  # rows: on one of so many even an idle learner answers, and so may earn a weight
 MOST_LAGS = 24  # that learners may add: each is stored with every row that waits for its label
 
 
@@ -90,6 +94,11 @@ class Example(State):
     tracks_level: int = whole(at_most=1)
 
 
+@inlined
+def is_probe(example: Example) -> bool:
+    return example.rows % PROBE_EVERY == PROBE_EVERY - 1
+
+
 class LearnerState(State):
     """What a learner has learned goes in a subclass. These are its answers for the row in hand."""
 
@@ -98,6 +107,8 @@ class LearnerState(State):
     variance: Array = scratch("targets")
     trend: Array = scratch("targets")  # how recent rows have moved the estimate here
     stack_weight: Array = scratch("targets")  # given for `update`: that of `estimate` in the value
+    # Given for `predict`: the square of what it has lately added to the value, over the error's.
+    contribution: float = real(1.0, kept=False)
     is_familiar: int = whole(kept=False)  # whether it knew this place: else an error is no change
     needs_upkeep: int = whole(kept=False)
 

@@ -28,6 +28,7 @@ from streamrbf.core.head import (
     Answer,
     HeadSteps,
 )
+from streamrbf.core.learner import NEGLIGIBLE_ERROR
 from streamrbf.heads import calibrator, conditional_scale, drift, influence, stack, stacker
 from streamrbf.heads.calibrator import Calibrator
 from streamrbf.heads.conditional_scale import ConditionalScale
@@ -304,15 +305,16 @@ def watch(state: RegressionState, answer: Answer) -> None:
     for target, label in enumerate(example.y):
         plain = answer.predictions[target, own.plain_stage]
         deviation = _widened(answer.deviation[target], answer.doubt[target])
-        error, scale = label - plain, answer.influence / deviation
+        error, least = label - plain, math.sqrt(NEGLIGIBLE_ERROR * example.targets.variance[target])
         if math.isnan(error):
             continue
-        unit = scale / state.plain.factor[target]
+        unit = answer.influence / max(deviation * state.plain.factor[target], least)
         slot = _slot(state, answer, target)
         if slot >= 0:
             level = answer.predictions[target, PREDICTION] - plain
             drift.watch_function(own.drift, target, example.rows, unit * error, unit * level)
-            error, unit = error - level, scale / state.levelled.factor[slot]
+            error -= level
+            unit = answer.influence / max(deviation * state.levelled.factor[slot], least)
         trend = unit * answer.trend[target]
         drift.watch_prediction(own.drift, target, example.rows, unit * error, trend)
     if drift.has_changed(own.drift):

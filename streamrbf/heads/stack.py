@@ -13,25 +13,33 @@ from streamrbf.core.head import (
     BASE,
     LAST_KNOWN,
     N_HORIZONS,
+    N_STAGES,
     PREDICTION,
     VALUE,
     Answer,
     Head,
     HeadState,
 )
+from streamrbf.core.learner import NO_VARIANCE, is_probe
 from streamrbf.heads import drift, lags, lasso, stacker
 from streamrbf.heads.drift import Drift
 from streamrbf.heads.lags import Lags
 from streamrbf.heads.stacker import Stacker
 from streamrbf.numerics.compile.jit import compiled, entry_point
-from streamrbf.numerics.state import Array, State, part, setting
+from streamrbf.numerics.state import Array, State, array, part, setting
 from streamrbf.numerics.vector import copy
+
+_FIRST_CONTRIBUTION = 0.1  # presumed at the start, and again when the errors grow
+_CONTRIBUTION_MEMORY, _CALM_MEMORY = 64.0, 256.0  # probes
+_WAKING_NOISE = 1.5  # times the calm noise
 
 
 class Stack(State):
     stacker: Stacker = part(Stacker)
     lags: Lags = part(Lags)
     drift: Drift = part(Drift)
+    contributions: Array = array("corrections", fill=_FIRST_CONTRIBUTION)
+    calm_noise: Array = array("targets")  # follows the noise down at once, and up slowly
     plain_stage: int = setting()  # the answer without the level,
     last_stage: int = setting()  # and with it
     is_rehearsing: int = setting()  # so that it learns only what goes by horizon
@@ -46,6 +54,7 @@ def blend(state: StackState, answer: Answer) -> None:
     example = answer.example
     stacker.blend(state.stack.stacker, answer.estimates, example.targets, answer.predictions)
     copy(example.base, answer.predictions[:, BASE])
+    copy(answer.contributions[len(state.stack.stacker.blend.prior) :], state.stack.contributions)
 
 
 @entry_point
@@ -75,6 +84,26 @@ def gather_lags(stack: Stack, answer: Answer) -> None:
 
 
 @compiled
+def _measure_contributions(stack: Stack, answer: Answer) -> None:
+    """Each correction's is that to the target which it serves most."""
+    detail, first = stack.stacker.detail, N_STAGES + len(stack.stacker.blend.prior)
+    least = 0.0
+    for target, noise in enumerate(detail.noise):
+        calm = stack.calm_noise[target] or noise
+        stack.calm_noise[target] = min(noise, calm + (noise - calm) / _CALM_MEMORY)
+        if noise > _WAKING_NOISE * calm:  # the weights would take far longer to show it
+            least = _FIRST_CONTRIBUTION
+    for index, usual in enumerate(stack.contributions):
+        largest = NO_VARIANCE  # never subnormal, which is slow
+        for target, noise in enumerate(detail.noise):
+            added = (
+                lasso.weight_of(detail, target, index) * answer.predictions[target, first + index]
+            )
+            largest = max(largest, added * added / (added * added + noise + NO_VARIANCE))
+        stack.contributions[index] = max(usual + (largest - usual) / _CONTRIBUTION_MEMORY, least)
+
+
+@compiled
 def take_labels(stack: Stack, answer: Answer) -> None:
     """Once the stacker has learned: move the lags on, and tell the learners what they need."""
     example, weight, detail = answer.example, answer.influence, stack.stacker.detail
@@ -89,6 +118,9 @@ def take_labels(stack: Stack, answer: Answer) -> None:
         example.last_label[target] = answer.asked[target, LAST_KNOWN] if answer.delay else math.nan
     if stack.last_stage == PREDICTION:
         lags.learn(stack.lags, example, example.value, answer.labels, weight)
+    # Where corrections belong to the level, they also show the changes, and so may never rest.
+    if stack.plain_stage == VALUE and is_probe(example):
+        _measure_contributions(stack, answer)
     if (example.rows + 1) % scaler.STEP_ROWS == 0:
         drift.end_block(stack.drift)
 

@@ -16,18 +16,19 @@ from numpy.typing import NDArray
 
 from streamrbf.core import window
 from streamrbf.core.dataset import Dataset, Rows
-from streamrbf.core.learner import Example, Steps, inverse_deviation, inverse_roots
+from streamrbf.core.learner import Example, Steps, inverse_deviation, inverse_roots, is_probe
 from streamrbf.core.window import FIRST_ROWS, WindowLearner, WindowState
 from streamrbf.numerics import codes
 from streamrbf.numerics.codes import LINE, add_gap, load
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array, array, scratch, whole
-from streamrbf.numerics.vector import clip
+from streamrbf.numerics.vector import clip, copy
 
 NEIGHBOURS = 8
 MOST_FEATURES = 32  # the most relevant ones are searched
 SQUASH = 2.0  # deviations from the mean at which a code is halfway to its end
 LEAST_RELEVANCE = 1e-4  # a share that every feature is granted
+IDLE = 0.005  # with less of a contribution, it searches only for probes
 NEAR = 0.05  # of the furthest neighbour's distance: any nearer counts little more
 PRIOR_WEIGHT = 0.1  # belief in no correction, against a neighbour of average weight
 _RECODED_EVERY = 0.25  # of the window: the rows in which all features take up the present scales
@@ -177,6 +178,10 @@ def _average(memory: Memory, example: Example, found: int) -> None:
 
 @entry_point
 def predict(memory: Memory, example: Example) -> None:
+    if memory.contribution < IDLE and not is_probe(example):
+        copy(memory.estimate, example.base)
+        copy(memory.second_estimate, example.base)
+        return
     _measure(memory, example.x)
     found = _select(memory, _find_limit(memory))
     if found < NEIGHBOURS:  # some of those have been forgotten

@@ -136,7 +136,7 @@ def _by_horizon(new: Arrays, class_name: str, max_size: float) -> Arrays:
     )
     horizons = np.array([1, 2] if is_coarse else range(_N_HORIZONS))
     is_tested = horizons <= _longest_horizon(new)
-    changed: Arrays = {"head.squared_errors": None}
+    changed: Arrays = blank("head.", "squared_errors stack.contributions stack.calm_noise")
     for part in _LEVELLED:
         for name, values in under(part, new).items():
             if name != "prior":

@@ -50,6 +50,12 @@ def _gather_estimates(stream: Stream, first: int, stop: int) -> None:
     answer, scale, place = stream.answer, stream.targets, first
     for index in range(first, stop):
         learner = learner_at(stream, index)
+        if stream.has_estimates and not learner.find_lags:  # which reads what `predict` leaves
+            place += learner.n_estimates
+            continue
+        learner.state.contribution = 0.0
+        for which in range(learner.n_estimates):
+            learner.state.contribution += answer.contributions[place + which]
         call(learner.predict, learner.state, answer.example)
         for which in range(learner.n_estimates):
             estimate = learner.state.second_estimate if which else learner.state.estimate
@@ -201,18 +207,37 @@ def _recall_next(stream: Stream, cells: Array) -> None:
 
 
 @batch_entry_point
+def estimate_rows(stream: Stream, x: Array, estimates: Array) -> None:
+    """The part of `predict_rows` that is the same in whatever order rows come."""
+    for index in range(len(x)):
+        copy(stream.row, x[index])
+        estimate(stream, False)
+        for place in range(estimates.shape[1]):
+            copy(estimates[index, place], stream.answer.estimates[place])
+
+
+@batch_entry_point
 def predict_rows(
-    stream: Stream, x: Array, marks: Array, wanted: int, means: Array, scales: Array
+    stream: Stream,
+    x: Array,
+    estimates: Array,
+    marks: Array,
+    wanted: int,
+    means: Array,
+    scales: Array,
 ) -> None:
     """Fill `means` for checked rows, and `scales` if they are wanted.
 
-    `marks` has each row's `ignored` and `key`.
+    `marks` has each row's `ignored` and `key`. `estimates` are from `estimate_rows`, or empty.
     """
+    stream.has_estimates = len(estimates) > 0
     for index in range(len(x)):
+        for place in range(estimates.shape[1]):
+            copy(stream.answer.estimates[place], estimates[index, place])
         copy(stream.row, x[index])
         stream.ignored, stream.key = marks[index, 0], marks[index, 1]
         predict_row(stream, wanted | IN_BATCH)
         copy(means[index], stream.answer.prediction)
         for target in range(means.shape[1] if wanted & DEVIATION else 0):
             copy(scales[index, target], stream.answer.scales[target])
-    stream.key = 0.0
+    stream.key, stream.has_estimates, stream.estimated = 0.0, 0, 0

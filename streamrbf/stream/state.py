@@ -60,10 +60,12 @@ class Stream(State):
     n_ahead: int = whole(kept=False)  # in a rehearsal: 1 more than the labels before its own
     answer: Answer = part(Answer, kept=False)
     estimated: int = whole(kept=False)  # whether the estimates still hold for the example's cells
+    has_estimates: int = whole(kept=False)  # whether another thread has made them
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
         return {"cells": sizes["features"] + sizes["targets"] + 1}
 
     def connect(self, learners: Sequence[Handle]) -> None:
+        self._connected = learners  # their addresses alone would not keep them alive
         self.learners[:] = [int(learner) for learner in learners]

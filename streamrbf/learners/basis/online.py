@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core.learner import Example, Handle
+from streamrbf.core.learner import NEGLIGIBLE_ERROR, Example, Handle
 from streamrbf.learners.basis import rls
 from streamrbf.learners.basis.functions import activate, weight_count
 from streamrbf.learners.basis.reservoir import choose_slot, put, repeat
@@ -200,7 +200,8 @@ def _follow_noise(model: Expansion, example: Example) -> None:
         if math.isnan(square):
             continue
         if model.least_noise[target]:
-            added = share * square / model.least_noise[target]
+            floor = NEGLIGIBLE_ERROR * example.targets.variance[target]
+            added = share * square / max(model.least_noise[target], floor)
             excess += min(added, _LARGEST_SQUARE) - _ALLOWED_SQUARE
         square /= model.inflation[target]
         model.noise_rows[target] += 1.0

@@ -10,13 +10,15 @@ from streamrbf.learners.trees.boosting import replace_oldest
 from streamrbf.learners.trees.state import TREES, Forest
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
-from streamrbf.numerics.vector import copy
+from streamrbf.numerics.vector import clip, copy
 
 LEARNING_RATE = 0.7
 SAMPLE_SIZE = 256  # rows on which a split is chosen
 NEW_SHARE = 0.024  # of the window's weight: when so much has arrived, a tree is replaced
-LONGEST_WAIT = 84  # rows
+LONGEST_WAIT = 112  # rows
 _MOST_PASSED_PER_ROW = 1024  # rows of the window: bounds the cost when little weight is left
+FULL_EFFORT = 0.1  # a contribution: with a third of it, say, only every third row shortens the wait
+_SLOWEST = 16  # rows
 NEW_ROW_BOOST = 10.0  # the trees have fitted their own rows many times over, and a new one never
 
 
@@ -102,7 +104,8 @@ def update(trees: Forest, example: Example) -> None:
     slot = window.admit(trees, example)
     enrol(trees, slot)
     _move_leaves(trees, trees.window.weight[slot])
-    trees.wait = max(trees.wait - 1, 0)
+    stride = int(clip(FULL_EFFORT / trees.contribution, 1.0, _SLOWEST))
+    trees.wait = max(trees.wait - (example.rows % stride == 0), 0)
     if not trees.wait and len(example.y):
         replace_oldest(trees, SAMPLE_SIZE, LEARNING_RATE)
         trees.wait = _rows_to_wait(trees)
