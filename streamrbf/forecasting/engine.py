@@ -26,6 +26,8 @@ _CHUNK = 65_536  # rows that are learned or forecast at once
 class Engine:
     def __init__(self, panel: Panel, correction: Any) -> None:
         self.panel, self.correction = panel, correction  # a regressor, or None if there is no room
+        if correction:  # its labels are our own errors, of which no user need be warned
+            correction._pipeline.stream.set_aside.is_said = 1
         self.trials = Trials(trials=0, columns=self._n_columns)
         self.backtest = Backtest(horizons=len(panel.horizons))
 

@@ -41,6 +41,15 @@ def persist(errors: Array, labels: Array) -> bool:
     return bool(np.any(correlations[~is_sorted] > _SIGNIFICANT / np.sqrt(len(errors))))
 
 
+def stratified(classes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """An order that spreads each class evenly, so that any stretch has its share of a rare one."""
+    counts, by_class = np.bincount(classes), np.argsort(classes, kind="stable")
+    ranks = np.arange(len(classes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    # Not quite evenly, or the classes would come in a cycle.
+    jitter = np.random.default_rng(0).uniform(0.25, 0.75, len(classes))
+    return by_class[np.argsort((ranks + jitter) / counts[classes[by_class]])]
+
+
 def rows_to_show_change(n_features: int) -> int:
     return max(_ROWS_PER_SLOPE * (n_features + 1), _FEWEST_ROWS)
 

@@ -79,7 +79,7 @@ def _fit_level(pipeline: Pipeline, rows: Rows, x: Array) -> None:
     transformer, targets = _transformer(pipeline), pipeline.stream.targets
     transformer.start()  # so that what is recent in its groups is truly so
     transformer.learn_residuals(rows._replace(y=targets.inliers(rows.y)), _base(pipeline, x))
-    _keep_cells(pipeline, rows.take(np.concatenate(_folds(pipeline, rows.size)[-1])))
+    _keep_cells(pipeline, rows.take(np.concatenate(_folds(pipeline, rows)[-1])))
     pipeline.fit_parts_together()
     fitted, last = pipeline.to_arrays(), rows.take(slice(-_MOST_REHEARSED, None))
     earlier, later = np.split(
@@ -112,7 +112,7 @@ def _fit_set(
     transformer = _transformer(pipeline)
     rows, blank, blank_stream = data.at_hand, transformer.state, pipeline.stream.copy()
     trials = []
-    for fitted, held in _folds(pipeline, rows.size):
+    for fitted, held in _folds(pipeline, rows):
         x = _fit_without(pipeline, blank, earlier, data, fitted, held)
         if may_have_changed and _ends_in_change(pipeline, rows, held, x[len(fitted) :]):
             progress.report("every row in order, as the last ones contradict the rest")
@@ -151,9 +151,11 @@ def _labelled(rows: Rows) -> Rows:
     return rows.take(slice(None) if useful.all() else useful)
 
 
-def _folds(pipeline: Pipeline, n_rows: int) -> list[tuple[Indices, Indices]]:
+def _folds(pipeline: Pipeline, rows: Rows) -> list[tuple[Indices, Indices]]:
     """The rows to fit and those to hold out, which are the last of a shuffle first."""
-    places = np.random.default_rng(pipeline.parameters["seed"]).permutation(n_rows)
+    places = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
+    if pipeline.head.targets_are_indicators:
+        places = places[order.stratified(rows.y[places].argmax(axis=1))]
     size = min(len(places) // _FOLDS, _MOST_HELD_OUT)
     count = min(max(_ENOUGH_HELD_OUT // size, 1), _FOLDS) if size else 1
     turns = (np.roll(places, fold * size) for fold in range(count))

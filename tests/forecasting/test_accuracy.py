@@ -79,6 +79,7 @@ def test_one_wild_value_spoils_nothing(place, wild):
     assert (model.n_outliers, model.health["error"][1] < 10) == (1, True)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_jump_that_lasts_is_followed():
     y = np.r_[np.full(60, 10), np.full(15, 1000)] + np.random.default_rng(0).normal(size=75)
     assert of(y, season=1).forecast(2) == pytest.approx([1000] * 2, rel=0.1)
