@@ -32,7 +32,7 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
-_PROBES = 64  # rows
+_PROBES, _STREAMED = 64, 16  # rows
 _FEWEST_REHEARSED, _MOST_REHEARSED = 24, 2**15  # rows
 
 
@@ -44,14 +44,20 @@ def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None
     data = data.map(_with_zeros if pipeline.head.targets_are_indicators else _labelled)
     rows, is_whole = data.at_hand, data.at_hand.size == data.n_rows and earlier is None
     by_date = order.by_date(rows.x.T[pipeline.stream.role == calendar.TREND]) if is_whole else None
-    if by_date is not None:
-        data = Dataset(rows.take(by_date))
-    x = _fit_set(pipeline, data, earlier, may_have_changed=is_whole and by_date is None)
     has_level = is_whole and pipeline.parameters["track_level"] and rows.size >= _FEWEST_REHEARSED
+    n_rows, newest = data.n_rows, rows.take(slice(0))
+    if by_date is not None:
+        # A batch fit is slower to follow its last rows than the level expects of the learners.
+        n_batch = rows.size - has_level * min(_STREAMED, rows.size // _STREAMED)
+        rows, newest = rows.take(by_date[:n_batch]), rows.take(by_date[n_batch:])
+        data = Dataset(rows)
+    x = _fit_set(pipeline, data, earlier, may_have_changed=is_whole and by_date is None)
     if x is not None and has_level and (by_date is not None or _errors_persist(pipeline, rows)):
         _fit_level(pipeline, data.at_hand, x)
     pipeline.stream.rows = data.n_rows
     pipeline.install(pipeline.stream)
+    pipeline.learn_rows(newest)
+    pipeline.stream.rows = pipeline.answer.example.rows = n_rows
 
 
 def _transformer(pipeline: Pipeline) -> Transformer[Any]:
