@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from streamrbf.core.calendar import TREND
 from streamrbf.core.dataset import Rows
 from streamrbf.core.head import LEVEL, REMEMBER
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
@@ -28,6 +29,8 @@ def rehearse(pipeline: Pipeline, rows: Rows) -> None:
     )
     ahead = np.exp(random.uniform(0.0, np.log(max(furthest, 1.0)), rows.size)).astype(np.int64)
     done, (x, y, w) = 0, [np.array(values, order="C") for values in rows]
+    if pipeline.parameters.get("is_rehearsing"):
+        _forget_later_dates(pipeline, x)
     with pipeline.configured(late_labels=True):
         while done < rows.size:
             pipeline.make_ready(rows.size - done)
@@ -37,6 +40,19 @@ def rehearse(pipeline: Pipeline, rows: Rows) -> None:
             pipeline.attend(events)
     stream = pipeline.stream
     stream.pending, stream.matcher = stream.pending.with_slots(FIRST_SLOTS), Matcher()
+
+
+def _forget_later_dates(pipeline: Pipeline, x: Array) -> None:
+    """The transformer has seen the dates to come, and the learners have not.
+
+    It would let the seasons run on where the trend is held back. Over a few weeks those are nearly
+    collinear, so the answers would be wild, and the level would learn to distrust them.
+    """
+    assert pipeline.transformer
+    features, x = pipeline.stream.features, np.nan_to_num(x)
+    for trend in np.flatnonzero(pipeline.stream.role == TREND):
+        is_same_date = (x == x[:, [trend]]).all(axis=0)
+        pipeline.transformer.state.span[is_same_date] = features.low[trend], features.high[trend]
 
 
 @inlined
