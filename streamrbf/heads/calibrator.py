@@ -25,7 +25,6 @@ _COVERAGE = 0.9
 _QUANTILE = gaussian_quantile(_COVERAGE)
 _SLOWEST_RATE = 0.015
 _MEMORY = 4000.0  # the histogram is halved when it holds this many rows
-_YOUTH = 200.0  # rows that count for less in it, or their wild scores would long be its tail
 _PRIOR_ROWS = 10.0  # Gaussian errors that the histogram starts from
 
 _N_BINS, _BINS_PER_DOUBLING = 72, 6
@@ -80,7 +79,7 @@ def learn(
     score = abs(scaled_error) / calibrator.factor[target]
     rows = calibrator.rows[target] + influence
     rate = influence * max(_SLOWEST_RATE, 1.0 / math.sqrt(rows + 10.0))
-    # After a jump in the errors' scale the slowest rate would take too long to catch up.
+    # After a sudden change in the errors' scale the slowest rate would take too long to catch up.
     excess = calibrator.excess_misses[target]
     rate *= 1.0 + min((excess / 0.04) ** 2, 3.0)
     rate /= 1.0 + 2.0 * rate * delay  # or the factor would overshoot before it saw its effect
@@ -96,7 +95,7 @@ def learn(
         calibrator.factor[target] = clip(factor, 1e-6, 1e6)
     histogram = calibrator.histogram[target]
     position = _BINS_PER_DOUBLING * math.log2(score) + _N_BINS // 2 if score > 1e-6 else 0.0
-    histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence * min(rows / _YOUTH, 1.0)
+    histogram[int(clip(position, 0.0, _N_BINS - 1.0))] += influence
     if rows >= _MEMORY:
         rows *= 0.5
         for index in range(_N_BINS):

@@ -20,7 +20,7 @@ from streamrbf.numerics.state import Array, State, array, part, real, whole
 from streamrbf.numerics.vector import clip
 
 _LAG_ALLOWANCE, _LAG_ALARM = 0.1, 50.0
-_SURPRISE_CAP, _SURPRISE_ALLOWANCE, _MOST_SURPRISE = 6.0, 2.0, 200.0
+_SURPRISE_CAP, _SURPRISE_ALLOWANCE = 6.0, 2.0
 _PEAK_ROWS = 20.0  # the variance soon rises to meet the errors, so their peak is what counts
 # The peak and the surprise that make a change abrupt. Errors that the level explains come in
 # streaks, so for them both are higher.
@@ -122,8 +122,7 @@ def has_changed(drift: Drift) -> bool:
 def _note_abrupt(drift: Drift, sums: Sums, target: int, row: int) -> None:
     """The further the errors exceed their variance, the less the past is worth."""
     drift.fade = min(drift.fade, max(_GENTLE_FADE / sums.peak[target] ** 3, _HARDEST_FADE))
-    # The surprise may have left zero by chance a little before the change.
-    drift.fresh_rows = max(row - int(sums.start[target]) - 12, 1)
+    drift.fresh_rows = max(row - int(sums.start[target]), 1)
 
 
 @inlined
@@ -139,13 +138,12 @@ def _watch(sums: Sums, target: int, row: int, error: float, trend: float) -> boo
     sums.peak[target] = max(sums.peak[target], sums.recent[target])
     if sums.surprise[target] <= 0.0:
         _calm(sums, target)
-    sums.surprise[target] = min(sums.surprise[target], _MOST_SURPRISE)
 
     sums.trend_square[target] += 0.02 * (min(trend * trend, 1e6) - sums.trend_square[target])
     direction = clip(trend / math.sqrt(sums.trend_square[target] + 1e-12), -2.5, 2.5)
     agreement = direction * clip(error, -2.5, 2.5)
     lag = sums.lag[target] + agreement - _LAG_ALLOWANCE
-    sums.lag[target] = clip(lag, 0.0, 1.5 * _LAG_ALARM)
+    sums.lag[target] = max(lag, 0.0)
     return lag >= _LAG_ALARM
 
 

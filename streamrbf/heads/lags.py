@@ -25,7 +25,7 @@ from streamrbf.numerics.vector import clip
     FAST_LABEL,
     STEP_BACK,  # the last value less this one, clipped: it smooths a function that is rough
     RELATIVE_RESIDUAL,  # the last residual, in proportion to the value
-    LINEAR_RESIDUAL,  # a quick linear fit to the residuals, for drift that the learners trail
+    LINEAR_RESIDUAL,  # a quick linear fit to the residuals, for drift that outruns the learners
     MEAN_LABEL,
     N_INPUTS,
 ) = range(12)

@@ -46,9 +46,7 @@ def _completed(known: Array) -> Array:
         # A direction that has shrunk to nothing has no gradient to bring it back.
         square += _ROUNDING * square.trace() / n_inputs * np.eye(n_inputs)
         metric = np.linalg.cholesky(square, upper=True).astype(float)
-    # If the inputs' scale has changed beyond recognition, start from a metric that fits them.
-    size = np.sum(metric**2)
-    return metric if 1e-3 < size < 1e4 else metric / np.sqrt(size)
+    return metric
 
 
 def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Generator) -> float:
@@ -65,7 +63,7 @@ def _renew_centers(net: Descent, kept: int, weights: Array, random: np.random.Ge
     net.tail[VALUE, :, -1] += np.nansum(residuals, axis=0) / len(probes)
     residuals = np.nan_to_num(residuals - np.nansum(residuals, axis=0) / len(probes))
     usefulness = values.std(axis=0) * np.linalg.norm(net.weights[VALUE, :, :kept], axis=0)
-    n_dropped = max(int(_RENEWED_SHARE * kept), np.count_nonzero(values.max(axis=0) < 1e-3))
+    n_dropped = int(_RENEWED_SHARE * kept)
     places = np.r_[np.argsort(usefulness, kind="stable")[:n_dropped], kept : len(points)]
     misfit = np.sum(residuals**2, axis=1)
     chosen = draw(

@@ -80,7 +80,7 @@ class Selector(abc.ABC):
 
     @abc.abstractmethod
     def check_room(self, n_features: int, n_targets: int, n_rows: int) -> None:
-        """Raise `ValueError` if these parameters cannot serve so many."""
+        """Raise `ValueError` if these parameters cannot take so many."""
 
     @abc.abstractmethod
     def fixed_basis(self, n_features: int) -> Basis | None:
@@ -114,7 +114,6 @@ class Selector(abc.ABC):
         tuning: TuningSet,
         validation: Validation,
         tries: int,
-        has_own_widths: bool = False,
     ) -> Steps[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
         best, rate = (yield from score(make(start), tuning, validation, self.ridge)), start
@@ -137,11 +136,6 @@ class Selector(abc.ABC):
             else:
                 break
             may_turn = False
-        if tries and tuning.thorough and not has_own_widths:
-            for nearby in rate * _RATE_STEP ** np.array([0.5, -0.5]):
-                trial = yield from score(make(nearby), tuning, validation, self.ridge)
-                if trial.error < _WORTHWHILE * best.error:
-                    return trial, nearby
         return best, rate
 
     def tune_plain(
@@ -164,8 +158,7 @@ class Selector(abc.ABC):
     ) -> Steps[Selection]:
         """Train the pilot, and make a basis from it. A fit may also try doing without it."""
         n_held_out = np.count_nonzero(tuning.held_out)
-        fewest = _FEWEST_PILOT_ROWS * (3 if tuning.thorough else 1)  # a fit's choice is final
-        is_enough = tuning.rows.size >= fewest and 0 < n_held_out < tuning.rows.size
+        is_enough = tuning.rows.size >= _FEWEST_PILOT_ROWS and 0 < n_held_out < tuning.rows.size
         if not is_enough or not len(scaling.columns):
             return (yield from self.tune_plain((yield from bases(None)), tuning, tuning.thorough))
         validation = tuning.validation(may_use_all=False)
@@ -174,7 +167,7 @@ class Selector(abc.ABC):
             pilot = yield from self._train(tuning, n_centers, own_widths)
             tries = self._tries(tuning, scaling, pilot, own_widths)
             make = yield from bases(pilot)
-            walk = self._walk_rates(make, pilot.rate, tuning, validation, tries, own_widths)
+            walk = self._walk_rates(make, pilot.rate, tuning, validation, tries)
             best, pilot.rate = yield from walk
             return Selection(best, pilot)
 
@@ -186,9 +179,7 @@ class Selector(abc.ABC):
                 lambda: finish(with_pilot()), lambda: finish(walk)
             )
             pilot.plain_rate = plain_rate
-            if (
-                plain.error < (1.0 + 4.0 / validation.rows.size) * best.error
-            ):  # few rows: the simpler
+            if plain.error < best.error:
                 best = plain
         else:
             best, pilot = yield from with_pilot()
@@ -196,10 +187,10 @@ class Selector(abc.ABC):
         return Selection(best, pilot)
 
     def _tries(self, tuning: TuningSet, scaling: Scaling, pilot: Pilot, own_widths: bool) -> int:
-        """How many other rates a rebuild may score. Young streams afford few."""
+        """How many other rates a rebuild may score."""
         if tuning.thorough:
             return _MOST_TRIES
-        if tuning.new_rows > 2 * tuning.rows.size or len(scaling.columns) <= _FEW_DIMENSIONS:
+        if len(scaling.columns) <= _FEW_DIMENSIONS:
             return 3
         if own_widths and self.form.shape is Gaussian:
             # Trained widths need no search, unless they have been chasing noise.
@@ -238,8 +229,5 @@ def plain_metric(scaling: Scaling) -> Array:
 
 def typical_rate(points: Array) -> float:
     """One over the mean squared distance of points from their centre."""
-    return (
-        1.0 / max(float(points.var(axis=0).sum()), 0.0)
-        if len(points) and np.ptp(points, axis=0).any()
-        else 1.0
-    )
+    varies = len(points) and np.ptp(points, axis=0).any()
+    return 1.0 / float(points.var(axis=0).sum()) if varies else 1.0
