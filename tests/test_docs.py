@@ -5,6 +5,7 @@ import dataclasses
 import doctest
 import importlib
 import inspect
+import operator
 import re
 import sys
 import types
@@ -144,3 +145,25 @@ def test_api_lists_every_field_of_what_was_learned(single_family_class):
     model = trained(single_family_class, 30)
     table = model.units if hasattr(model, "units") else model.basis
     assert undocumented(field.name for field in dataclasses.fields(table)) == []
+
+
+def example_for(thing):
+    """The docstring's own example, or that of the class that it points to."""
+    text = " ".join((thing.__doc__ or "").split())
+    if pointer := re.search(r"See `([\w.]+)` for an example", text):
+        text = operator.attrgetter(pointer[1])(streamrbf).__doc__
+    return text.partition(">>> ")[2]
+
+
+@pytest.mark.parametrize("kind", [*CLASSES, *ESTIMATORS], ids=repr)
+def test_help_leads_to_an_example_of_every_method(kind):
+    assert example_for(kind)
+    for name, member in inspect.getmembers(kind):
+        if isinstance(member, property) and not name.startswith("_"):
+            assert member.__doc__, name
+        elif is_our_method(member) and not name.startswith("_"):
+            assert f".{name}(" in example_for(member), name
+
+
+def is_our_method(member):
+    return inspect.isfunction(member) and member.__module__.startswith("streamrbf.")

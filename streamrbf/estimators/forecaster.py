@@ -65,14 +65,18 @@ class Forecaster(Base, base.Forecaster):
 
     Examples
     --------
-    >>> from river import datasets
+    >>> import pandas as pd
     >>> from streamrbf import Forecaster
-    >>> model = Forecaster(horizon=12)
-    >>> for x, y in datasets.AirlinePassengers():
-    ...     model.learn_one(y, x)
-    >>> lower, upper = model.forecast_interval(12)
-    >>> 400 < lower[0] < model.forecast(12)[0] < upper[0] < 500
-    True
+    >>> X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=70)})
+    >>> y = [10, 10, 10, 10, 10, 30, 30] * 10
+    >>> model = Forecaster(horizon=7).fit(X[:60], y[:60])
+    >>> model.learn_many(X[60:], y[60:])
+    >>> model.learn_one(10, {"time": pd.Timestamp("2024-03-11")})
+    >>> [round(value) for value in model.forecast(7)]
+    [10, 10, 10, 10, 30, 30, 10]
+    >>> lower, upper = model.forecast_interval(7, coverage=0.8)
+    >>> list(model.forecast_many(7, quantiles=[0.9]).columns)
+    ['time', 'forecast', 'q0.9']
     """
 
     _rules: ClassVar = {
@@ -162,7 +166,10 @@ class Forecaster(Base, base.Forecaster):
     # Learning.
 
     def learn_one(self, y: float | None, x: Record | None = None) -> None:
-        """Learn a series' next value, which may be missing. A call that raises changes nothing."""
+        """Learn a series' next value, which may be missing. A call that raises changes nothing.
+
+        See `Forecaster` for an example.
+        """
         x = {} if x is None else x
         with self._lock:
             row = self._schema.read_usual(x, y) if type(x) is dict else None
@@ -175,13 +182,15 @@ class Forecaster(Base, base.Forecaster):
         """Learn a long frame, in any order, as `learn_one` would learn it in order of time.
 
         `X` may be `None` for one series that has no times, or has them in the index of `y`.
+
+        See `Forecaster` for an example.
         """
         table, values = self._read(X, y)
         if table.n_rows:
             self._learn(table, values)
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Forget everything, and then `learn_many`."""
+        """Forget everything, and then `learn_many`. See `Forecaster` for an example."""
         fresh = self.clone()
         with progress.shown():
             fresh.learn_many(X, y)
@@ -272,6 +281,8 @@ class Forecaster(Base, base.Forecaster):
         """The next `horizon` values of a series; zeros before any learning. Nothing changes.
 
         `xs` holds a row for each step, with its regressors. Times in it decide the steps.
+
+        See `Forecaster` for an example.
         """
         return self._forecast_one(horizon, xs, series, ())[:, 0].tolist()
 
@@ -283,7 +294,10 @@ class Forecaster(Base, base.Forecaster):
         *,
         series: Hashable = None,
     ) -> tuple[list[float], list[float]]:
-        """`(lower, upper)`: for each step, the bounds that should hold this share of values."""
+        """`(lower, upper)`: for each step, the bounds that should hold this share of values.
+
+        See `Forecaster` for an example.
+        """
         tail = (1 - parameters.check("coverage", coverage, _SHARE)) / 2
         _, lower, upper = self._forecast_one(horizon, xs, series, (tail, 1 - tail)).T.tolist()
         return lower, upper
@@ -319,7 +333,7 @@ class Forecaster(Base, base.Forecaster):
         `future` holds the regressors, and its times decide the steps. If it has no column of
         series, it holds for them all. It may leave out a series that has stopped. `series` lists
         the only ones to forecast. The result is a frame of the same library as `future`, or else
-        as the last one learned.
+        as the last one learned. See `Forecaster` for an example.
         """
         return tables.to_frame(*self._forecast_columns(horizon, future, quantiles, series))
 
