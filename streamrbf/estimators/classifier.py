@@ -28,8 +28,6 @@ from streamrbf.learners.trees.learner import Trees
 from streamrbf.numerics.state import Array
 from streamrbf.stream.pipeline import Pipeline
 
-_HEAD_SIZE = 0.25  # MiB, that the softmax and the step take at any `max_size`
-
 # Every one-hot vector is a slice of this.
 _ONE_HOT = (0.0,) * MAX_TARGETS + (1.0,) + (0.0,) * MAX_TARGETS
 
@@ -61,12 +59,11 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         # Each row that is kept has a label for every class, so the windows need larger shares.
         # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
-        size = parameters["max_size"] - _HEAD_SIZE
         learners: list[Learner[Any]] = [
             RBFNetwork(**default.RBF_SETTINGS, n_centers=64, share=0.1),
-            Trees(share=0.25, max_size=size, prior=0.4),
-            Neighbours(share=0.28, max_size=size, most_fitted_rows=2 * MOST_ROWS),
-            Effects(prior=0.5, n_codes=64, max_size=default.EFFECTS_PART * size),
+            Trees(share=0.25, prior=0.4),
+            Neighbours(share=0.28, most_fitted_rows=2 * MOST_ROWS),
+            Effects(prior=0.5, n_codes=64),
             Hashed(classifies=True),
         ]
         return Pipeline(learners, Softmax(), parameters)

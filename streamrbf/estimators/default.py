@@ -22,7 +22,6 @@ from streamrbf.stream.pipeline import Pipeline
 from streamrbf.stream.size import DEFAULT_MAX_SIZE
 
 _SMALLEST_SIZE = 1  # MiB
-EFFECTS_PART = 0.72  # of the effects' share of `max_size`: the rest goes to the hashed learner
 RBF_SETTINGS = {
     "transfer": "gaussian",
     "centers": "auto",
@@ -65,7 +64,7 @@ class _DefaultRegression(DefaultModel, Regression):
             NGnet(n_units=64, share=0.06, prior=0.3, one_pass=True),
             Trees(prior=0.4),
             Neighbours(),
-            Effects(prior=0.5, max_size=EFFECTS_PART * parameters["max_size"]),
+            Effects(prior=0.5),
             Hashed(),
         ]
         return Pipeline(learners, regression.Regression(), parameters)

@@ -324,7 +324,7 @@ def watch(state: RegressionState, answer: Answer) -> None:
 class Regression(StackHead[RegressionState]):
     """Its intervals follow the errors' skew, and their size at each row."""
 
-    state_type, bytes_per_target = RegressionState, 36_000 + _HORIZON_BYTES
+    state_type, bytes_per_target = RegressionState, 36_000
     steps = HeadSteps(predict, learn, stack.blend, stack.correct, watch, review)
     models_scale: ClassVar[bool] = True
 

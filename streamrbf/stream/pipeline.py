@@ -6,6 +6,7 @@ import contextlib
 import functools
 import operator
 import struct
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -134,6 +135,7 @@ class Pipeline:
         if self.sparse:
             budgets = size.sparse_bytes(self.parameters, *self.shape, self.head.bytes_per_target)
             self.sparse.budget, self.bags.budget = budgets
+            self._share_max_size()
         self.head.configure()
         stream.n_smooth = len(self.smooth)
         stream.n_running = len(self.learners if self.head.reads_local else self.smooth)
@@ -146,12 +148,34 @@ class Pipeline:
         self.__dict__.pop("predict_row", None)
         self.__dict__.pop("learn_row", None)
 
+    @property
+    def _most_bytes(self) -> int:
+        """What all may grow to, but the questions and the bags."""
+        stream = self.stream
+        own = stream.nbytes - stream.head.nbytes - stream.pending.nbytes - self.bags.packed.nbytes
+        return own + self.head.state.nbytes + sum(each.most_bytes for each in self.learners)
+
+    def _give_local_learners(self, max_size: float) -> None:
+        table, windows = size.split(max_size, self.parameters["max_size"])
+        for learner in self.learners[len(self.smooth) :]:
+            own = table if learner is self.transformer else windows
+            learner.parameters = ChainMap({"max_size": own}, learner.settings, self.parameters)
+
+    def _share_max_size(self) -> None:
+        """Windows and tables give way to what cannot shrink."""
+        # What a transformer has beyond its share changes between installs, so it cannot count: a
+        # model that was loaded would choose otherwise than one that carried on.
+        self._give_local_learners(0.0)
+        other = self.bags.budget - (self.transformer.most_bytes if self.transformer else 0)
+
+        def most_bytes(max_size: float) -> int:
+            self._give_local_learners(max_size)
+            return self._most_bytes + other
+
+        self._give_local_learners(size.local_size(self.parameters["max_size"], most_bytes))
+
     def _limit_pending(self) -> None:
-        pending = self.stream.pending
-        taken = (
-            self.stream.nbytes - self.stream.head.nbytes - pending.nbytes + self.head.state.nbytes
-        )
-        taken += sum(learner.most_bytes for learner in self.learners) - self.bags.packed.nbytes
+        pending, taken = self.stream.pending, self._most_bytes
         taken += self.bags.budget if self.sparse and self.sparse.is_used else 0
         self._pending_bytes = size.left_over(self.parameters, taken) / (1 + self._has_ids)
         pending.limit = pending.rows_within(self._pending_bytes)

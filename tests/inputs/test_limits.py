@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import MultiRegressor, NGnetRegressor, Regressor
+from streamrbf import Classifier, MultiRegressor, NGnetRegressor, Regressor
 from streamrbf.inputs import limits
 from tests.support import label, labels, learn, run_python, snapshot, trained
 
@@ -43,6 +43,22 @@ def test_the_most_columns_stay_within_max_size_and_rows_can_still_wait(n_feature
         model.predict_many(X)
         assert model._nbytes <= 2**20
     assert model.health["waiting"] >= 10
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_features", "n_targets"),
+    [(MultiRegressor, 25, 4), (MultiRegressor, 5, 9), (Classifier, 58, 2), (Classifier, 4, 15)],
+)
+def test_they_do_so_with_words_too(kind, n_features, n_targets):
+    random, model = np.random.default_rng(0), kind(max_size=1)
+    for _ in range(15):
+        X = pd.DataFrame(random.normal(size=(200, n_features - 2)))
+        X["shop"] = [f"s{number}" for number in random.integers(50_000, size=200)]
+        X["note"] = [f"w{a}x w{b}x w{c}x" for a, b, c in random.integers(9000, size=(200, 3))]
+        classes, numbers = (7 * X[0]).astype(int) % n_targets, X[[0] * n_targets].to_numpy()
+        model.learn_many(X, classes if kind is Classifier else np.sin(numbers))
+        model.predict_many(X[:50])
+        assert model._nbytes <= 2**20
 
 
 def test_a_young_model_is_small():
