@@ -33,6 +33,7 @@ def first_table(result):
     [
         ("streams --rows 110 --peers last", 9),
         ("parts --rows 110", 5),
+        ("overheads --rows 10 --repeats 1", 4),
         ("wide --rows 10", 2),
         ("text --rows 10", 3),
         ("reading --rows 100 --repeats 1", 2),

@@ -10,6 +10,7 @@ from benchmarks import (
     growth,
     interpolation,
     merging,
+    overheads,
     parts,
     reading,
     report,
@@ -109,6 +110,14 @@ def _streams(peers: list[str], picture: Path | None, **source: Any) -> None:
 def _parts(**source: Any) -> None:
     """Regressor's error and time without each of its parts, on the same streams."""
     parts.run(_read_streams(**source))
+
+
+@main.command("overheads")
+@_size("--rows", 10_000, 10, "The streams' length.")
+@_repeats(3)
+def _overheads(rows: int, repeats: int) -> None:
+    """Time per row without noise, and without late_labels."""
+    overheads.run(rows, repeats)
 
 
 @main.command("wide")

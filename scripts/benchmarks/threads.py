@@ -43,5 +43,5 @@ def _measure(
     with using_threads(n_threads):
         options = EM_OPTIONS if isinstance(model, NGnetRegressor) else {}
         fitting, _ = fastest(partial(model.fit, x, y, **options), repeats)
-        predicting, answers = fastest(partial(model.predict_many, queries, level=False), repeats)
+        predicting, answers = fastest(partial(model.predict_many, queries), repeats)
     return (fitting, predicting), answers
