@@ -14,7 +14,7 @@ from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
 from streamrbf.cli.matching import column_parameters, remember_spelling
-from streamrbf.cli.models import Recipe, announce_saved, is_interpolator
+from streamrbf.cli.models import ModelSpec, announce_saved, is_interpolator
 from streamrbf.cli.options import NEW_FILE, model_options, spelling_options
 from streamrbf.cli.paths import MODEL, check_output, expand
 from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
@@ -44,7 +44,7 @@ from streamrbf.cli.terminal import working
 def fit(
     data: tuple[str, ...],
     choice: Choice,
-    recipe: Recipe,
+    spec: ModelSpec,
     out: Path,
     holdout: float,
     scheduler: str | None,
@@ -68,7 +68,7 @@ def fit(
         schema = choose_schema(table, choice)
         targets = [str(name) for name in schema.target_names]
         # A bad parameter should not wait for a long read.
-        classes = Classes(table, schema, recipe.build(targets, {}))
+        classes = Classes(table, schema, spec.build(targets, {}))
         rows = None if scheduler or workers else _read_all(table, schema, choice)
     # Workers must agree on the columns, so one that starts empty is taken for numbers.
     schema.features += [Column(key, key) for key in schema.undecided(table.header)]
@@ -76,7 +76,7 @@ def fit(
     schema.announce()
     if not schema.features:
         raise ValueError(NO_FEATURES)
-    model = recipe.build(targets, column_parameters(table, schema, choice))
+    model = spec.build(targets, column_parameters(table, schema, choice))
     if rows is None:
         cluster = import_extra("streamrbf.cli.cluster", "dask", "--scheduler or --workers")
         with cluster.connect(scheduler, workers):

@@ -23,7 +23,7 @@ WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     """The family and parameters that the user asked for."""
 
     family: str | None

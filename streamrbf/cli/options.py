@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from streamrbf.cli.models import FAMILIES, Recipe, parse_settings
+from streamrbf.cli.models import FAMILIES, ModelSpec, parse_settings
 from streamrbf.cli.passes import Checkpoints
-from streamrbf.cli.predictors import Spread
+from streamrbf.cli.predictors import Uncertainty
 from streamrbf.cli.tables.roles import Choice
 from streamrbf.cli.tables.values import DEFAULT_ENCODING, Spelling
 
@@ -65,8 +65,8 @@ def checkpoint_options(command: Callback) -> Callback:
     return with_checkpoints
 
 
-def spread_options(command: Callback) -> Callback:
-    """Add the options that ask for more than a prediction, and pass them on as `spread`."""
+def uncertainty_options(command: Callback) -> Callback:
+    """Add the options that ask for more than a prediction, and pass them on as `uncertainty`."""
 
     @click.option(
         "--interval",
@@ -82,10 +82,12 @@ def spread_options(command: Callback) -> Callback:
         help="Add COL_qQ, which this share of the targets stay below. Repeat it for several.",
     )
     @wraps(command)
-    def with_spread(interval: float | None, quantile: tuple[float, ...], **others: Any) -> None:
-        command(spread=Spread(interval, list(dict.fromkeys(quantile))), **others)
+    def with_uncertainty(
+        interval: float | None, quantile: tuple[float, ...], **others: Any
+    ) -> None:
+        command(uncertainty=Uncertainty(interval, list(dict.fromkeys(quantile))), **others)
 
-    return with_spread
+    return with_uncertainty
 
 
 def spelling_options(command: Callback) -> Callback:
@@ -141,7 +143,7 @@ def spelling_options(command: Callback) -> Callback:
 
 
 def model_options(command: Callback) -> Callback:
-    """Add the options that describe a new model, and pass them on as `choice` and `recipe`."""
+    """Add the options that describe a new model, and pass them on as `choice` and `spec`."""
 
     @column_option("--target", "A column to predict. Repeat it for several.")
     @column_option("--columns", "Predict from these columns only. Repeat it, or use commas.")
@@ -177,7 +179,7 @@ def model_options(command: Callback) -> Callback:
         if coordinates and categorical:
             raise click.UsageError("--model interpolate takes only numbers, so no --categorical.")
         choice = Choice(target, columns, ignore, categorical, raw, classify, coordinates)
-        command(choice=choice, recipe=Recipe(family, parameters, classify), **others)
+        command(choice=choice, spec=ModelSpec(family, parameters, classify), **others)
 
     return with_model
 

@@ -12,12 +12,12 @@ from streamrbf.cli.models import load_trained, parts_of, takes_raw_rows
 from streamrbf.cli.options import (
     EXISTING_FILE,
     spelling_options,
-    spread_options,
     spreadsheet_option,
+    uncertainty_options,
 )
 from streamrbf.cli.output import Output
 from streamrbf.cli.paths import expand
-from streamrbf.cli.predictors import Predictor, Spread
+from streamrbf.cli.predictors import Predictor, Uncertainty
 from streamrbf.cli.tables.kinds import Kind
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.values import Spelling
@@ -27,11 +27,15 @@ from streamrbf.cli.terminal import notice, working
 @click.command(cls=Command)
 @click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
 @click.argument("data", nargs=-1, required=True)
-@spread_options
+@uncertainty_options
 @spreadsheet_option
 @spelling_options
 def predict(
-    model_path: Path, data: tuple[str, ...], spread: Spread, defuse: bool, spelling: Spelling
+    model_path: Path,
+    data: tuple[str, ...],
+    uncertainty: Uncertainty,
+    defuse: bool,
+    spelling: Spelling,
 ) -> None:
     """Predict each row of DATA with a saved model.
 
@@ -39,7 +43,7 @@ def predict(
     is files, a quoted pattern, or - for standard input.
     """
     model = load_trained(model_path)
-    predictor = Predictor(model, model.targets, spread)
+    predictor = Predictor(model, model.targets, uncertainty)
     with (
         open_for(model, expand(data), spelling) as table,
         working("Predicting", beside_output=True),

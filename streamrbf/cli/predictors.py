@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamrbf.cli.models import has_several_targets, is_classifier, is_interpolator
 
 
-class Spread(NamedTuple):
+class Uncertainty(NamedTuple):
     """What the user asked for beside each prediction."""
 
     coverage: float | None = None
@@ -19,11 +19,13 @@ class Spread(NamedTuple):
 class Predictor:
     """Gives, for each target in turn, its prediction and then the cells that go with it."""
 
-    def __init__(self, model: Any, targets: Sequence[Hashable], spread: Spread | None = None):
-        self._model, self._targets, self._spread = model, targets, spread or Spread()
+    def __init__(
+        self, model: Any, targets: Sequence[Hashable], uncertainty: Uncertainty | None = None
+    ):
+        self._model, self._targets, self._uncertainty = model, targets, uncertainty or Uncertainty()
         self._classifies, self._has_several = is_classifier(model), has_several_targets(model)
-        endings = ["pred"] if self._spread.coverage is None else ["pred", "lower", "upper"]
-        endings += [f"q{share}" for share in self._spread.quantiles]
+        endings = ["pred"] if self._uncertainty.coverage is None else ["pred", "lower", "upper"]
+        endings += [f"q{share}" for share in self._uncertainty.quantiles]
         if len(endings) > 1 and is_interpolator(model):
             raise ValueError("An interpolator has no --interval or --quantile.")
         if self._classifies:
@@ -63,7 +65,7 @@ class Predictor:
         return dict(zip(self.names, columns, strict=True))
 
     def _ask(self, size: str, x: Any, level: bool) -> list[Any]:
-        model, (coverage, quantiles) = self._model, self._spread
+        model, (coverage, quantiles) = self._model, self._uncertainty
         results = [getattr(model, f"predict_{size}")(x, level=level)]
         if coverage is not None:
             results += getattr(model, f"predict_interval_{size}")(x, coverage, level=level)

@@ -11,7 +11,7 @@ from streamrbf.cli.matching import spellings
 from streamrbf.cli.models import has_several_targets
 from streamrbf.cli.output import Output
 from streamrbf.cli.passes import Checkpoints, Pass
-from streamrbf.cli.predictors import Predictor, Spread
+from streamrbf.cli.predictors import Predictor, Uncertainty
 from streamrbf.cli.scores import Scores
 from streamrbf.cli.tables.cells import as_category
 from streamrbf.cli.tables.rows import Row
@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     checkpoints: Checkpoints
     delay: int | None
     report_every: int | None
-    spread: Spread
+    uncertainty: Uncertainty
     defuse: bool
 
 
@@ -55,7 +55,7 @@ class Run(Pass):
         self._identity = spellings(table, model.ignore) if has_late_labels else {}
         self._delay = model._notes.get("delay", 0) if plan.delay is None else plan.delay
         self._waiting = deque(waiting_rows(model))
-        self._predictor = Predictor(model, schema.target_names, plan.spread)
+        self._predictor = Predictor(model, schema.target_names, plan.uncertainty)
         self._output = Output(table, schema, self._predictor.names, flush=True, defuse=plan.defuse)
         self._scores = Scores(classes=self._classes.are_used)
         self._baselines = {t: Baselines(self._classes.are_used) for t in schema.target_names}

@@ -14,7 +14,7 @@ from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import is_interpolator, load_trained
 from streamrbf.cli.options import COVERAGE, EXISTING_FILE, spelling_options
 from streamrbf.cli.paths import expand
-from streamrbf.cli.predictors import Predictor, Spread
+from streamrbf.cli.predictors import Predictor, Uncertainty
 from streamrbf.cli.scores import Scores
 from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.values import Spelling
@@ -59,7 +59,7 @@ def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Sp
         expected = 1 - predicted[f"{targets[0]}_proba"].mean()
         print(f"By its own probabilities it expected a share of {expected:.4g}.")
     else:
-        _show_coverage(Predictor(model, present, Spread(interval)), rows, targets, interval)
+        _show_coverage(Predictor(model, present, Uncertainty(interval)), rows, targets, interval)
     print()
     ranked = Counter(model.importances).most_common(MOST_IMPORTANCES_SHOWN)
     show_table(["feature", "importance"], ranked, stderr=False)

@@ -10,15 +10,15 @@ import click
 from streamrbf.cli.command import Command
 from streamrbf.cli.live import rechecking_text
 from streamrbf.cli.matching import column_parameters, joining_kinds, recall_spelling, resume_schema
-from streamrbf.cli.models import Recipe, has_several_targets, load_predictor
+from streamrbf.cli.models import ModelSpec, has_several_targets, load_predictor
 from streamrbf.cli.options import (
     checkpoint_options,
     model_options,
     overwrite_option,
     resume_option,
     spelling_options,
-    spread_options,
     spreadsheet_option,
+    uncertainty_options,
 )
 from streamrbf.cli.paths import check_checkpoint, expand, is_pipe
 from streamrbf.cli.run import Plan, Run, waiting_rows
@@ -49,13 +49,13 @@ from streamrbf.cli.tables.values import Spelling
     metavar="ROWS",
     help="Write the model's health to standard error, as a line of JSON.",
 )
-@spread_options
+@uncertainty_options
 @spreadsheet_option
 @spelling_options
 def stream(
     data: tuple[str, ...],
     choice: Choice,
-    recipe: Recipe,
+    spec: ModelSpec,
     resume: Path | None,
     overwrite: bool,
     spelling: Spelling,
@@ -74,17 +74,17 @@ def stream(
     model = load_predictor(resume) if resume else None
     wanted, live = choice.names_wanted(), is_pipe(paths[0])
     if model is not None:
-        recipe.check_describes(model)
+        spec.check_describes(model)
         targets, spelling = _resumed_targets(model, choice), recall_spelling(model, spelling)
         wanted += map(str, (*model.features, *targets))
     elif plan.delay and not choice.coordinates:
-        recipe = replace(recipe, parameters={"late_labels": True, **recipe.parameters})
+        spec = replace(spec, parameters={"late_labels": True, **spec.parameters})
     try:
         with catching_signals() as shield, open_table(paths, spelling, wanted, live=live) as table:
             rows = rows_of(table.parts)
             if model is None:
                 schema = choose_schema(table, choice)
-                model = recipe.build(schema.target_names, column_parameters(table, schema, choice))
+                model = spec.build(schema.target_names, column_parameters(table, schema, choice))
                 schema.usable, named = joining_kinds(model), table.find_all(choice.categorical)
                 guessed = [str(n) for n in schema.names_of(Kind.CATEGORY) if n not in named]
                 rows = rechecking_text(rows, guessed, raw=choice.raw) if live else rows
