@@ -201,6 +201,17 @@ def test_a_small_series_does_not_suffer_from_a_large_one(teach):
     assert np.abs(model.predict_many(X[small]) / y[small] - 1).mean() < 0.15
 
 
+@pytest.mark.parametrize("sizes", [(2, 200), (2, 200, 200_000), (1, 10, 100, 1000)])
+def test_each_small_series_learns_its_own_slope(teach, sizes):
+    X, _, random = table(2000)
+    site = random.integers(len(sizes), size=2000)
+    size, X["site"] = np.take(sizes, site), [f"site {n}" for n in site]
+    truth = size * (2 + 0.3 * (-1) ** site * X.u / X.u.std())
+    model = teach(Regressor(), X[:1500], (truth + size * random.normal(0, 0.03, 2000))[:1500])
+    errors = ((model.predict_many(X[1500:]) - truth[1500:]) / size[1500:]) ** 2
+    assert errors.groupby(site[1500:]).mean().max() ** 0.5 < 0.15  # a series' mean has 0.3
+
+
 # Probabilities and intervals.
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamrbf.core import calendar
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Scale
-from streamrbf.learners.effects import terms
+from streamrbf.learners.effects import anchors, terms
 from streamrbf.learners.effects.encoding import (
     HAS_GAPS,
     NOT_WHOLE,
@@ -48,6 +48,7 @@ def _learn_rows(
     for index in range(len(w)):
         look_up(own, x[index], targets)
         copy(features[index], own.features)
+        anchors.learn_line(own, targets, y[index], w[index])
         if learn(own, x[index], targets, y[index], estimates[index], last[index], w[index]):
             return index + 1
     return len(w)

@@ -37,7 +37,7 @@ def predict(own: Encoding, example: Example) -> None:
     absent = anchors.absent_slot(own, example.targets)
     for target, base in enumerate(example.base):
         own.estimate[target] = base + encoding.effect(own, target)
-        (anchor, weight), leeway = anchors.of_small_group(own, target), 0.0
+        (anchor, weight), leeway = anchors.of_small_group(own, example.targets, target), 0.0
         alone = example.targets.mean[target] + own.additive.sums[target, LABEL]
         if absent != NO_SLOT:  # and so its effect is still measured from an earlier mean label
             alone, leeway = anchors.of_absent_group(own, absent, target, base)
@@ -68,6 +68,7 @@ def update(own: Encoding, example: Example) -> None:
         if not example.tracks_level:
             last[target] = math.nan
     cells, weight = example.cells, example.weight / example.mean_weight
+    anchors.learn_line(own, example.targets, example.y, weight)
     own.needs_upkeep = encoding.learn(own, cells, example.targets, example.y, others, last, weight)
     own.needs_upkeep |= recent.append(own.recent, own.role, cells)
 
