@@ -71,6 +71,17 @@ def far_and_absent(model):
             model.predict_interval_many(X.assign(row=row + 700))
 
 
+def small_series(model):
+    """Of very different sizes, whose lines want more slots than the table has."""
+    random = np.random.default_rng(0)
+    X, site = pd.DataFrame(random.normal(size=(900, 30))).add_prefix("x"), np.arange(900) % 40
+    X["site"], y = [f"site {n}" for n in site], 1.3**site * (5 + X.x0.to_numpy())
+    with warnings.catch_warnings(action="ignore"):
+        for teach in model.learn_many, model.fit:
+            teach(X, labels(model, y))
+            model.predict_interval_many(X[:80])
+
+
 def questions():
     """Return a model with questions that wait, and their rows and labels."""
     X, y = surface(300)
@@ -78,5 +89,6 @@ def questions():
         for drive in with_ids, altered, equal_and_unanswered:
             drive(blank.clone(), records(X), y)
     far_and_absent(MultiRegressor(max_size=1))
+    small_series(MultiRegressor(max_size=1))
     rehearsed(Classifier(max_size=1))
     return rehearsed(MultiRegressor(max_size=1))
