@@ -40,7 +40,7 @@ _FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its
 _TAIL_GROWTH, _HEAVIEST_TAIL, _TAIL_DECAY = 4.0, 1e4, 0.999
 SHIFT_ROWS = 24  # so many outliers running are a shift, if they vary as the column does
 _STUCK_ROWS = 480  # and so many even if they do not, as a broken sensor's would not
-_COUNTER_REACH, _COUNTER_STEPS = 1 / 128, 2.0  # the margin: a share of the range, and mean steps
+COUNTER_REACH, _COUNTER_STEPS = 1 / 128, 2.0  # the margin: a share of the range, and mean steps
 
 # A change of units shows in the typical step from one value to the next.
 STEP_ROWS = 256  # between measurements of it
@@ -63,7 +63,7 @@ class Scaler(Scale):
     explained: Array = array("columns", 2, fill=math.nan)  # far values that the features predict
     gap: Array = array("columns", fill=math.nan)  # stands for a missing value, if not the mean
     heading: Array = array("columns")  # of a counter: 1 if it rises, and -1 if it falls
-    reach: Array = array("columns", fill=_COUNTER_REACH)
+    reach: Array = array("columns", fill=COUNTER_REACH)
 
     run: Array = array("columns")  # successive outliers
     last_outlier: Array = array("columns", fill=math.nan)  # of the run before

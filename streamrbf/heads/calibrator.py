@@ -22,6 +22,7 @@ def gaussian_quantile(coverage: float) -> float:
 
 
 _COVERAGE = 0.9
+_WILD = 5.0  # times the factor: a size counts as no larger
 _QUANTILE = gaussian_quantile(_COVERAGE)
 _SLOWEST_RATE = 0.015
 _MEMORY = 4000.0  # the histogram is halved when it holds this many rows
@@ -66,6 +67,13 @@ class Calibrator(State):
                 self.rows[target] = min(len(errors), _MEMORY / 2)
                 shares = np.histogram(scores, _EDGES)[0] / len(errors)
                 self.histogram[target] = self.rows[target] * shares
+
+
+@inlined
+def averaged(factor: float, size: float, rate: float) -> float:
+    """A factor moved towards that of a Gaussian whose errors have this mean size."""
+    seen = clip(size * math.sqrt(math.pi / 2), factor / _WILD, _WILD * factor)
+    return clip(factor + rate * (seen - factor), 1e-6, 1e6)
 
 
 @inlined

@@ -213,10 +213,9 @@ def calibrate(
 @inlined
 def average_factor(model: ConditionalScale, slot: int, error: float, rate: float) -> None:
     """After `predict`: move both calibrators' factors as the mean of the errors' sizes would."""
-    size = 0.5 * _MEAN_ERROR * (model.scales[BELOW] + model.scales[ABOVE])
+    size = 2.0 * abs(error - model.scales[SHIFT]) / (model.scales[BELOW] + model.scales[ABOVE])
     factor = 0.5 * (model.below.factor[slot] + model.above.factor[slot])
-    seen = clip(abs(error - model.scales[SHIFT]) / size, factor / _WILD, _WILD * factor)
-    model.below.factor[slot] = model.above.factor[slot] = factor + rate * (seen - factor)
+    model.below.factor[slot] = model.above.factor[slot] = calibrator.averaged(factor, size, rate)
 
 
 @compiled

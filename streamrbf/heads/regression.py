@@ -202,7 +202,12 @@ def _calibrate(
     if slot >= 0 and not symmetric.rows[slot]:
         symmetric.factor[slot] = state.plain.factor[target]
     deviation, doubt = answer.deviation[target], _doubt(state, answer, target, slot, False)
+    factor = symmetric.factor[own]
     is_covered = calibrator.learn(symmetric, own, error / _widened(deviation, doubt), weight, 0)
+    is_settling = slot >= 0 and symmetric.rows[slot] < (_TESTED + _SETTLING * answer.delay)
+    if is_settling and answer.delay and not len(model.size):
+        size = abs(error) / _widened(deviation, doubt)
+        symmetric.factor[slot] = calibrator.averaged(factor, size, weight / symmetric.rows[slot])
     if not len(model.size) or conditional_scale.is_stuck(model, target, error):
         return is_covered
     is_ready = conditional_scale.is_ready(model, target)
@@ -211,7 +216,7 @@ def _calibrate(
         delay = answer.delay if _was_given_scales(state, answer, target, slot) else 0
         scales = answer.scales[target]
         is_covered = conditional_scale.calibrate(model, own, scales, error, weight, delay)
-        if slot >= 0 and delay and symmetric.rows[slot] < _TESTED + _SETTLING * delay:
+        if is_settling and delay:
             conditional_scale.average_factor(model, slot, error, weight / symmetric.rows[slot])
         doubt = _doubt(state, answer, target, slot, True)  # the model is of the rest of the error
         error *= math.sqrt(max(1.0 - (2.0 * doubt / (scales[BELOW] + scales[ABOVE])) ** 2, 0.0))

@@ -113,7 +113,7 @@ def _questions(new: Arrays) -> Arrays:
     count = np.array(is_used.sum(), np.int64)
     return {
         **blank("", "health.unmatched pending.cells pending.repeats pending.lead"),
-        **blank("clock.", "time step cell position asked"),
+        **blank("clock.", "time step cell heading has_counter position asked"),
         **blank("matcher.", "turn last_identity last_wanted is_disordered n_fitting surpluses"),
         **blank("matcher.", "usual_backlog nearness n_unseen"),
         **dict.fromkeys(["clock.n_questions", "matcher.n_turns", "matcher.turns_at_label"], count),

@@ -11,10 +11,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamrbf.core import calendar
 from streamrbf.core.calendar import NUMBER, TREND, YEAR, YEAR_SINE
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example
-from streamrbf.core.scaler import Scaler, within_reach
+from streamrbf.core.scaler import COUNTER_REACH, Scaler, within_reach
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.numerics.vector import clip
@@ -27,6 +28,7 @@ _BETWEEN_BLOCKS = 0.95  # of a counter's variance, at least
 _CHANCE = 2.5, 4.0  # t statistics of the steps, between which a trend is earned bit by bit
 _MOST_SHARE = 1.2  # the model knows the other features, so its slope may be the truer
 _PROBED_ROWS, _MOST_GLANCED = 16, 4096
+_NO_SPAN = np.full(2, math.nan)
 
 
 class Counters(State):
@@ -55,6 +57,29 @@ def count(counters: Counters, example: Example) -> bool:
             counters.labels[block, target] += 1.0
     counters.rows += 1
     return counters.rows % (_BLOCKS // 4 * counters.block_rows) == 0
+
+
+@compiled
+def align_seasons(features: Scaler, example: Example) -> None:
+    """Take a season that was held within the dates learned as far as its date's trend goes.
+
+    Over a few weeks the two are nearly collinear, so a learner's weights on them may be huge and
+    cancel. They would not, if one went on alone.
+    """
+    cells, role = example.cells, example.role
+    for trend, moment in enumerate(cells):
+        is_short = features.high[trend] - features.low[trend] < YEAR
+        if role[trend] != TREND or not (is_short and features.is_warm[trend]):
+            continue
+        if features.reach[trend] > COUNTER_REACH:  # a model of format 2 learned them apart
+            continue
+        reached = within_reach(features, trend, moment)
+        for cell in range(len(cells)):
+            if role[cell] >= YEAR_SINE and cells[cell] == moment:
+                true = calendar.feature(role[cell], moment, _NO_SPAN)
+                if example.made[cell] != true and reached != moment:
+                    true = calendar.feature(role[cell], reached, _NO_SPAN)
+                example.made[cell] = true
 
 
 @compiled

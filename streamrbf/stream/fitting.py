@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrbf.core import progress
-from streamrbf.core.dataset import Dataset
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import LARGEST
 from streamrbf.numerics import threads
+from streamrbf.numerics.state import Array
 from streamrbf.stream import (
     learner_batch,
+    rehearsal,
     sample,
     stack_fitting,
     stack_merging,
@@ -47,8 +50,21 @@ def fit(
 
 
 def _fit_family(pipeline: Pipeline, data: Dataset, options: Mapping[str, Any]) -> None:
-    stream = pipeline.stream
-    learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)
-    stream.sample.start_from(stream.features.inliers(sample.thinned(data.at_hand.x)), data.n_rows)
-    clean = data.map(functools.partial(learner_batch.clean, stream.features, stream.targets))
-    pipeline.head.calibrate(pipeline.learners[0].fit(clean, **options))
+    """Its one learner knows its own errors on unseen rows, so none need be held out."""
+    stream, rows = pipeline.stream, data.at_hand
+
+    def fit_learner(data: Dataset) -> Array:
+        learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)
+        scalers = pipeline.stream.features, pipeline.stream.targets
+        clean = data.map(functools.partial(learner_batch.clean, *scalers))
+        return pipeline.learners[0].fit(clean, **options)
+
+    def fit_earlier(last: Rows, earlier: NDArray[np.intp], later: NDArray[np.intp]) -> None:
+        pipeline.learners[0].start()
+        fit_learner(Dataset(last.take(earlier)))
+
+    pipeline.head.calibrate(fit_learner(data))
+    stream.sample.start_from(stream.features.inliers(sample.thinned(rows.x)), data.n_rows)
+    may_have_level = stream.follows_units and pipeline.parameters["track_level"]
+    if may_have_level and rows.size == data.n_rows and rehearsal.errors_persist(pipeline, rows):
+        rehearsal.fit_level(pipeline, rows, fit_earlier)

@@ -20,11 +20,11 @@ _USUAL_STEPS = 3.0  # no further is a row that merely comes a little out of orde
 class Clock(State):
     """Where the last label lies."""
 
-    time: Array = array("features", fill=math.nan)  # in each column of dates
+    time: Array = array("features", fill=math.nan)  # in each date and counter
     step: Array = array("features")  # the usual distance between labels that differ in it
-    cell: int = whole(
-        at_most="features"
-    )  # 1 more than the one that keeps time best; 0 if none does
+    cell: int = whole(at_most="features")  # 1 more than the one that keeps time best, or 0
+    heading: Array = array("features")  # the way that each counter or sorted number goes
+    has_counter: int = whole(at_most=1)
     n_questions: int = whole()  # without repeats, since none last waited
     position: float = real()  # the last label's among those
     asked: Array = array(N_HORIZONS)  # the questions since then, by their horizons in time
@@ -45,12 +45,20 @@ def lead(clock: Clock, cells: Array) -> float:
     return 0.0 if math.isnan(seconds) else seconds
 
 
+@inlined
+def _is_behind(clock: Clock, cells: Array) -> bool:
+    for cell, heading in enumerate(clock.heading):
+        if heading * (clock.time[cell] - cells[cell]) > _USUAL_STEPS * clock.step[cell] > 0.0:
+            return True
+    return False
+
+
 @compiled
 def horizon_of(clock: Clock, cells: Array, n_before: float) -> int:
     """Of a row whose label comes after so many others, whatever its time says."""
     horizon = _of_steps(n_before + 1.0)
     if not clock.cell or math.isnan(cells[clock.cell - 1]):
-        return horizon
+        return PAST if clock.has_counter and _is_behind(clock, cells) else horizon
     steps = lead(clock, cells) / clock.step[clock.cell - 1]
     if steps > 0.0:
         return max(horizon, _of_steps(steps))
@@ -83,11 +91,14 @@ def count_question(clock: Clock, cells: Array) -> None:
 
 
 @compiled
-def take_label(clock: Clock, example: Example) -> None:
+def take_label(clock: Clock, example: Example, headings: Array) -> None:
     """A column keeps time if its steps are small beside its deviation, unlike dates of birth."""
-    clock.asked[:], clock.cell, finest = 0.0, 0, 0.5
+    clock.asked[:], clock.cell, clock.has_counter, finest = 0.0, 0, 0, 0.5
     for cell, time in enumerate(example.cells):
-        if example.role[cell] != TREND:
+        is_date = example.role[cell] == TREND
+        clock.heading[cell] = 0.0 if is_date else headings[cell]
+        clock.has_counter |= clock.heading[cell] != 0.0
+        if not (is_date or headings[cell]):
             continue
         step, distance = clock.step[cell], abs(time - clock.time[cell])
         if distance > 0.0:
@@ -96,5 +107,5 @@ def take_label(clock: Clock, example: Example) -> None:
         if not math.isnan(time):
             clock.time[cell] = time
         fineness = step / math.sqrt(example.features.variance[cell])
-        if 0.0 < fineness < finest:
+        if is_date and 0.0 < fineness < finest:
             clock.cell, finest = cell + 1, fineness

@@ -130,7 +130,7 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
         answer.asked_horizon = judged
     events = SCALES_DUE * _admit(stream) + LEARNER_CALLS * _update_learners(stream)
     stream.estimated = 0
-    horizon.take_label(stream.clock, example)
+    horizon.take_label(stream.clock, example, stream.features.heading)
     call_head(stream, stream.head.watch)
     if stream.follows_units and stream.counters.block_rows:  # a fit has settled these already
         gaps.learn(stream.gaps, stream.features, example)

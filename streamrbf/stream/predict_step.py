@@ -42,6 +42,7 @@ def _make_features(stream: Stream) -> None:
             learner = learner_at(stream, index)
             if learner.transform:
                 call(learner.transform, learner.state, example)
+        counters.align_seasons(stream.features, example)
 
 
 @compiled

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.core.calendar import TREND
+from streamrbf.core.calendar import CATEGORY, NUMBER, TREND
 from streamrbf.core.dataset import Rows
 from streamrbf.core.head import LEVEL, REMEMBER
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
+from streamrbf.stream import order
 from streamrbf.stream.learn_step import learn_row, write_row
 from streamrbf.stream.matching import Matcher
 from streamrbf.stream.pending import FIRST_SLOTS
@@ -18,7 +21,49 @@ from streamrbf.stream.pipeline import Pipeline
 from streamrbf.stream.predict_step import predict_row
 from streamrbf.stream.state import Stream
 
+Indices = NDArray[np.intp]
+
+FEWEST_ROWS, _REHEARSED, _MOST_ROWS, _PROBES = 24, 3000, 2**15, 64
 _FURTHEST_SHARE = 0.35  # of the rows: a longer horizon would be tested too few times
+
+
+def errors_persist(pipeline: Pipeline, rows: Rows) -> bool:
+    """Whether the order of fitted rows is that of time, and not just that of a sorted feature."""
+    stream, (x, y, _) = pipeline.stream, rows.take(slice(-_REHEARSED, None))
+    if rows.size < FEWEST_ROWS or stream.features.heading[stream.role == NUMBER].any():
+        return False
+    means = pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0]
+    return order.persist(stream.targets.inliers(y) - means, y)
+
+
+def fit_level(
+    pipeline: Pipeline, rows: Rows, fit_earlier: Callable[[Rows, Indices, Indices], None]
+) -> None:
+    """After a fit on rows in time order: set the level and the intervals by horizon.
+
+    Learners that know only the earlier rows rehearse the later ones, and are then replaced again.
+    """
+    fitted, last = pipeline.to_arrays(), rows.take(slice(-_MOST_ROWS, None))
+    earlier, later = np.split(np.arange(last.size), [max(last.size - _REHEARSED, last.size // 3)])
+    fit_earlier(last, earlier, later)
+    if pipeline.transformer:
+        _forget_later_dates(pipeline, last.x[later])
+    with pipeline.configured(is_rehearsing=True, forgetting_factor=1.0):
+        rehearse(pipeline, last.take(later))
+    if pipeline.changes:  # its scales have moved so far that it started over
+        pipeline.load_arrays(fitted, *pipeline.shape)
+        return
+    rehearsed = _mean_value_now(pipeline, rows)
+    pipeline.load_function(fitted)
+    pipeline.fit_parts_together()
+    pipeline.head.rebase(_mean_value_now(pipeline, rows) - rehearsed)
+
+
+def _mean_value_now(pipeline: Pipeline, rows: Rows) -> Array:
+    """At the last date, over new rows like the last ones. Those themselves are fitted too well."""
+    x = np.random.default_rng(0).permuted(rows.x[-_PROBES:], axis=0)
+    x = np.where(pipeline.stream.role > CATEGORY, rows.x[-1], x)
+    return pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0].mean(axis=0)
 
 
 def rehearse(pipeline: Pipeline, rows: Rows) -> None:
@@ -29,8 +74,6 @@ def rehearse(pipeline: Pipeline, rows: Rows) -> None:
     )
     ahead = np.exp(random.uniform(0.0, np.log(max(furthest, 1.0)), rows.size)).astype(np.int64)
     done, (x, y, w) = 0, [np.array(values, order="C") for values in rows]
-    if pipeline.parameters.get("is_rehearsing"):
-        _forget_later_dates(pipeline, x)
     with pipeline.configured(late_labels=True):
         while done < rows.size:
             pipeline.make_ready(rows.size - done)

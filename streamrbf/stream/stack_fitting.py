@@ -32,8 +32,7 @@ _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
 _FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
-_PROBES, _STREAMED = 64, 16  # rows
-_FEWEST_REHEARSED, _MOST_REHEARSED = 24, 2**15  # rows
+_STREAMED = 16  # rows
 
 
 def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None:
@@ -44,7 +43,9 @@ def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None
     data = data.map(_with_zeros if pipeline.head.targets_are_indicators else _labelled)
     rows, is_whole = data.at_hand, data.at_hand.size == data.n_rows and earlier is None
     by_date = order.by_date(rows.x.T[pipeline.stream.role == calendar.TREND]) if is_whole else None
-    has_level = is_whole and pipeline.parameters["track_level"] and rows.size >= _FEWEST_REHEARSED
+    has_level = (
+        is_whole and pipeline.parameters["track_level"] and rows.size >= rehearsal.FEWEST_ROWS
+    )
     n_rows, newest = data.n_rows, rows.take(slice(0))
     if by_date is not None:
         # A batch fit is slower to follow its last rows than the level expects of the learners.
@@ -52,7 +53,11 @@ def fit(pipeline: Pipeline, data: Dataset, earlier: State | None = None) -> None
         rows, newest = rows.take(by_date[:n_batch]), rows.take(by_date[n_batch:])
         data = Dataset(rows)
     x = _fit_set(pipeline, data, earlier, may_have_changed=is_whole and by_date is None)
-    if x is not None and has_level and (by_date is not None or _errors_persist(pipeline, rows)):
+    if (
+        x is not None
+        and has_level
+        and (by_date is not None or rehearsal.errors_persist(pipeline, rows))
+    ):
         _fit_level(pipeline, data.at_hand, x)
     pipeline.stream.rows = data.n_rows
     pipeline.install(pipeline.stream)
@@ -70,45 +75,20 @@ def _take(pipeline: Pipeline, state: State) -> None:
     pipeline.fit_parts_together()
 
 
-def _errors_persist(pipeline: Pipeline, rows: Rows) -> bool:
-    x, y, _ = rows.take(slice(-_MOST_HELD_OUT, None))
-    means = pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0]
-    return order.persist(pipeline.stream.targets.inliers(y) - means, y)
-
-
 def _fit_level(pipeline: Pipeline, rows: Rows, x: Array) -> None:
-    """After `_fit_set` on rows in time order, whose features were `x`: be ready for later rows.
-
-    Learners that know only the earlier rows rehearse the last ones, and are then replaced again.
-    """
+    """After `_fit_set` on rows in time order, whose features were `x`: be ready for later rows."""
     progress.report("the level and the intervals, by horizon")
     transformer, targets = _transformer(pipeline), pipeline.stream.targets
     transformer.start()  # so that what is recent in its groups is truly so
     transformer.learn_residuals(rows._replace(y=targets.inliers(rows.y)), _base(pipeline, x))
     _keep_cells(pipeline, rows.take(np.concatenate(_folds(pipeline, rows)[-1])))
     pipeline.fit_parts_together()
-    fitted, last = pipeline.to_arrays(), rows.take(slice(-_MOST_REHEARSED, None))
-    earlier, later = np.split(
-        np.arange(last.size), [max(last.size - _MOST_HELD_OUT, last.size // 3)]
-    )
-    transformer.start()
-    _fit_without(pipeline, transformer.state, None, Dataset(last), earlier, later)
-    with pipeline.configured(is_rehearsing=True, forgetting_factor=1.0):
-        rehearsal.rehearse(pipeline, last.take(later))
-    if pipeline.changes:  # its scales have moved so far that it started over
-        pipeline.load_arrays(fitted, *pipeline.shape)
-    else:
-        rehearsed = _mean_value_now(pipeline, rows)
-        pipeline.load_function(fitted)
-        pipeline.fit_parts_together()
-        pipeline.head.rebase(_mean_value_now(pipeline, rows) - rehearsed)
 
+    def fit_earlier(last: Rows, earlier: Indices, later: Indices) -> None:
+        transformer.start()
+        _fit_without(pipeline, transformer.state, None, Dataset(last), earlier, later)
 
-def _mean_value_now(pipeline: Pipeline, rows: Rows) -> Array:
-    """At the last date, over new rows like the last ones. Those themselves are fitted too well."""
-    x = np.random.default_rng(0).permuted(rows.x[-_PROBES:], axis=0)
-    x = np.where(pipeline.stream.role > calendar.CATEGORY, rows.x[-1], x)
-    return pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0].mean(axis=0)
+    rehearsal.fit_level(pipeline, rows, fit_earlier)
 
 
 def _fit_set(

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from river import ensemble, model_selection, multiclass, preprocessing
 
-from streamrbf import Classifier, NGnetRegressor, Regressor
+from streamrbf import Classifier, NGnetRegressor, RBFRegressor, Regressor
 
 N_ROWS, SETTLED = 2400, 900
 
@@ -143,12 +143,14 @@ def test_a_row_from_the_past_gets_no_level():
     assert model.predict_one(x) == model.predict_one(x, level=False)
 
 
-@pytest.mark.parametrize("kind", ["unique", "dated"])
-def test_a_fit_is_ready_for_every_horizon(kind):
+@pytest.mark.parametrize(
+    ("model_class", "kind"), [(Regressor, "unique"), (Regressor, "dated"), (RBFRegressor, "unique")]
+)
+def test_a_fit_is_ready_for_every_horizon(model_class, kind):
     hits, gains = [], []
     for seed in range(4):
         X, y = wandering(kind, seed=seed)
-        model = Regressor().fit(X[:2000], y[:2000])
+        model = model_class().fit(X[:2000], y[:2000])
         lower, upper = model.predict_interval_many(X[2000:])
         hits.append(np.mean((lower <= y[2000:]) & (y[2000:] <= upper)))
         gains.append((upper - lower).iloc[0] / np.median(upper - lower))
@@ -167,6 +169,22 @@ def test_the_order_of_a_history_costs_nothing_inside_its_period(order):
         for rows in (orders.get(order, known[::-1]), known.sample(frac=1, random_state=0))
     ]
     assert errors[0] < 1.1 * errors[1]
+
+
+def test_rows_sorted_by_a_feature_are_no_history():
+    x = np.linspace(0, 10, 3000)[:, None]
+    noise = np.random.default_rng(0).normal(0, 0.001, 3000)
+    model = Regressor().fit(x, np.sin(2 * x[:, 0]) + (x[:, 0] > 5) + noise)
+    lower, upper = model.predict_interval_many(x[::15])
+    assert np.median(upper - lower) < 0.02
+
+
+@pytest.mark.parametrize("route", ["fit", "learn_many"])
+def test_a_row_behind_a_sorted_feature_gets_no_level(route):
+    X, model = pd.DataFrame({"area": range(20, 220), "town": ["Oslo", "Bergen"] * 100}), Regressor()
+    getattr(model, route)(X, 6 * X.area + 100 * (X.town == "Oslo"))
+    x = {"area": 50, "town": "Oslo"}
+    assert model.predict_one(x) == model.predict_one(x, level=False)
 
 
 def error_of(model, rows, y):
