@@ -146,6 +146,11 @@ class Head(Part[Weighed]):
         """Whether the local learners must run."""
         return True
 
+    @property
+    def has_horizons(self) -> bool:
+        """Whether an answer may depend on how far its row lies from the last label."""
+        return True
+
     def follow_change(self) -> None:
         """The stream has changed abruptly."""
 

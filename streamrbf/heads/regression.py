@@ -390,6 +390,10 @@ class FamilyRegression(Regression):
     def reads_local(self) -> bool:
         return self.parameters["track_level"]
 
+    @property
+    def has_horizons(self) -> bool:
+        return not self.settings.get("is_field", False)
+
     def configure(self) -> None:
         super().configure()
         own = self.stack

@@ -66,5 +66,6 @@ def _fit_family(pipeline: Pipeline, data: Dataset, options: Mapping[str, Any]) -
     pipeline.head.calibrate(fit_learner(data))
     stream.sample.start_from(stream.features.inliers(sample.thinned(rows.x)), data.n_rows)
     may_have_level = stream.follows_units and pipeline.parameters["track_level"]
+    may_have_level = may_have_level and pipeline.head.has_horizons
     if may_have_level and rows.size == data.n_rows and rehearsal.errors_persist(pipeline, rows):
         rehearsal.fit_level(pipeline, rows, fit_earlier)

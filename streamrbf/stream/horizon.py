@@ -11,7 +11,7 @@ from streamrbf.core.calendar import TREND
 from streamrbf.core.head import N_HORIZONS, NEXT, PAST, SAME_TIME
 from streamrbf.core.learner import Example
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, array, real, whole
+from streamrbf.numerics.state import Array, State, array, real, setting, whole
 
 _STEP_RATE = 0.05
 _USUAL_STEPS = 3.0  # no further is a row that merely comes a little out of order
@@ -25,6 +25,7 @@ class Clock(State):
     cell: int = whole(at_most="features")  # 1 more than the one that keeps time best, or 0
     heading: Array = array("features")  # the way that each counter or sorted number goes
     has_counter: int = whole(at_most=1)
+    has_horizons: int = setting()  # or else every row is the next
     n_questions: int = whole()  # without repeats, since none last waited
     position: float = real()  # the last label's among those
     asked: Array = array(N_HORIZONS)  # the questions since then, by their horizons in time
@@ -56,6 +57,8 @@ def _is_behind(clock: Clock, cells: Array) -> bool:
 @compiled
 def horizon_of(clock: Clock, cells: Array, n_before: float) -> int:
     """Of a row whose label comes after so many others, whatever its time says."""
+    if not clock.has_horizons:
+        return NEXT
     horizon = _of_steps(n_before + 1.0)
     if not clock.cell or math.isnan(cells[clock.cell - 1]):
         return PAST if clock.has_counter and _is_behind(clock, cells) else horizon

@@ -140,6 +140,7 @@ class Pipeline:
         stream.n_smooth = len(self.smooth)
         stream.n_running = len(self.learners if self.head.reads_local else self.smooth)
         stream.late_labels, stream.estimated = self.parameters["late_labels"], 0
+        stream.clock.has_horizons = self.head.has_horizons
         stream.follows_units = self.scaling.follows_units
         self._limit_pending()
         self.is_ready = False  # while it is set, a row may be learned without `make_ready`
