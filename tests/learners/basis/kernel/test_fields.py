@@ -54,7 +54,9 @@ def flaw(coupling, slopes):
 def test_predictions_keep_the_property_past_the_budget_and_with_the_level(coupling, learn):
     x = points(300) * [1, 3] + [100, 0]
     y = pair(points(300)) + np.linspace(0, 3, 300)[:, None]  # it has both, and it drifts
-    model, steps = learn(MultiKernelRegressor(coupling=coupling, budget=30), x, y), 1e-4 * np.eye(2)
+    # Questions that wait would each have their own horizon, and so their own level.
+    blank = MultiKernelRegressor(coupling=coupling, budget=30, late_labels=False)
+    model, steps = learn(blank, x, y), 1e-4 * np.eye(2)
     for point in x[:10]:
         slopes = (model.predict_many(point + steps) - model.predict_many(point - steps)) / 2e-4
         assert_allclose(flaw(coupling, slopes), 0, atol=1e-6)
