@@ -66,6 +66,7 @@ def raw_stream(kind):
     fitted = [kind(max_size=1).fit(rows, y) for rows in (X, X[::-1])]
     merged = pickle.loads(pickle.dumps(streamrbf.merge([streamed, *fitted])))
     assert len(merged.predict_many(pd.concat([X] * 3), level=False)) == 2100
+    assert len(fitted[0].predict_many(pd.concat([X] * 3))) == 2100  # estimated in other threads
     assert sum(merged.importances.values()) == pytest.approx(1)
     return streamed, X[:20], y[:20]
 

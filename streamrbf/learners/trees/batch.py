@@ -17,7 +17,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 # The more of the labels' variance is noise, the shorter the steps and the more doubt of each split.
 # Less of both than on a stream: the trees share all rows, so their chance splits average out.
 _NOISE_SHARES, _RATES, _DOUBTS = (0.0, 0.6), (0.55, 0.25), (0.25, 1.0)
-_SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 32, (512, 2048)  # of the rows, on which a split is chosen
+_SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 32, (512, 4096)  # of the rows, on which a split is chosen
 
 
 @batch_entry_point

@@ -18,7 +18,9 @@ from streamrbf.numerics.state import Array
 _ROWS_PER_LEAF = 4
 _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
-_NOTABLE_SHARE = 1 / 32  # of the rows: fewer new ones are not worth a pass over the trees
+# Beside so many rows, those of `fit_more` are not worth waiting for. So the last pass is made in
+# `fit`, while the other learners keep the other cores busy.
+_MANY_ROWS = 100_000
 
 
 class Trees(WindowLearner[Forest]):
@@ -91,17 +93,19 @@ class Trees(WindowLearner[Forest]):
         rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
         self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
         errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
+        if rows.size >= _MANY_ROWS:
+            batch.replace_all(self.state, rows)
         self._end_fit(capacity)
         return errors * inverse_roots(self.state.noise)
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
         capacity = self.capacity_for(data.at_hand.size)
-        are_many = n_new >= _NOTABLE_SHARE * data.at_hand.size
-        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS if are_many else -capacity, None))
+        has_pass_left = data.at_hand.size - n_new < _MANY_ROWS
+        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS if has_pass_left else -capacity, None))
         self._set_leaves(self._leaves_for(capacity))
         self.state = self.state.resized(rows=max(len(w), capacity))
         batch.take_rows(self.state, rows := Rows(x, y, w / w.mean()))
-        if are_many:
+        if has_pass_left:
             batch.replace_all(self.state, rows)
         self._end_fit(capacity)
 
