@@ -65,6 +65,7 @@ class Answer(State):
     labels: Array = scratch("targets")  # as it took them
     contributions: Array = scratch("estimates")  # see `LearnerState.contribution`
     stack_weights: Array = scratch("estimates", "targets")  # that of each estimate in the value
+    needs_upkeep: int = whole(kept=False)  # to have `maintain` called
     fade: float = real(1.0, kept=False)  # under 1 at a change: what the earlier rows are worth,
     fresh_rows: int = whole(kept=False)  # all but so many
 
@@ -150,6 +151,14 @@ class Head(Part[Weighed]):
     def has_horizons(self) -> bool:
         """Whether an answer may depend on how far its row lies from the last label."""
         return True
+
+    @property
+    def most_bytes(self) -> int:
+        """What it may grow to with the present columns and lags."""
+        return self.state.nbytes
+
+    def maintain(self) -> None:
+        """Do what a step has asked for."""
 
     def follow_change(self) -> None:
         """The stream has changed abruptly."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from streamrbf.core.head import (
     LEVEL,
     N_HORIZONS,
     N_SCALES,
+    NEXT,
     PAST,
     PREDICTION,
     REMEMBER,
@@ -36,7 +37,7 @@ from streamrbf.heads.influence import Influence
 from streamrbf.heads.stack import StackHead, StackState
 from streamrbf.heads.stacker import Stacker
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
-from streamrbf.numerics.state import Array, array, part
+from streamrbf.numerics.state import Array, array, part, setting
 from streamrbf.numerics.vector import clip, copy
 
 _TESTED = 30.0  # labels at a horizon, before which its intervals are those without the level
@@ -52,6 +53,7 @@ class RegressionState(StackState):
     plain_scale: ConditionalScale = part(ConditionalScale, calibrators="scaled")
     levelled_scale: ConditionalScale = part(ConditionalScale, calibrators="scaled_levels")
     squared_errors: Array = array("targets", 2)  # recent ones, without the level and with it
+    may_grow: int = setting()  # whether it has yet to take a slot for each horizon
 
 
 @inlined
@@ -199,6 +201,7 @@ def _calibrate(
     model = state.plain_scale if slot < 0 else state.levelled_scale
     stage = state.stack.plain_stage if slot < 0 else PREDICTION
     error, weight = answer.example.y[target] - judged[target, stage], answer.influence
+    answer.needs_upkeep |= slot >= 0 and state.may_grow > 0 and answer.asked_horizon != NEXT
     if slot >= 0 and not symmetric.rows[slot]:
         symmetric.factor[slot] = state.plain.factor[target]
     deviation, doubt = answer.deviation[target], _doubt(state, answer, target, slot, False)
@@ -333,9 +336,42 @@ class Regression(StackHead[RegressionState]):
     steps = HeadSteps(predict, learn, stack.blend, stack.correct, watch, review)
     models_scale: ClassVar[bool] = True
 
-    def count_horizons(self, n_targets: int) -> int:
+    _is_grown = False  # whether a row other than the next has been judged
+
+    def _has_room(self, n_targets: int) -> bool:
         room = _HORIZONS_SHARE * self.parameters.get("max_size", math.inf) * 2**20
-        return N_HORIZONS if n_targets * N_HORIZONS * _HORIZON_BYTES <= room else 2
+        return n_targets * N_HORIZONS * _HORIZON_BYTES <= room
+
+    def count_horizons(self, n_targets: int) -> int:
+        return N_HORIZONS if self._is_grown and self._has_room(n_targets) else 2
+
+    def configure(self) -> None:
+        super().configure()
+        self.state.may_grow = not self._is_grown and self._has_room(len(self.state.plain.rows))
+
+    @property
+    def most_bytes(self) -> int:
+        state, scale = self.state, self.state.levelled_scale
+        by_horizon = self.stack.stacker.level, state.levelled, scale.below, scale.above
+        growth = sum(each.nbytes for each in by_horizon) * (N_HORIZONS - 2) // 2
+        return state.nbytes + growth * state.may_grow
+
+    def maintain(self) -> None:
+        """Take a slot for each horizon, and keep what was learned of the next row."""
+        n_targets, self._is_grown = len(self.state.plain.rows), True
+        order = np.full((n_targets, N_HORIZONS), 2 * n_targets)  # the first blank slot
+        order[:, NEXT] = 2 * np.arange(n_targets)
+        orders = {
+            "levels": order.ravel(),
+            "scaled_levels": order.ravel()[: order.size * self.models_scale],
+        }
+        self.state = self.state.resized(**{axis: len(own) for axis, own in orders.items()})
+        self.state.reorder(orders)
+        self.configure()
+
+    def load_arrays(self, arrays: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
+        self._is_grown = np.size(arrays.get("head.levelled.rows", ())) > 2 * sizes["targets"]
+        super().load_arrays(arrays, sizes)
 
     def all_sizes(self, sizes: Mapping[str, int]) -> Mapping[str, int]:
         n_targets = sizes["targets"]

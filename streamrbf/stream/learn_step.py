@@ -24,6 +24,7 @@ from streamrbf.stream.predict_step import (
 from streamrbf.stream.state import (
     BLOCK_ENDED,
     CHANGED,
+    HEAD_CALLS,
     LEARNER_CALLS,
     PROBES_DUE,
     REFUSED,
@@ -121,6 +122,7 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
         pending.recall(stream.pending, slot, answer)
     stream.mean_weight += (weight - stream.mean_weight) / (stream.rows + 1)
     example.weight, example.mean_weight = weight, stream.mean_weight
+    answer.needs_upkeep = 0
     answer.influence, answer.fade = min(1.0, weight / stream.mean_weight), 1.0
     answer.is_news = not repeats.is_copy(stream.repeats, example.x, example.y) and stream.rows > 0
     copy(example.prediction, answer.predictions[:, PREDICTION])
@@ -137,7 +139,7 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
         events += BLOCK_ENDED * counters.count(stream.counters, example)
     if stream.follows_units:
         events += PROBES_DUE * (stream.rows >= stream.doubt.due)
-    return events + CHANGED * (answer.fade < 1.0)
+    return events + CHANGED * (answer.fade < 1.0) + HEAD_CALLS * answer.needs_upkeep
 
 
 @compiled

@@ -39,6 +39,7 @@ from streamrbf.stream.pending import FIRST_SLOTS
 from streamrbf.stream.state import (
     BLOCK_ENDED,
     CHANGED,
+    HEAD_CALLS,
     LEARNER_CALLS,
     PROBES_DUE,
     SCALES_DUE,
@@ -153,8 +154,9 @@ class Pipeline:
     def _most_bytes(self) -> int:
         """What all may grow to, but the questions and the bags."""
         stream = self.stream
+        parts: list[Head[Any] | Learner[Any]] = [self.head, *self.learners]
         own = stream.nbytes - stream.head.nbytes - stream.pending.nbytes - self.bags.packed.nbytes
-        return own + self.head.state.nbytes + sum(each.most_bytes for each in self.learners)
+        return own + sum(part.most_bytes for part in parts)
 
     def _give_local_learners(self, max_size: float) -> None:
         table, windows = size.split(max_size, self.parameters["max_size"])
@@ -322,6 +324,8 @@ class Pipeline:
             for learner in self.learners:
                 if learner.state.needs_upkeep and (replace := learner.maintain()):
                     self.replace_function(replace)
+        if events & HEAD_CALLS:
+            self.head.maintain()
         if events & CHANGED:
             self._follow_change()
         stream = self.stream

@@ -24,6 +24,7 @@ from streamrbf.stream.set_aside import SetAside
 # What a learning step can report, as bits. Rare work is left to Python.
 REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
 SET_ASIDE, BLOCK_ENDED, PROBES_DUE = 16, 32, 64
+HEAD_CALLS = 128
 
 
 class Stream(State):

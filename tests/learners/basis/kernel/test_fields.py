@@ -54,8 +54,7 @@ def flaw(coupling, slopes):
 def test_predictions_keep_the_property_past_the_budget_and_with_the_level(coupling, learn):
     x = points(300) * [1, 3] + [100, 0]
     y = pair(points(300)) + np.linspace(0, 3, 300)[:, None]  # it has both, and it drifts
-    # Questions that wait would each have their own horizon, and so their own level.
-    blank = MultiKernelRegressor(coupling=coupling, budget=30, late_labels=False)
+    blank = MultiKernelRegressor(coupling=coupling, budget=30)
     model, steps = learn(blank, x, y), 1e-4 * np.eye(2)
     for point in x[:10]:
         slopes = (model.predict_many(point + steps) - model.predict_many(point - steps)) / 2e-4
