@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streamrbf.core import calendar
 from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Rows
-from streamrbf.core.head import DEVIATION, LEVEL, N_HORIZONS, N_SCALES, REMEMBER, Head
+from streamrbf.core.head import LEVEL, REMEMBER, Head
 from streamrbf.core.learner import Example, Learner, SparseLearner
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import ADAPTIVE, Scaler, Scaling
@@ -28,6 +28,7 @@ from streamrbf.stream import (
     counters,
     doubt,
     learn_step,
+    predict_batch,
     predict_step,
     scale_review,
     set_aside,
@@ -48,8 +49,6 @@ from streamrbf.stream.state import (
 )
 
 _CHANGES_KEPT = 1000
-_FURTHEST = 2 ** (N_HORIZONS - 1)  # after so many questions, all have the last horizon
-_LEAST_BLOCK, _MOST_BLOCK = 2048, 16_384  # rows that a thread predicts at a time
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
 
@@ -451,12 +450,6 @@ class Pipeline:
             stream.pending = pending.with_slots(min(2 * n_waiting + n_rows, pending.limit))
         return min(n_rows, pending.limit)
 
-    def _borrow(self) -> Stream:
-        """A twin of the stream, in which another thread may predict."""
-        stream = self.stream.borrow()
-        stream.connect([learner.handle.borrow() for learner in self.learners])
-        return stream
-
     def predict_rows(
         self, read: Callable[[slice], Array], n_rows: int, wanted: int, marks: Array | None = None
     ) -> tuple[Array, Array]:
@@ -465,46 +458,13 @@ class Pipeline:
         Their errors' scales follow, which have no rows unless they are wanted. `marks` has two
         hashes for each row: of its ignored columns, and of its id.
         """
-        means = np.empty((n_rows, self.shape[1]))
-        scales = np.empty((n_rows if wanted & DEVIATION else 0, self.shape[1], N_SCALES + 1))
-        hashes = np.broadcast_to(0.0, (n_rows, 2)) if marks is None else marks
-        n_remembered, shared = self.expect_questions(n_rows, wanted), self.linked()
-        shared.pending.in_batch[:] = 0
-        if wanted & REMEMBER and shared.late_labels and not shared.rows:
-            shared.matcher.n_unseen = max(shared.matcher.n_unseen, n_rows)
-        block, none = max(_LEAST_BLOCK, min(-(-n_rows // 16), _MOST_BLOCK)), np.empty((0, 0, 0))
-
-        def pieces(start: int, stop: int) -> list[slice]:
-            return [slice(first, min(first + block, stop)) for first in range(start, stop, block)]
-
-        def predict(stream: Stream, wanted: int, piece: slice, x: Array, estimates: Array) -> None:
-            own = hashes[piece].copy(), wanted, means[piece], scales[piece]
-            predict_step.predict_rows(stream, x, estimates, *own)
-
-        def predict_aside(piece: slice) -> None:
-            predict(self._borrow(), wanted & ~REMEMBER, piece, read(piece), none)
-
-        def estimate_aside(piece: slice) -> tuple[slice, Array, Array]:
-            x = read(piece)
-            estimates = np.empty((len(x), *self.answer.estimates.shape))
-            predict_step.estimate_rows(self._borrow(), x, estimates)
-            return piece, x, estimates
-
-        def predict_in_turn(own: list[slice]) -> None:
-            """Other threads run the learners, unless the deviations need them here."""
-            is_shared = len(own) > 1 and threads.get_threads() > 1 and not wanted & DEVIATION
-            alone = ((piece, read(piece), none) for piece in own)
-            for ready in threads.in_order(estimate_aside, own) if is_shared else alone:
-                predict(shared, wanted, *ready)
-
-        # Rows must take their turns while horizons grow, and if they are to be remembered.
-        start, stop = min(_FURTHEST * (n_remembered > 0), n_rows), n_rows - n_remembered
-        if stop - start <= block:  # a few are not worth a thread
-            start = stop = 0
-        predict_in_turn(pieces(0, start))
-        threads.for_each(predict_aside, pieces(start, stop))
-        predict_in_turn(pieces(stop, n_rows))
-        return means, scales
+        n_remembered, handles = (
+            self.expect_questions(n_rows, wanted),
+            [each.handle for each in self.learners],
+        )
+        return predict_batch.predict(
+            self.linked(), handles, read, n_rows, n_remembered, wanted, marks
+        )
 
     # Storing.
 
