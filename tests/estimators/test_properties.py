@@ -123,6 +123,8 @@ units = st.tuples(st.integers(-9, 12).map(lambda power: 10.0**power), st.integer
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
 @given(st.integers(0, 1000), units, units, units)
 @example(seed=959, a_unit=(1e-9, 905), b_unit=(100.0, -48), y_unit=(1e-5, 106))
+@example(seed=20, a_unit=(1e10, 4), b_unit=(1.0, -8), y_unit=(1e3, -415))
+@example(seed=574, a_unit=(1e-8, 68), b_unit=(1e12, 777), y_unit=(1e11, 273))
 def test_a_change_of_units(single_family_class, route, seed, a_unit, b_unit, y_unit):
     X, y = surface(N_ROWS, seed)
     converted = pd.DataFrame(

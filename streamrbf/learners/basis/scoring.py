@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.learners.basis.building import Steps, design, equations
 from streamrbf.learners.basis.norms import WeightNorm, norm_of
-from streamrbf.learners.basis.solving import Normal, normal_equations, slices
+from streamrbf.learners.basis.solving import Normal, normal_equations, slices, weighted_system
 from streamrbf.learners.basis.state import Basis
 from streamrbf.learners.basis.tuning_set import TuningSet, Validation
 from streamrbf.numerics.state import Array
@@ -55,6 +55,9 @@ def score(
     yield
     if norm.is_diagonal:
         gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
+    elif rows.size <= 3 * basis.count:  # as cheap, and rounding errors are not blown up
+        whitened = weighted_system(basis, rows, normal.offset)[0] @ whitener
+        gram = whitened.T @ whitened
     else:
         gram = whitener.T @ normal.gram @ whitener
     size = norm.typical_size(gram.diagonal()[basis.n_tail :] / rows.w.sum())

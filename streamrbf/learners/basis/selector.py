@@ -179,7 +179,8 @@ class Selector(abc.ABC):
                 lambda: finish(with_pilot()), lambda: finish(walk)
             )
             pilot.plain_rate = plain_rate
-            if plain.error < best.error:
+            # On a few validation rows, a pilot may win narrowly by chance.
+            if plain.error < (1.0 + 4.0 / validation.rows.size) * best.error:
                 best = plain
         else:
             best, pilot = yield from with_pilot()
