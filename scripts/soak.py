@@ -107,10 +107,16 @@ class Regression:
         self.model.learn_many(x, y)
 
     def answers(self, x, y):
-        return self.model.predict_interval_many(x)
+        return self.asked(self.model.predict_interval_many, x)
 
     def error(self, x, y):
-        return rms(self.model.predict_many(x) - truth(x))
+        return rms(self.asked(self.model.predict_many, x) - truth(x))
+
+    def asked(self, method, x):
+        """Labels of no weight end the questions, which would rightly pile up to their limit."""
+        answer = method(x)
+        self.model.learn_many(x, np.zeros(len(x)), np.zeros(len(x)))
+        return answer
 
     @property
     def size(self):
@@ -228,6 +234,7 @@ def soak(task, rows_for_each, recovery_rows=RECOVERY_ROWS):
                 is_finite &= bool(np.isfinite(task.answers(*probes)).all())
                 sizes[-1] = max(sizes[-1], task.size)
         errors.append(float(task.error(*source.steady(500))))
+        sizes[-1] = max(sizes[-1], task.size)
     return Outcome(errors, task.largest_error, is_finite, sizes)
 
 

@@ -33,6 +33,12 @@ def test_forecast(run):
     assert ours < 0.5 * last_year
 
 
+def test_service(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["service"])
+    runpy.run_path(str(ROOT / "examples" / "service.py"), run_name="__main__")
+    assert 86 <= int(re.search(r"(\d+)%", capsys.readouterr().out)[1]) <= 94
+
+
 def test_text(run):
     (error,) = run("text")
     assert error < 0.05

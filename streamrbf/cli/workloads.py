@@ -73,6 +73,18 @@ def _read_text(model: Any) -> None:
     model.explain_one(X[:1].to_pylist()[0], words=True)
 
 
+def _crowd(model: Any) -> None:
+    """More classes than the trees have room for, then a batch large enough for threads."""
+    X = np.random.default_rng(0).normal(size=(20 * N_ROWS, 2))
+    model.learn_many(X[: 2 * N_ROWS], np.maximum(np.arange(2 * N_ROWS) - 2 * N_ROWS + 12, 0))
+    before = streamrbf.get_threads()
+    streamrbf.set_threads(2)
+    try:
+        model.predict_many(X)
+    finally:
+        streamrbf.set_threads(before)
+
+
 def _interpolate(model: Any) -> None:
     X = np.random.default_rng(0).normal(size=(N_ROWS, 2))
     model.fit(X, X[:, 0]).learn_one({0: 0.0, 1: 0.0}, 0.0)
@@ -99,6 +111,7 @@ WORKLOADS: list[Callable[[], None]] = [
     lambda: _merge(streamrbf.Regressor(), raw=True),
     lambda: _merge(streamrbf.Classifier(), raw=True),
     lambda: _read_text(streamrbf.Classifier()),
+    lambda: _crowd(streamrbf.Classifier(max_size=1)),
     lambda: _merge(streamrbf.NGnetRegressor()),
     lambda: _merge(streamrbf.RBFRegressor()),
     lambda: _merge(streamrbf.KernelRegressor()),

@@ -15,6 +15,7 @@ import numpy as np
 from streamrbf.numerics.compile.jit import batch_entry_point
 from streamrbf.numerics.state import Array
 
+_ONE_DAY = np.timedelta64(1, "D")
 SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3600e6, 86_400e6
 YEAR = 365.2425 * DAY
 _MONTH = YEAR / 12
@@ -103,7 +104,7 @@ class Grid(NamedTuple):
         if self.months:
             days, months = _days(times), _days(times).astype("M8[M]")
             day = _day_of_month(days)
-            day = np.where(_day_of_month(days + 1) == 1, np.maximum(day, self.last_day), day)
+            day = np.where(_day_of_month(days + _ONE_DAY) == 1, np.maximum(day, self.last_day), day)
             months = months + steps * self.months
             later = _business_edges(months, self.roll) if self.roll else _on_day(months, day)
         elif self.days:
@@ -121,13 +122,17 @@ def _days(walls: Array) -> np.ndarray:
     return (walls // DAY).astype("M8[D]")
 
 
+def _last_days(months: Any) -> Any:
+    return (months + np.timedelta64(1, "M")).astype("M8[D]") - _ONE_DAY
+
+
 def _day_of_month(days: np.ndarray) -> np.ndarray:
     return (days - days.astype("M8[M]")).astype(int) + 1
 
 
 def _on_day(months: np.ndarray, day: np.ndarray) -> np.ndarray:
     """That day of each month, or its last if it is too short."""
-    return np.minimum(months.astype("M8[D]") + (day - 1), (months + 1).astype("M8[D]") - 1)
+    return np.minimum(months.astype("M8[D]") + (day - 1) * _ONE_DAY, _last_days(months))
 
 
 def _half_months(days: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
@@ -139,7 +144,7 @@ def _on_half_months(halves: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
 
 
 def _business_edges(months: np.ndarray, roll: Any) -> np.ndarray:
-    edges = months.astype("M8[D]") if roll == "forward" else (months + 1).astype("M8[D]") - 1
+    edges = months.astype("M8[D]") if roll == "forward" else _last_days(months)
     return np.busday_offset(edges, 0, roll)
 
 
@@ -172,7 +177,7 @@ def _twice_a_month(days: np.ndarray, gaps: Array) -> tuple[int, ...]:
     """The two days of the month, about half of it apart, on which all the rows lie, if any."""
     day, lengths = _day_of_month(days), (gaps / DAY).round()
     is_late = day > day.min()
-    is_at_end = (_day_of_month(days[is_late] + 1) == 1).all()
+    is_at_end = (_day_of_month(days[is_late] + _ONE_DAY) == 1).all()
     pair = int(day.min()), 31 if is_at_end else int(day.max())
     if not (is_late.any() and 14 <= pair[1] - pair[0] <= 16 and np.median(lengths) <= 17):
         return ()
@@ -194,7 +199,7 @@ def _rounded(size: float, gaps: Array, days: np.ndarray | None) -> Grid:
     months = round(size / _MONTH)
     if months and abs(size - months * _MONTH) < 4 * DAY:
         day = _day_of_month(days)
-        is_aligned = np.ptp(day) == 0 or (_day_of_month(days + 1) == 1).all()
+        is_aligned = np.ptp(day) == 0 or (_day_of_month(days + _ONE_DAY) == 1).all()
         if is_aligned or ((gaps / DAY).round() % round(size / DAY)).any():  # not every 28 days
             rolls = () if is_aligned else ("forward", "backward")
             edges = (r for r in rolls if (_business_edges(days.astype("M8[M]"), r) == days).all())

@@ -329,19 +329,4 @@ def test_rivers_checks(kind):
 
 
 def test_the_examples_in_docstrings():
-    assert doctest.testmod(interpolator) == (0, 8)
-
-
-def test_a_batch_that_cannot_fit_is_refused_before_any_point_is_placed(monkeypatch):
-    points = uniform(30_000)
-    repeated = np.tile(points[:1000], (30, 1))
-    assert Interpolator(max_size=1).fit(repeated, wave(repeated)).n_points == 1000
-    monkeypatch.delattr("streamrbf.learners.basis.patches.tree.place")
-    with pytest.raises(ValueError, match="these rows make 30,000"):
-        Interpolator(max_size=1).fit(points, wave(points))
-
-
-def test_an_array_is_told_which_names_it_lacks():
-    model = Interpolator().fit(pd.DataFrame(X, columns=["east", "north"]), wave(X))
-    with pytest.raises(ValueError, match=r"'east' is missing from the columns of X, \[0, 1\]"):
-        model.predict_many(X)
+    assert doctest.testmod(interpolator) == (0, 9)

@@ -147,9 +147,9 @@ def test_targets_that_err_together_or_never_vary_choose_no_idle_features():
 
 def test_memory_stays_within_its_share_as_columns_join():
     parameters = {"forgetting_factor": 1.0, "track_level": False, "late_labels": False}
-    parameters |= {"absent": "auto", "seed": 0, "n_units": 128, "max_size": 2}
+    parameters |= {"absent": "auto", "seed": 0, "n_units": 128}
     pipeline, random = (
-        Pipeline([NGnet(share=0.5)], FamilyRegression(), parameters),
+        Pipeline([NGnet(share=0.5, max_size=2)], FamilyRegression(), parameters),
         np.random.default_rng(0),
     )
     counts = []
