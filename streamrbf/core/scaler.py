@@ -75,6 +75,8 @@ class Scaler(Scale):
     def check(self) -> None:
         if np.any((self.seen < 0) | (self.seen > 2**53) | (self.changes < 0)):
             raise ValueError("a column's number of values is out of range")
+        if np.any(self.variance < 0):
+            raise ValueError("a column's variance is negative")
 
     def recent_values(self, column: int, most: int = RECENT) -> Array:
         """Oldest first."""

@@ -72,3 +72,15 @@ def test_an_altered_file_is_refused_or_works(tmp_path, name, version):
         with contextlib.suppress(ValueError):  # altered names or sizes may pass a stated limit
             for _ in range(3):
                 model.learn_one(x, prediction)
+
+
+@pytest.mark.parametrize("member", ["features.variance", "targets.variance"])
+def test_a_negative_variance_is_refused(tmp_path, member):
+    streamrbf.load(FIXTURES / "RBFRegressor.model").save(path := tmp_path / "altered.model")
+    with np.load(path) as archive:
+        members = dict(archive)
+    members[member][0] = -1.0
+    with path.open("wb") as file:
+        np.savez(file, **members)
+    with pytest.raises(ValueError, match="variance is negative"):
+        streamrbf.load(path)
