@@ -186,14 +186,17 @@ def _shrunk(kept: Array, mean: float, variance: float) -> float:
 
 @inlined
 def _encoded(own: Encoding, slot: int, targets: Scale) -> float:
-    """A category's shrunk mean label. Its origin and unit are fixed, so others cannot move it."""
+    """A category's shrunk mean label. Its origin and unit are fixed, so others cannot move it.
+
+    A new one is at the origin. At the running mean, a column of ids would wander by a hair, and
+    the steep slope that learners fit to that would throw out any id that came again.
+    """
     total = 0.0
-    for target in range(len(own.last_label)):
-        mean = targets.mean[target]
-        if slot != NO_SLOT:
-            kept = own.table.statistics[slot, target]
-            mean = _shrunk(kept, mean, targets.variance[target]) if kept[COUNT] else mean
-        total += _loading(own, target) * (mean - own.origin[target])
+    for target in range(0 if slot == NO_SLOT else len(own.last_label)):
+        kept = own.table.statistics[slot, target]
+        if kept[COUNT]:
+            mean = _shrunk(kept, targets.mean[target], targets.variance[target])
+            total += _loading(own, target) * (mean - own.origin[target])
     # A column's only value so far has the mean of all rows, and learners must not fit the rounding.
     return total if abs(total) > _ROUNDING else 0.0
 
