@@ -15,7 +15,7 @@ from streamrbf.core import calendar
 from streamrbf.core.calendar import NUMBER, TREND, YEAR, YEAR_SINE
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example
-from streamrbf.core.scaler import COUNTER_REACH, Scaler, within_reach
+from streamrbf.core.scaler import COUNTER_REACH, Scaler, is_outlier, within_reach
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.numerics.vector import clip
@@ -80,6 +80,21 @@ def align_seasons(features: Scaler, example: Example) -> None:
                 if example.made[cell] != true and reached != moment:
                     true = calendar.feature(role[cell], reached, _NO_SPAN)
                 example.made[cell] = true
+
+
+@compiled
+def hold_stray_seasons(features: Scaler, example: Example) -> None:
+    """Learn a stray date in the season of the newest one, since its trend is not believed either.
+
+    One row in the wrong season would have great leverage on what is season and what is trend.
+    """
+    cells, role = example.cells, example.role
+    for trend, moment in enumerate(cells):
+        if role[trend] == TREND and not math.isnan(moment) and is_outlier(features, trend, moment):
+            newest = features.low[trend] if features.heading[trend] < 0 else features.high[trend]
+            for cell in range(len(cells)):
+                if role[cell] >= YEAR_SINE and cells[cell] == moment:
+                    example.made[cell] = calendar.feature(role[cell], newest, _NO_SPAN)
 
 
 @compiled

@@ -72,6 +72,8 @@ def estimate(stream: Stream, learning: bool) -> None:
     """Run the learners on the row, unless their estimates hold already."""
     example = stream.answer.example
     _make_features(stream)
+    if learning:
+        counters.hold_stray_seasons(stream.features, example)
     if not scaler.read(stream.features, example.made, learning, example.x) and stream.estimated:
         return
     _gather_estimates(stream, 0, stream.n_smooth)
