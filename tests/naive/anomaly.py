@@ -54,7 +54,7 @@ def extreme(numbers):
     for column in numbers.T:
         sizes = np.abs(standardised(column, n))
         found.append(2.33 * sizes[-1] / max(sorted(sizes[:n])[int(0.98 * (n - 1))], 1))
-    return math.log(1 + max(found) / 6) / 0.025
+    return math.log(1 + max(found) / 6) / 0.03
 
 
 def rarity(rows):

@@ -17,7 +17,7 @@ from streamrbf.numerics.state import Array, scratch
 NORMAL_QUANTILE = 2.33  # each column's deviations get a standard normal's 98th percentile
 FEWEST_VALUES = 50  # that show such a quantile
 LINEAR_REACH = 6.0  # deviations; further ones are compressed, for the sake of heavy tails
-UNIT = 0.025
+UNIT = 0.03  # over which a normal tail falls by a factor of e, from 2.6 to 4 deviations
 
 
 class Tails(Standardised):
