@@ -46,7 +46,7 @@ def predict(state: SoftmaxState, answer: Answer) -> None:
 def _learn_horizon(state: SoftmaxState, answer: Answer) -> None:
     """After `softmax.read`. The weight is not capped: it must count as repeated rows would."""
     own, horizon = state.softmax, answer.asked_horizon
-    if _has_level(state, horizon):
+    if _has_level(state, horizon) and horizon <= state.stack.longest_level:
         if not own.levelled.rows[horizon]:
             softmax.start_horizon(own, horizon)
         weight = answer.example.weight / answer.example.mean_weight

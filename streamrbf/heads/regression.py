@@ -268,9 +268,10 @@ def _judge(state: RegressionState, answer: Answer) -> None:
 def review(state: RegressionState, answer: Answer) -> None:
     own = state.stack
     if own.last_stage == PREDICTION and answer.asked_horizon != PAST:
-        stacker.learn_level(
-            own.stacker, answer.asked, answer.labels, answer.influence, answer.asked_horizon
-        )
+        if answer.asked_horizon <= own.longest_level:
+            stacker.learn_level(
+                own.stacker, answer.asked, answer.labels, answer.influence, answer.asked_horizon
+            )
         for target, label in enumerate(answer.labels):
             if not math.isnan(label):
                 _calibrate(state, answer, target, _slot(state, answer, target), True)

@@ -42,6 +42,7 @@ class Stack(State):
     calm_noise: Array = array("targets")  # follows the noise down at once, and up slowly
     plain_stage: int = setting()  # the answer without the level,
     last_stage: int = setting()  # and with it
+    longest_level: int = setting()  # the last horizon at which a level is learned
     is_rehearsing: int = setting()  # so that it learns only what goes by horizon
 
 
@@ -153,6 +154,7 @@ class StackHead(Head[Stacked]):
         stack.stacker.clips_range = stack.stacker.keeps_sign = True
         stack.plain_stage = self.plain_stage
         stack.last_stage = PREDICTION if self.parameters["track_level"] else self.plain_stage
+        stack.longest_level = self.parameters.get("longest_level") or N_HORIZONS
         stack.is_rehearsing = self.parameters.get("is_rehearsing", False)
         stack.stacker.n_horizons = self.count_horizons(len(stack.lags.last_value))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamrbf.core.calendar import CATEGORY, NUMBER, TREND
 from streamrbf.core.dataset import Rows
-from streamrbf.core.head import LEVEL, REMEMBER
+from streamrbf.core.head import LEVEL, N_HORIZONS, NEXT, REMEMBER
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
@@ -24,6 +24,7 @@ from streamrbf.stream.state import Stream
 Indices = NDArray[np.intp]
 
 FEWEST_ROWS, _REHEARSED, _MOST_ROWS, _PROBES = 24, 3000, 2**15, 64
+_LONGEST_UNDATED = NEXT + 3  # the horizon that ends at 15 rows
 _FURTHEST_SHARE = 0.35  # of the rows: a longer horizon would be tested too few times
 
 
@@ -74,7 +75,9 @@ def rehearse(pipeline: Pipeline, rows: Rows) -> None:
     )
     ahead = np.exp(random.uniform(0.0, np.log(max(furthest, 1.0)), rows.size)).astype(np.int64)
     done, (x, y, w) = 0, [np.array(values, order="C") for values in rows]
-    with pipeline.configured(late_labels=True):
+    # Without dates, a batch after the fit may as well be rows that were held out at random.
+    longest = N_HORIZONS if TREND in pipeline.stream.role else _LONGEST_UNDATED
+    with pipeline.configured(late_labels=True, longest_level=longest):
         while done < rows.size:
             pipeline.make_ready(rows.size - done)
             pipeline.expect_questions(2 * int(furthest) + 2, REMEMBER)

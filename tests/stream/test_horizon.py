@@ -171,6 +171,17 @@ def test_the_order_of_a_history_costs_nothing_inside_its_period(order):
     assert errors[0] < 1.1 * errors[1]
 
 
+@pytest.mark.parametrize("model_class", [Regressor, Classifier])
+def test_undated_rows_held_out_at_random_get_no_level_but_for_the_first_few(model_class):
+    X, y = wandering(memory=0.999)
+    y, is_test = y > np.median(y) if model_class is Classifier else y, X.index % 5 == 0
+    model = model_class().fit(X[~is_test], y[~is_test])
+    ask = getattr(model, "predict_proba_many", model.predict_many)
+    levelled, plain = (np.asarray(ask(X[is_test], level=level)) for level in (True, False))
+    assert np.any(levelled[0] != plain[0])
+    np.testing.assert_array_equal(levelled[15:], plain[15:])
+
+
 def test_rows_sorted_by_a_feature_are_no_history():
     x = np.linspace(0, 10, 3000)[:, None]
     noise = np.random.default_rng(0).normal(0, 0.001, 3000)
