@@ -11,8 +11,8 @@ import streamrbf
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import entry_point
 from tests import raw, texts
-from tests.anomaly.bounds import detectors
 from tests.forecasting.bounds import forecasters
+from tests.learners.novelty.bounds import detectors
 from tests.stream.bounds import questions
 from tests.support import (
     CLASSES,

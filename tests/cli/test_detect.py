@@ -5,7 +5,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import streamrbf
-from tests.anomaly.streams import follow, shops
+from tests.learners.novelty.streams import follow, shops
 
 
 @pytest.fixture

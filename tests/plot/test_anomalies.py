@@ -2,7 +2,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from streamrbf import AnomalyDetector, Forecaster, Regressor, plot
-from tests.anomaly.streams import noise, shops
+from tests.learners.novelty.streams import noise, shops
 
 
 def draw(X, model=None, **options):

@@ -1,13 +1,12 @@
 """The short form of scripts/soak.py."""
 
 import runpy
-from pathlib import Path
 
 import pytest
 
-soak = runpy.run_path(str(Path(__file__).parent.parent / "scripts" / "soak.py"))
+from tests.support import ROOT
 
-
+soak = runpy.run_path(str(ROOT / "scripts" / "soak.py"))
 MODELS = [
     (family, forgetting)
     for family, (task, _) in soak["FAMILIES"].items()

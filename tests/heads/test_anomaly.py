@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streamrbf import AnomalyDetector
-from tests.anomaly.streams import dated, follow, learned, noise, shops
+from tests.learners.novelty.streams import dated, follow, learned, noise, shops
 
 ORDINARY = {
     "normal": lambda random, shape: 1e9 + random.normal(size=shape),

@@ -12,7 +12,7 @@ from river import anomaly, checks, compose, datasets, preprocessing
 
 import streamrbf
 from streamrbf import AnomalyDetector, Regressor
-from tests.anomaly.streams import dated, follow, learned, noise, shops
+from tests.learners.novelty.streams import dated, follow, learned, noise, shops
 from tests.support import damage
 
 

@@ -2,16 +2,17 @@
 
 import gzip
 import importlib
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
+from tests.support import ROOT
+
 
 @pytest.fixture
 def part(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "scripts")
+    monkeypatch.syspath_prepend(ROOT / "scripts")
     return lambda name: importlib.import_module(f"benchmarks.{name}")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from streamrbf import AnomalyDetector
-from tests.anomaly.streams import shops
+from tests.learners.novelty.streams import shops
 
 
 def detectors(damaged_copies):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamrbf import AnomalyDetector
-from tests.anomaly.streams import learned, noise, shops
+from tests.learners.novelty.streams import learned, noise, shops
 from tests.naive import anomaly as naive
 
 
