@@ -1,13 +1,12 @@
 """Fixtures over every model class, so that a new family is tested as soon as it is listed."""
 
 import gc
-import os
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import streamrbf
-from tests.support import CLASSES, EVERY_CLASS, FAMILY_CLASSES, MULTI, ROUTES, SINGLE, exercise
+from tests.support import CLASSES, EVERY_CLASS, FAMILY_CLASSES, MULTI, ROUTES, SINGLE
 
 settings.register_profile(
     "seeded",
@@ -23,7 +22,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest test goes first, so that no core idles while it ends."""
+    """The longest test goes first. While one worker runs it, the other fills the compile cache."""
     items.sort(key=lambda item: not item.get_closest_marker("bounds"))
 
 
@@ -80,9 +79,8 @@ def set_threads():
     streamrbf.set_threads(None)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compile_side_by_side():
-    """Under pytest-xdist each worker compiles another family, then loads the rest from disk."""
-    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
-        exercise(SINGLE[int(worker.removeprefix("gw")) % len(SINGLE)])
-    gc.freeze()  # or every full collection would walk Numba's and pytest's million objects
+@pytest.fixture(scope="module", autouse=True)
+def freeze_what_lives_on():
+    """Or every full collection would walk the million objects of Numba, pytest and the imports."""
+    gc.collect()
+    gc.freeze()
