@@ -147,12 +147,13 @@ def main():
         with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
             model.predict_many(X)
             model.learn_many(X, y)
+    X, y = surface(20)
     for kind in SINGLE:
         # The rest is read by the same code in every class, and is damaged in the classifier below.
         whole = trained(kind)
         for model in damaged_copies(whole, (*own_prefixes(whole), *READ_BY_LEARNERS)):
             with contextlib.suppress(*REFUSALS), np.errstate(all="ignore"):
-                learn(model, *surface(20)).predict_interval_one({"a": 0.1})
+                learn(model, X, y).predict_interval_one({"a": 0.1})
     for kind in raw.DEFAULT_CLASSES:
         whole, X, y = raw_stream(kind)
         for model in damaged_copies(whole) if kind is streamrbf.Classifier else ():

@@ -40,6 +40,17 @@ def any_single_class(request):
     return request.param
 
 
+@pytest.fixture(params=[*SINGLE, streamrbf.MultiRegressor], ids=name_of)
+def distinct_class(request):
+    """Every regressor's learners once, and several targets once: for the code around them."""
+    return request.param
+
+
+@pytest.fixture(params=[*SINGLE, streamrbf.MultiRegressor, streamrbf.Classifier], ids=name_of)
+def any_distinct_class(request):
+    return request.param
+
+
 @pytest.fixture(params=CLASSES, ids=name_of)
 def model_class(request):
     """The regressors."""

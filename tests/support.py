@@ -79,13 +79,13 @@ def trained(model_class, n_rows=120, route="learn_many", **parameters):
 
 
 @functools.cache
-def _pickled(model_class, n_rows):
-    return snapshot(trained(model_class, n_rows))
+def _pickled(model_class, n_rows, route):
+    return snapshot(trained(model_class, n_rows, route))
 
 
-def stock(model_class, n_rows=120):
+def stock(model_class, n_rows=120, route="learn_many"):
     """A copy of a model that is trained only once, for tests that just need some trained model."""
-    return pickle.loads(_pickled(model_class, n_rows))
+    return pickle.loads(_pickled(model_class, n_rows, route))
 
 
 def predict(model, X):
@@ -153,8 +153,13 @@ def run_python(code, *arguments, folder=ROOT, **environment):
 
 
 def own_prefixes(model):
-    """Of the stored arrays that differ between classes: those of the head and smooth learners."""
-    return "head.", *(f"{learner.name}." for learner in model._pipeline.smooth)
+    """Of the stored arrays that differ between classes: those of the smooth learners and the head.
+
+    The families have one head, for which `NGnetRegressor` stands.
+    """
+    learners = tuple(f"{learner.name}." for learner in model._pipeline.smooth)
+    shares_head = type(model) in (streamrbf.RBFRegressor, streamrbf.KernelRegressor)
+    return learners if shares_head else ("head.", *learners)
 
 
 def damage(array):

@@ -85,9 +85,9 @@ def test_a_date_is_one_entry():
     assert next(iter(model.importances)) == "time"
 
 
-def test_importances_follow_every_route_and_a_merge(model_class, route):
+def test_importances_follow_every_route_and_a_merge(distinct_class, route):
     X, y = additive(300)
-    model = learn(model_class(), X, y, route=route)
+    model = learn(distinct_class(), X, y, route=route)
     assert next(iter(model.importances)) == "a"
     assert sum(model.importances.values()) == pytest.approx(1)
     assert pickle.loads(snapshot(model)).importances == model.importances

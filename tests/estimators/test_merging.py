@@ -196,10 +196,10 @@ def test_inputs_are_untouched_and_the_result_goes_on_learning(model_class, tmp_p
 
 @pytest.mark.parametrize("n_rows", [1, 10])
 @pytest.mark.parametrize("column", ["a", "y"])
-def test_a_wild_value_in_a_shard_too_young_to_know_it(model_class, column, n_rows):
+def test_a_wild_value_in_a_shard_too_young_to_know_it(distinct_class, column, n_rows):
     X, y = surface(n_rows, seed=1)
     X.loc[0, "a"], y[0] = (1e30, y[0]) if column == "a" else (X.a[0], 1e30)
-    good, young = copy.deepcopy(_seasoned(model_class)), learn(small(model_class), X, y)
+    good, young = copy.deepcopy(_seasoned(distinct_class)), learn(small(distinct_class), X, y)
     merged = merge([young, good])
     assert merged.n_rows == 600 + n_rows
     assert rmse(merged, X_TEST, Y_TEST) < 1.2 * rmse(good, X_TEST, Y_TEST)

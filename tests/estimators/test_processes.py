@@ -22,6 +22,7 @@ from tests.support import (
     run_python,
     snapshot,
     spread_one,
+    stock,
     surface,
     trained,
 )
@@ -72,7 +73,7 @@ def test_separate_models_in_separate_threads(any_class, pool):
     routes = ["learn_one", "learn_many", "fit", "fit"]
     models = list(pool.map(lambda route: trained(any_class, 40, route), routes))
     for model, route in zip(models, routes, strict=True):
-        assert_same_learning(model, trained(any_class, 40, route))
+        assert_same_learning(model, stock(any_class, 40, route))
 
 
 def test_concurrent_predictions_are_those_of_one_thread(any_class, pool):

@@ -1,6 +1,7 @@
 """What must not change what is learned, on streams with holes, late names and wild values."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from tests.support import (
     records,
     rmse,
     run_python,
+    snapshot,
     spread_many,
     spread_one,
     surface,
@@ -69,12 +71,12 @@ def test_chunking(any_class, stream, parameters, at):
 
 
 @given(streams(), parameters, st.integers(0, 1000))
-def test_key_order(any_class, stream, parameters, seed):
+def test_key_order(any_distinct_class, stream, parameters, seed):
     X, y, w = stream
     random = np.random.default_rng(seed)
     shuffled = [{name: x[name] for name in random.permutation(list(x))} for x in records(X)]
-    model = learn(any_class(**parameters), shuffled, y, w, "learn_one")
-    assert_same_learning(model, learn(any_class(**parameters), X, y, w))
+    model = learn(any_distinct_class(**parameters), shuffled, y, w, "learn_one")
+    assert_same_learning(model, learn(any_distinct_class(**parameters), X, y, w))
 
 
 @given(streams(), parameters, st.lists(positions, min_size=1, max_size=6))
@@ -93,24 +95,23 @@ def test_extra_predictions(any_class, stream, parameters, at):
 
 
 @given(streams(), parameters)
-def test_asking_before_a_prompt_label(any_class, stream, parameters):
+def test_asking_before_a_prompt_label(any_distinct_class, stream, parameters):
     (X, y, w), parameters = stream, {**parameters, "late_labels": True}
-    model = any_class(**parameters)
+    model, others = any_distinct_class(**parameters), X[:3]
     for row, x in enumerate(records(X)):
         model.predict_one(x)
         spread_one(model, x)
-        model.predict_many(X[:3], level=False)
+        model.predict_many(others, level=False)
         look_into(model, {"a": 5.0})
         model.learn_one(x, label(model, y[row]), w[row])
-    assert_same_learning(model, learn(any_class(**parameters), X, y, w))
+    assert_same_learning(model, learn(any_distinct_class(**parameters), X, y, w))
 
 
-@given(streams(), parameters, cuts)
+@given(streams(), parameters, positions)
 def test_saving_and_loading(any_class, tmp_path, stream, parameters, at):
-    model = any_class(**parameters)
-    for chunk in chunks(stream, at[:1]):
-        model.save(tmp_path / "model")
-        model = learn(streamrbf.load(tmp_path / "model"), *chunk, route="learn_one")
+    before, after = chunks(stream, [at])
+    learn(any_class(**parameters), *before, route="learn_one").save(tmp_path / "model")
+    model = learn(streamrbf.load(tmp_path / "model"), *after, route="learn_one")
     unbroken = learn(any_class(**parameters), *stream)
     assert_same_learning(model, unbroken)
     assert np.array_equal(*(spread_many(each, stream[0][:1][["a"]]) for each in (model, unbroken)))
@@ -147,10 +148,9 @@ def test_the_default_model_is_as_good_in_any_units(seed, x_unit, y_unit):
 
 
 @given(streams(), parameters)
-def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(any_class, tmp_path, stream, parameters):
+def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(any_class, stream, parameters):
     model = learn(any_class(**parameters), *stream, route="fit")
-    model.save(tmp_path / "model")
-    bounds = spread_many(streamrbf.load(tmp_path / "model"), stream[0])
+    bounds = spread_many(pickle.loads(snapshot(model)), stream[0])
     assert np.isfinite(bounds).all()
     assert np.array_equal(bounds, spread_many(model, stream[0]))
 

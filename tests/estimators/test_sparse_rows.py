@@ -1,5 +1,6 @@
 """Words, tags and sparse numbers in the default models."""
 
+import functools
 import pickle
 
 import dask.dataframe
@@ -141,12 +142,18 @@ def test_a_new_class_is_found_by_its_words():
     assert model.predict_one({"text": "I want a refund, my money!"}, level=False) == "complaint"
 
 
+@functools.cache
+def error_without_an_id(seed):
+    return rmse(taught(Regressor(), *reviews(1500, seed)))
+
+
 @pytest.mark.parametrize("pattern", ["o{0}", "order {0}-{0}7", "a{0}-b{0}-c{0}-d{0}-e{0}"])
 def test_an_id_is_harmless(pattern):
     ratios, test = [], TEST[0].assign(id=pattern.format(20_000))
-    for X, y in (reviews(1500, seed) for seed in range(3)):
+    for seed in range(3):
+        X, y = reviews(1500, seed)
         model = taught(Regressor(), X.assign(id=X.index.map(pattern.format)), y)
-        ratios.append(rmse(model, test) / rmse(taught(Regressor(), X, y)))
+        ratios.append(rmse(model, test) / error_without_an_id(seed))
     assert np.mean(ratios) < 1.1
 
 

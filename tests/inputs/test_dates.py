@@ -17,16 +17,15 @@ X, Y = pd.DataFrame({"at": HOURS}), np.sin(HOURS.hour.to_numpy() * np.pi / 12)
 UTC = pd.DataFrame({"at": HOURS.tz_convert("UTC")})
 
 
-@pytest.mark.parametrize(
-    "zone", ["UTC", "Asia/Tokyo", "dateutil/Europe/Paris", dt.timezone(dt.timedelta(hours=5.5))]
-)
-def test_an_instant_is_the_same_in_a_zone_that_was_not_learned(route, zone, tmp_path):
+def test_an_instant_is_the_same_in_a_zone_that_was_not_learned(route, tmp_path):
     learn(Regressor(), X, Y, route=route).save(tmp_path / "model")
-    model, abroad = streamrbf.load(tmp_path / "model"), pd.DataFrame({"at": HOURS.tz_convert(zone)})
+    model = streamrbf.load(tmp_path / "model")
     expected = predict(model, X).tolist()
-    for rows in abroad, abroad.astype(object), abroad.map(pd.Timestamp.isoformat):
-        assert predict(model, rows).tolist() == expected
-        assert [model.predict_one(x, level=False) for x in records(rows)] == expected
+    for zone in "UTC", "Asia/Tokyo", "dateutil/Europe/Paris", dt.timezone(dt.timedelta(hours=5.5)):
+        abroad = pd.DataFrame({"at": HOURS.tz_convert(zone)})
+        for rows in abroad, abroad.astype(object), abroad.map(pd.Timestamp.isoformat):
+            assert predict(model, rows).tolist() == expected, zone
+            assert [model.predict_one(x, level=False) for x in records(rows)] == expected, zone
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])

@@ -19,8 +19,8 @@ from tests.support import (
     predict,
     records,
     rmse,
+    stock,
     surface,
-    trained,
 )
 
 X, Y = surface(60)
@@ -38,7 +38,7 @@ def test_the_same_kind_of_table_comes_out(model_class, library, method):
     model, table = model_class(), as_table(library, X)
     targets = as_table(library, labels(model, Y)) if is_multi(model) else COLUMNS[library](Y)
     getattr(model, method)(table, targets, COLUMNS[library](np.ones(60)))
-    assert_same_learning(model, learn(model_class(), X, Y, route=method))
+    assert_same_learning(model, stock(model_class, 60, method))
     for answer in (model.predict_many(table), *model.predict_interval_many(table)):
         assert type(answer) is type(targets)
     predictions = model.predict_many(table)
@@ -155,12 +155,12 @@ def test_targets_that_one_table_cannot_tell_apart(multi_class):
 
 
 def test_columns_are_matched_by_name(model_class):
-    model = trained(model_class)
+    model = stock(model_class)
     assert np.array_equal(predict(model, X[["b", "a"]]), predict(model, X))
 
 
 def test_no_rows_give_no_predictions(model_class):
-    assert len(trained(model_class).predict_many(X[:0])) == 0
+    assert len(stock(model_class).predict_many(X[:0])) == 0
 
 
 def test_answers_before_any_learning(model_class):

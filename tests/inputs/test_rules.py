@@ -85,16 +85,16 @@ class TestTypes:
         assert model.features == (1, "1", 2.5)
         assert_same_learning(model, learn(model_class(), frame.iloc[:, ::-1], Y[:60], route=route))
 
-    @pytest.mark.parametrize(
-        "kind", [int, np.int8, np.float32, np.uint64, decimal.Decimal, fractions.Fraction]
-    )
-    def test_any_number_is_a_float(self, model_class, route, kind):
+    def test_any_number_is_a_float(self, model_class, route):
         def rows(number, flag):
             return [{"a": number(i % 7), "b": flag(i % 2)} for i in range(20)]
 
-        typed = learn(model_class(), rows(kind, np.bool_), Y[:20], route=route)
-        assert_same_learning(typed, learn(model_class(), rows(float, float), Y[:20], route=route))
-        assert typed.predict_one({"a": kind(3), "b": True}) == typed.predict_one({"a": 3.0, "b": 1})
+        plain = learn(model_class(), rows(float, float), Y[:20], route=route)
+        for kind in int, np.int8, np.float32, np.uint64, decimal.Decimal, fractions.Fraction:
+            typed = learn(model_class(), rows(kind, np.bool_), Y[:20], route=route)
+            assert_same_learning(typed, plain)
+            expected = typed.predict_one({"a": 3.0, "b": 1})
+            assert typed.predict_one({"a": kind(3), "b": True}) == expected, kind
 
     def test_any_mapping_is_a_row(self, model_class):
         model = stock(model_class)

@@ -301,14 +301,18 @@ def test_an_array_of_another_shape_or_type_is_refused(any_single_class):
                 blank.__setstate__({**state, "arrays": {**state["arrays"], name: changed}})
 
 
-def test_altered_arrays_are_refused_or_harmless(any_single_class, path):
+def test_altered_arrays_are_refused_or_harmless(any_single_class, path, monkeypatch):
     """The bounds run tries every one of these changes, with checks on."""
-    arrays = members(stock(any_single_class, 30), path)
+    stock(any_single_class, 30).save(path)
+    state = file.read(path, dict)
+    arrays = state["arrays"]
 
     @settings(max_examples=40)
-    @given(st.sampled_from(sorted(set(arrays) - {"streamrbf"})), st.data())
+    @given(st.sampled_from(sorted(arrays)), st.data())
     def check(name, data):
-        rewrite(path, {**arrays, name: data.draw(st.sampled_from(damage(arrays[name])))})
+        altered = {**arrays, name: data.draw(st.sampled_from(damage(arrays[name])))}
+        # Zipping and unzipping would take most of the time. `test_fuzz.py` alters real files.
+        monkeypatch.setattr(file, "_read", lambda _: {**state, "arrays": altered})
         try:
             model = streamrbf.load(path)
         except ValueError as error:

@@ -133,13 +133,22 @@ def test_runs_of_equal_rows_are_no_copies_where_labels_vary(single_class):
     )
 
 
+def drifting(drift):
+    (X, y), row = saddle(6000, 3), np.arange(6000)
+    return X, y - 0.02 * row if drift == "trend" else np.where(row // 400 % 2, -y, y)
+
+
+@functools.cache
+def error_of_a_linear_model(drift):
+    linear = preprocessing.StandardScaler() | linear_model.LinearRegression()
+    return errors(linear, *drifting(drift))[4000:].mean()
+
+
 @pytest.mark.parametrize("drift", ["trend", "flips"])
 def test_drift_is_followed_as_well_as_by_a_linear_model(single_class, drift):
-    (X, y), row = saddle(6000, 3), np.arange(6000)
-    y = y - 0.02 * row if drift == "trend" else np.where(row // 400 % 2, -y, y)
-    model, linear = single_class(), preprocessing.StandardScaler() | linear_model.LinearRegression()
+    (X, y), model = drifting(drift), single_class()
     model.learn_many(X[:4000], y[:4000])
-    assert errors(model, X[4000:], y[4000:]).mean() < errors(linear, X, y)[4000:].mean()
+    assert errors(model, X[4000:], y[4000:]).mean() < error_of_a_linear_model(drift)
 
 
 def test_the_copies_of_bagging_are_no_change():

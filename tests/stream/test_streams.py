@@ -28,12 +28,12 @@ def error(model, function=wave, **region):
 
 
 @functools.cache
-def _trained(single_class):
-    return teach(single_class(), places(20_000, 0))
+def _trained(single_class, forgetting):
+    return teach(single_class(forgetting_factor=forgetting), places(20_000, 0))
 
 
-def trained(single_class):
-    return copy.deepcopy(_trained(single_class))
+def trained(single_class, forgetting="auto"):
+    return copy.deepcopy(_trained(single_class, forgetting))
 
 
 def progressive_errors(model, x, y):
@@ -107,14 +107,14 @@ def test_a_long_stream_keeps_improving(single_class):
 def test_forgetting_does_not_wind_up_on_one_repeated_row(single_family_class):
     model = teach(single_family_class(forgetting_factor=0.99), places(5000, 0))
     before = error(model)
-    row = np.array([[0.5, 0.5]])
-    model.learn_many(np.tile(row, (300_000, 1)), np.full(300_000, wave(row)[0]))
+    row, n_rows = np.array([[0.5, 0.5]]), 100_000  # 0.99 ** -71_000 overflows
+    model.learn_many(np.tile(row, (n_rows, 1)), np.full(n_rows, wave(row)[0]))
     assert error(model) < 2 * before
 
 
 @pytest.mark.parametrize("forgetting", ["auto", 1.0])
 def test_a_timestamp_that_joins_and_explains_nothing_does_little_harm(single_class, forgetting):
-    model = teach(single_class(forgetting_factor=forgetting), places(20_000, 0))
+    model = trained(single_class, forgetting)
     teach(model, np.c_[places(100_000, 1), 1.8e9 + np.arange(100_000)])
     x = np.c_[places(2000, 99), np.full(2000, 1.8e9 + 100_000)]
     assert rms(model.predict_many(x, level=False) - wave(x)) < 0.08
