@@ -1,4 +1,4 @@
-"""Drives all the compiled code. `test_compiled_code_stays_in_bounds` runs it with bounds checks."""
+"""Drives all the compiled code. `test_bounds.py` runs it with bounds checks."""
 
 import contextlib
 import pickle

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import streamrbf
+from streamrbf import Classifier, MultiRegressor
 from tests.support import CLASSES, EVERY_CLASS, FAMILY_CLASSES, MULTI, ROUTES, SINGLE
 
 settings.register_profile(
@@ -26,56 +27,26 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("bounds"))
 
 
-def name_of(model_class):
-    return model_class.__name__
+def each_of(classes):
+    """A fixture that runs its test once for each of these classes."""
+
+    @pytest.fixture(params=classes, ids=lambda kind: kind.__name__)
+    def fixture(request):
+        return request.param
+
+    return fixture
 
 
-@pytest.fixture(params=EVERY_CLASS, ids=name_of)
-def any_class(request):
-    return request.param
-
-
-@pytest.fixture(params=[*SINGLE, streamrbf.Classifier], ids=name_of)
-def any_single_class(request):
-    return request.param
-
-
-@pytest.fixture(params=[*SINGLE, streamrbf.MultiRegressor], ids=name_of)
-def distinct_class(request):
-    """Every regressor's learners once, and several targets once: for the code around them."""
-    return request.param
-
-
-@pytest.fixture(params=[*SINGLE, streamrbf.MultiRegressor, streamrbf.Classifier], ids=name_of)
-def any_distinct_class(request):
-    return request.param
-
-
-@pytest.fixture(params=CLASSES, ids=name_of)
-def model_class(request):
-    """The regressors."""
-    return request.param
-
-
-@pytest.fixture(params=SINGLE, ids=name_of)
-def single_class(request):
-    return request.param
-
-
-@pytest.fixture(params=MULTI, ids=name_of)
-def multi_class(request):
-    return request.param
-
-
-@pytest.fixture(params=FAMILY_CLASSES, ids=name_of)
-def family_class(request):
-    """One learner, and strict input."""
-    return request.param
-
-
-@pytest.fixture(params=[kind for kind in FAMILY_CLASSES if kind in SINGLE], ids=name_of)
-def single_family_class(request):
-    return request.param
+any_class = each_of(EVERY_CLASS)
+any_single_class = each_of([*SINGLE, Classifier])
+model_class = each_of(CLASSES)  # the regressors
+single_class = each_of(SINGLE)
+multi_class = each_of(MULTI)
+family_class = each_of(FAMILY_CLASSES)  # one learner, and strict input
+single_family_class = each_of([kind for kind in FAMILY_CLASSES if kind in SINGLE])
+# For the code around the learners, which needs several targets only once.
+distinct_class = each_of([*SINGLE, MultiRegressor])
+any_distinct_class = each_of([*SINGLE, MultiRegressor, Classifier])
 
 
 @pytest.fixture(params=ROUTES)

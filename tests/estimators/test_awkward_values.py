@@ -47,6 +47,14 @@ class TestMissing:
         assert rmse(model, X_TEST, Y_TEST) < GOOD
         assert np.std(model.predict_many(X_TEST).z + Y_TEST) < 1.5 * GOOD
 
+    def test_a_rarely_labelled_target_stays_near_its_range(self, multi_class):
+        model, largest = multi_class(), 0.0
+        for row, (a, b) in enumerate(np.random.default_rng(0).normal(size=(1500, 2)).tolist()):
+            x = {"a": a, "b": b}
+            largest = max(largest, abs(model.predict_one(x).get("rare", 0.0)))
+            model.learn_one(x, {"usual": a} | ({"rare": b} if row % 50 == 0 else {}))
+        assert largest < 30
+
 
 class TestNewNames:
     @pytest.mark.parametrize("route", ["learn_one", "learn_many"])

@@ -18,7 +18,6 @@ from tests.support import (
     predict,
     records,
     rmse,
-    run_python,
     snapshot,
     spread_many,
     spread_one,
@@ -153,8 +152,3 @@ def test_fit_of_a_dirty_table_is_finite_and_can_be_stored(any_class, stream, par
     bounds = spread_many(pickle.loads(snapshot(model)), stream[0])
     assert np.isfinite(bounds).all()
     assert np.array_equal(bounds, spread_many(model, stream[0]))
-
-
-@pytest.mark.bounds
-def test_compiled_code_stays_in_bounds():
-    run_python("from tests.bounds import main; main()", NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0")

@@ -3,33 +3,12 @@
 These fixtures take the place of those that run over every class.
 """
 
-import pytest
-
 from streamrbf import MultiNGnetRegressor, NGnetRegressor, Regressor
-from tests.conftest import name_of
+from tests.conftest import each_of
 
-
-@pytest.fixture(params=[Regressor, MultiNGnetRegressor], ids=name_of)
-def model_class(request):
-    """Raw rows with one target, and numbers alone with several."""
-    return request.param
-
-
-@pytest.fixture
-def single_class():
-    return Regressor
-
-
-@pytest.fixture
-def multi_class():
-    return MultiNGnetRegressor
-
-
-@pytest.fixture
-def single_family_class():
-    return NGnetRegressor
-
-
-@pytest.fixture
-def family_class():
-    return NGnetRegressor
+# Raw rows with one target, and numbers alone with several.
+model_class = each_of([Regressor, MultiNGnetRegressor])
+single_class = each_of([Regressor])
+multi_class = each_of([MultiNGnetRegressor])
+family_class = each_of([NGnetRegressor])
+single_family_class = each_of([NGnetRegressor])

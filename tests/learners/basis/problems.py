@@ -45,6 +45,9 @@ def slope(x):
     return np.prod(np.sin(x), axis=1, keepdims=True) / np.tan(x)
 
 
+FIELDS = {"divergence_free": swirl, "curl_free": slope}
+
+
 def rmse(predicted, truth):
     return np.sqrt(np.mean((predicted - truth) ** 2))
 

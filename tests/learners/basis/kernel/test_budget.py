@@ -9,16 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from streamrbf import KernelRegressor, MultiKernelRegressor
 from tests.learners.basis.problems import (
     COUPLINGS,
+    FIELDS,
     as_dict,
-    fit,
     hills,
     noisy,
     pair,
     points,
     rmse,
-    slope,
     stream,
-    swirl,
 )
 from tests.naive import kernel as naive
 
@@ -30,12 +28,10 @@ TRUTHS = {
     "shared": lambda x: hills(x)[:, None] + [0, 1],
     "mixed": pair,
     "matrix": pair,
-    "divergence_free": swirl,
-    "curl_free": slope,
+    **FIELDS,
 }
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize("name", COUPLINGS)
 def test_every_coupling_learns_past_its_budget(name, learn):
     truth = TRUTHS[name]
@@ -44,7 +40,6 @@ def test_every_coupling_learns_past_its_budget(name, learn):
     assert rmse(model.predict_many(NEW), truth(NEW)) < 0.05
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize("kernel", naive.KERNELS)
 def test_every_kernel_learns_past_its_budget(kernel, learn):
     truth = {
@@ -56,7 +51,6 @@ def test_every_kernel_learns_past_its_budget(kernel, learn):
     assert rmse(model.predict_many(NEW), truth(NEW)) < (0.15 if kernel == "laplace" else 0.06)
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 def test_width_and_ridge_follow_the_data(learn):
     x = points(250, 0, 1)
 
@@ -120,7 +114,6 @@ def test_a_constant_coupling_never_builds_the_whole_matrix():
     assert peak < 0.1 * y.size**2 * 8
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize(
     ("coupling", "n_rows", "size"),
     [("independent", 225_000, "377.2 GiB"), ("curl_free", 15_000, "6.7 GiB")],
@@ -130,3 +123,12 @@ def test_too_large_an_exact_solve_is_refused(coupling, n_rows, size, learn):
     with pytest.raises(ValueError, match=f"{size}.*smaller budget"):
         learn(model, x, x)
     assert model.n_rows == 0
+
+
+def test_a_kernel_without_a_ridge_stays_finite_on_noise():
+    pairs = np.random.default_rng(0).normal(size=(600, 2)).tolist()
+    model, noise = KernelRegressor(ridge=0), np.random.default_rng(1).normal(0, 0.1, 600)
+    for (a, b), error in zip(pairs, noise, strict=True):
+        assert np.isfinite(model.predict_one({"a": a, "b": b}))
+        model.learn_one({"a": a, "b": b}, np.sin(2 * a) + b + error)
+    assert np.isfinite(model.basis.weights).all()

@@ -107,7 +107,6 @@ def test_asking_for_a_variance_after_an_exact_fit_changes_nothing():
     assert_array_equal(*(stream(m, X[40:], Y[40:]).predict_many(NEW) for m in (asked, unasked)))
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize(
     "options",
     [*COUPLINGS.values(), *({"kernel": k} for k in naive.KERNELS)],
@@ -120,7 +119,6 @@ def test_the_variance_is_the_gaussian_process_posterior_up_to_one_factor(options
     assert_allclose(factors / factors[0], 1, rtol=1e-4)
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize("coupling", naive.FIELDS)
 def test_a_field_leaves_a_missing_component_out(coupling, learn):
     y = Y.copy()
@@ -138,7 +136,6 @@ def test_past_the_budget_fit_learns_every_row_on_inducing_points(coupling):
     assert_allclose(model.predict_many(NEW), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 def test_without_a_ridge_it_interpolates(learn):
     model = learn(MultiKernelRegressor(width=0.6, ridge=0, **PLAIN), X, Y)
     assert_close(model, Y, X)
@@ -150,7 +147,6 @@ def test_a_singular_kernel_without_a_ridge_warns_and_gives_least_squares():
     assert_allclose(model.predict_many(NEW), NEW @ np.linalg.lstsq(X, Y)[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 def test_mixed_with_no_omega_is_independent(learn):
     models = MultiKernelRegressor(coupling="mixed", omega=0), MultiKernelRegressor()
     assert_array_equal(*(learn(model, X, Y).predict_many(NEW) for model in models))

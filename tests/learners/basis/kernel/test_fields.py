@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from streamrbf import MultiKernelRegressor
 from tests.learners.basis.problems import (
+    FIELDS,
     MATRIX,
-    fit,
     jacobian,
     noisy,
     pair,
@@ -23,12 +23,10 @@ from tests.learners.basis.problems import (
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-FIELDS = {"divergence_free": swirl, "curl_free": slope}
 AXES = {"east": "u", "north": "a"}  # sorted order would pair them the other way
 ROW, WIND = {"east": 0.5, "north": 1.0}, {"u": 1.0, "a": 2.0}
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize(("n_axes", "n_rows"), [(2, 50), (3, 150)])
 @pytest.mark.parametrize("coupling", FIELDS)
 def test_a_default_field_has_its_property_and_beats_independent(coupling, n_axes, n_rows, learn):
@@ -49,7 +47,6 @@ def flaw(coupling, slopes):
     return np.trace(slopes) if coupling == "divergence_free" else slopes - slopes.T
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize("coupling", FIELDS)
 def test_predictions_keep_the_property_past_the_budget_and_with_the_level(coupling, learn):
     x = points(300) * [1, 3] + [100, 0]
@@ -61,7 +58,6 @@ def test_predictions_keep_the_property_past_the_budget_and_with_the_level(coupli
         assert_allclose(flaw(coupling, slopes), 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize("unit", [1e-9, 1e12])
 def test_a_field_is_learned_in_any_unit_of_length(unit, learn):
     x, new = points(120), points(100, 1)
@@ -109,7 +105,6 @@ def test_a_field_refuses_stray_columns_on_any_row(stray, axes, n_rows):
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("learn", [fit, stream])
 @pytest.mark.parametrize(
     ("options", "n_features", "n_targets", "reason"),
     [
