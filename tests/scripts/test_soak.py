@@ -17,5 +17,6 @@ MODELS = [
 @pytest.mark.parametrize(("family", "forgetting"), MODELS)
 def test_a_model_comes_through_every_trouble(family, forgetting):
     task = soak["tasks_of"](family)[forgetting]
-    outcome = soak["soak"](task, rows_for_each=3000, recovery_rows=7000)
+    # A recovery is just longer than the 4,096 rows that a basis model keeps.
+    outcome = soak["soak"](task, rows_for_each=3000, recovery_rows=4500)
     assert outcome.passed, outcome
