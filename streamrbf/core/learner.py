@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamrbf.core.bags import PackedBags
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.part import Part, Step, link
+from streamrbf.core.window import Window
 from streamrbf.numerics.compile import lowering
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
@@ -89,6 +90,7 @@ class Example(State):
     salt: Array = array("features", dtype=np.int64)
     features: Scale = part(Scale, columns="features")
     targets: Scale = part(Scale, columns="targets")
+    window: Window = part(Window, kept=False)  # empty, unless a `WindowLearner` reads it
     forgetting: float = real(1.0)
     detects_change: int = whole(at_most=1)
     tracks_level: int = whole(at_most=1)
@@ -268,10 +270,7 @@ class Learner(Part[Learned]):
         self.state = self.state.resized(**self.sizes)
 
     def place_class(self, target: int) -> None:
-        """Start to learn a target that is known to have been 0 in all earlier rows.
-
-        A learner that keeps rows should fill that in, or it would take their labels as missing.
-        """
+        """Start to learn a target that is known to have been 0 in all earlier rows."""
         self.place_target(target, 0.0)
 
     def jacobian(self) -> Array:

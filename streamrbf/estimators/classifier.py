@@ -57,12 +57,12 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     """
 
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
-        # Each row that is kept has a label for every class, so the windows need larger shares.
+        # Each row that is kept has a label for every class, so the window needs larger shares.
         # Labels of 0 and 1 are too coarse to tell a finer basis from this one, which costs less.
         learners: list[Learner[Any]] = [
             RBFNetwork(**default.RBF_SETTINGS, n_centers=64, share=0.1),
             Trees(share=0.25, prior=0.4),
-            Neighbours(share=0.28, most_fitted_rows=2 * MOST_ROWS),
+            Neighbours(share=0.25, most_fitted_rows=2 * MOST_ROWS),
             Effects(prior=0.5, n_codes=64),
             Hashed(classifies=True),
         ]

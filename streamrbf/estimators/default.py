@@ -63,7 +63,7 @@ class _DefaultRegression(DefaultModel, Regression):
             RBFNetwork(**RBF_SETTINGS, n_centers=80, share=0.25),
             NGnet(n_units=64, share=0.06, prior=0.3, one_pass=True),
             Trees(prior=0.4),
-            Neighbours(),
+            Neighbours(share=0.05),
             Effects(prior=0.5),
             Hashed(),
         ]

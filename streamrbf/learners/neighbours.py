@@ -7,17 +7,17 @@ so that a long tail does not dominate, scaled by its feature's emphasis, and hel
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.core import window
-from streamrbf.core.dataset import Dataset, Rows
+from streamrbf.core import window_learner
+from streamrbf.core.dataset import Dataset
 from streamrbf.core.learner import Example, Steps, inverse_deviation, inverse_roots, is_probe
-from streamrbf.core.window import FIRST_ROWS, WindowLearner, WindowState
+from streamrbf.core.window import Window
+from streamrbf.core.window_learner import WindowLearner, WindowState
 from streamrbf.numerics import codes
 from streamrbf.numerics.codes import LINE, add_gap, load
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
@@ -70,8 +70,8 @@ def _recode(memory: Memory, example: Example, feature: int) -> None:
     gain = inverse_deviation(example.features, feature)
     memory.centre[feature], memory.gain[feature] = example.features.mean[feature], gain
     memory.emphasis[feature] = math.sqrt(share + LEAST_RELEVANCE) if gain else 0.0
-    for row in range(memory.window.count):
-        memory.codes[feature, row] = _code(memory, feature, memory.window.x[feature, row])
+    for row in range(example.window.count):
+        memory.codes[feature, row] = _code(memory, feature, example.window.x[feature, row])
 
 
 @compiled
@@ -97,7 +97,7 @@ def _operands(memory: Memory, x: Array, feature: int) -> tuple[NDArray[np.uint16
 
 
 @compiled
-def _measure(memory: Memory, x: Array) -> None:
+def _measure(memory: Memory, x: Array, n_rows: int) -> None:
     """Fill `distance`. Four features to a pass keep the sums in registers for most of the work."""
     distance, searched, n_searched = memory.distance, memory.searched, _choose_features(memory)
     if not n_searched:
@@ -107,7 +107,7 @@ def _measure(memory: Memory, x: Array) -> None:
         b, own_b = _operands(memory, x, searched[min(first + 1, n_searched - 1)])
         c, own_c = _operands(memory, x, searched[min(first + 2, n_searched - 1)])
         d, own_d = _operands(memory, x, searched[min(first + 3, n_searched - 1)])
-        for start in range(0, memory.window.count, LINE):
+        for start in range(0, n_rows, LINE):
             total = load(distance, start) if first else codes.repeat(0)
             total = add_gap(total, load(a, start), own_a)
             if first + 1 < n_searched:
@@ -120,10 +120,10 @@ def _measure(memory: Memory, x: Array) -> None:
 
 
 @compiled
-def _find_limit(memory: Memory) -> int:
+def _find_limit(memory: Memory, n_rows: int) -> int:
     """A distance that enough rows are below, and few more, from the least in each lane."""
     least, limit = codes.repeat(_FAR), 0
-    for start in range(0, memory.window.count - LINE + 1, LINE):
+    for start in range(0, n_rows - LINE + 1, LINE):
         least = codes.minimum(least, load(memory.distance, start))
     codes.store(memory.least, 0, least)
     for distance in memory.least:
@@ -133,9 +133,9 @@ def _find_limit(memory: Memory) -> int:
 
 
 @compiled
-def _select(memory: Memory, limit: int) -> int:
+def _select(memory: Memory, window: Window, limit: int) -> int:
     """Fill `nearest` with rows below `limit` that have weight, nearest first. Return how many."""
-    nearest, distances, count = memory.nearest, memory.nearest_distance, memory.window.count
+    nearest, distances, count = memory.nearest, memory.nearest_distance, window.count
     found = 0
     distances[:] = limit
     for start in range(0, count, LINE):
@@ -144,7 +144,7 @@ def _select(memory: Memory, limit: int) -> int:
             row = start + codes.lowest_bit(candidates)
             candidates &= candidates - 1
             distance = memory.distance[row]
-            if row < count and distance < limit and memory.window.weight[row] > 0.0:
+            if row < count and distance < limit and window.weight[row] > 0.0:
                 place = min(found, NEIGHBOURS - 1)
                 while place and distances[place - 1] > distance:
                     nearest[place], distances[place] = nearest[place - 1], distances[place - 1]
@@ -162,9 +162,9 @@ def _average(memory: Memory, example: Example, found: int) -> None:
     residuals[:] = labels[:] = totals[:] = 0.0
     for place in range(found):
         row, closeness = memory.nearest[place], 1.0 / (memory.nearest_distance[place] + near) ** 2
-        weight = closeness * memory.window.weight[row]
+        weight = closeness * example.window.weight[row]
         for target in range(len(totals)):
-            residual, gap = memory.residual[row, target], memory.window.y[row, target]
+            residual, gap = memory.residual[row, target], example.window.y[row, target]
             gap -= example.base[target]
             if not math.isnan(residual):
                 residuals[target] += weight * residual
@@ -182,16 +182,18 @@ def predict(memory: Memory, example: Example) -> None:
         copy(memory.estimate, example.base)
         copy(memory.second_estimate, example.base)
         return
-    _measure(memory, example.x)
-    found = _select(memory, _find_limit(memory))
+    window = example.window
+    _measure(memory, example.x, window.count)
+    found = _select(memory, window, _find_limit(memory, window.count))
     if found < NEIGHBOURS:  # some of those have been forgotten
-        found = _select(memory, _FAR)
+        found = _select(memory, window, _FAR)
     _average(memory, example, found)
 
 
 @entry_point
 def update(memory: Memory, example: Example) -> None:
-    slot, n_features = window.admit(memory, example), len(example.x)
+    window_learner.track_noise(memory, example)
+    slot, n_features = example.window.slot, len(example.x)
     for target in range(len(example.y)):
         residual = example.y[target] - example.base[target]
         # The first base was no more than a zero.
@@ -200,7 +202,7 @@ def update(memory: Memory, example: Example) -> None:
         memory.codes[feature, slot] = _code(memory, feature, example.x[feature])
     memory.wait = max(memory.wait - 1, 0)
     if n_features and not memory.wait:
-        period = _RECODED_EVERY * memory.window.count
+        period = _RECODED_EVERY * example.window.count
         for _ in range(min(math.ceil(n_features / period), n_features)):
             _recode(memory, example, memory.recoded % n_features)
             memory.recoded += 1
@@ -214,54 +216,33 @@ def _recode_all(memory: Memory, example: Example) -> None:
 
 
 class Neighbours(WindowLearner[Memory]):
-    """`example.base` must be set before `predict`, and must not yet have learned the row.
-
-    The setting `most_fitted_rows` lets `fit` keep more rows than a stream would.
-    """
+    """`example.base` must be set before `predict`, and must not yet have learned the row."""
 
     name, state_type, share = "neighbours", Memory, 0.1
-    steps = Steps(predict, window.find_variance, update)
+    steps = Steps(predict, window_learner.find_variance, update)
     n_estimates = 2  # the base plus the neighbours' residuals, and their own labels
     reads_base = True
 
     def start(self) -> None:
-        self.state = Memory(rows=FIRST_ROWS, **self.sizes)
+        self.state = Memory(**self.sizes)
 
-    def count_bytes(self) -> tuple[int, int]:
-        n_features, n_targets = self.sizes.values()
-        return 0, 10 * n_features + 16 * n_targets + 10
-
-    @property
-    def most_bytes(self) -> int:
-        return self._bytes_for(self._fitted_capacity(sys.maxsize))
-
-    def _fitted_capacity(self, n_rows: int) -> int:
-        by_size = (self.budget - self._bytes_for(0)) // self.count_bytes()[1]
-        wanted = min(n_rows, self.parameters.get("most_fitted_rows", 0), by_size)
-        return max(self.capacity_for(n_rows), wanted)
+    def count_bytes(self, n_features: int, n_targets: int) -> tuple[int, int]:
+        return 0, 2 * n_features + 8 * n_targets + 2
 
     def place_feature(self, feature: int, value: float) -> None:
-        super().place_feature(feature, value)
         self.state.emphasis[feature] = 0.0  # it is left out until its turn to be recoded
 
     def fit(
         self, data: Dataset, base: Callable[[Array], Array] | None = None, **options: Any
     ) -> Array:
-        """Keep the last rows. Return the errors of `base`, which they can only lessen."""
-        capacity = self._fitted_capacity(data.at_hand.size)
-        x, y, w = data.at_hand.take(slice(-capacity, None))
-        residual = y - base(x) if base else y
-        self._hold(Rows(x, y, w / data.at_hand.w.mean()), residual, capacity)
-        return residual * inverse_roots(self.state.noise)
-
-    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
-        self.fit(data, **options)
-
-    def _hold(self, rows: Rows, residual: Array, capacity: int) -> None:
-        rows, residual = rows.take(slice(-capacity, None)), residual[-capacity:]
-        memory = self.state = Memory(rows=capacity, **self.sizes)
-        memory.window.fill(rows)
-        memory.residual[: rows.size] = residual
+        """Return the errors of `base` on the window's rows, which they can only lessen."""
+        self.start()
+        memory, (x, y, _) = self.state, data.at_hand.take(slice(-self.example.window.count, None))
+        residual = memory.residual[: len(y)] = y - base(x) if base else y
         memory.labels = np.sum(~np.isnan(residual), axis=0)
         memory.noise = np.nansum(residual**2, axis=0) / np.maximum(memory.labels, 1.0)
         _recode_all(memory, self.example)
+        return residual * inverse_roots(memory.noise)
+
+    def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
+        self.fit(data, **options)

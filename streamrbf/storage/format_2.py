@@ -51,7 +51,7 @@ def upgrade(old: Mapping[str, Any], class_name: str, max_size: float) -> Arrays:
             new |= prefixed(prefix, _over_shares(under(prefix, new)))
     if class_name in ("Regressor", "MultiRegressor", "Classifier"):
         new |= _with_hashed(new)
-    new |= _columns(new) | _effects(new)
+    new |= _columns(new) | _effects(new) | _one_window(new)
     return new | _questions(new) | _by_horizon(new, class_name, max_size)
 
 
@@ -66,6 +66,45 @@ def _columns(new: Arrays) -> Arrays:
         changed["features.heading"] = 1.0 * (new["role"] == _TREND)
         changed["features.reach"] = np.where(new["role"] == _TREND, 1 / 4, 1 / 128)
     return changed
+
+
+def _one_window(new: Arrays) -> Arrays:
+    """The neighbours' window, after any older rows that the trees' had.
+
+    The neighbours' rows keep their order, which breaks ties. To them, the older rows lie far from
+    every other until they are next coded, and ask for no correction.
+    """
+    window, trees = under("neighbours.window.", new), under("trees.", new)
+    if not trees:
+        return prefixed("window.", window) or {"window": None}
+    other, count, place = under("window.", trees), int(window["count"]), int(window["next_slot"])
+    residual, codes = new["neighbours.residual"], new["neighbours.codes"]
+    slots = np.roll(np.arange(len(other["weight"]))[: other["count"]], -other["next_slot"])
+    older = slots[: max(len(slots) - count, 0)]
+    at = np.full(len(older), place)
+    window |= {
+        "count": np.array(count + len(older), np.int64),
+        "x": np.insert(window["x"], at, other["x"][:, older], axis=1),
+        "y": np.insert(window["y"], at, other["y"][older], axis=0),
+        "weight": np.insert(window["weight"], at, other["weight"][older]),
+    }
+    return prefixed("window.", window) | {
+        "neighbours.residual": np.insert(residual, at, 0.0 * other["y"][older], axis=0),
+        "neighbours.codes": np.insert(codes, at, 2**16 - 1, axis=1),
+        **prefixed("trees.", _enrolled(trees, window)),
+    }
+
+
+def _enrolled(trees: Arrays, window: Arrays) -> Arrays:
+    """Each row's leaf in each tree, and what the trees leave of its label."""
+    x, (n_trees, n_leaves) = np.pad(window["x"], ((0, 1), (0, 0))), trees["threshold"].shape
+    tree, row = np.arange(n_trees)[:, None], np.arange(x.shape[1])
+    node = np.ones((n_trees, len(row)), np.int64)
+    for _ in range(n_leaves.bit_length() - 1):
+        node = 2 * node + (x[trees["feature"][tree, node], row] > trees["threshold"][tree, node])
+    leaf = (node - n_leaves).astype(np.uint8)
+    fitted = sum(values[own] for values, own in zip(trees["fitted"], leaf, strict=True))
+    return {"leaf": leaf, "residual": window["y"] - trees["offset"] - fitted}
 
 
 def _effects(new: Arrays) -> Arrays:

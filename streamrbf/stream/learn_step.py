@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core import health, scaler
+from streamrbf.core import health, scaler, window
 from streamrbf.core.head import LEVEL, PREDICTION
 from streamrbf.core.row import HEAVIEST
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, entry_point, inlined
@@ -30,6 +30,7 @@ from streamrbf.stream.state import (
     REFUSED,
     SCALES_DUE,
     SET_ASIDE,
+    WINDOW_DUE,
     Stream,
 )
 
@@ -130,7 +131,11 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     if answer.is_news:
         _review(stream, slot, judged)
         answer.asked_horizon = judged
-    events = SCALES_DUE * _admit(stream) + LEARNER_CALLS * _update_learners(stream)
+    events = SCALES_DUE * _admit(stream)
+    if stream.fills_window and not stream.first_taught:
+        share, forgetting = weight / stream.mean_weight, example.forgetting
+        events += WINDOW_DUE * window.admit(stream.window, example.x, example.y, share, forgetting)
+    events += LEARNER_CALLS * _update_learners(stream)
     stream.estimated = 0
     horizon.take_label(stream.clock, example, stream.features.heading)
     call_head(stream, stream.head.watch)

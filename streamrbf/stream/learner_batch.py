@@ -61,7 +61,7 @@ def clean(features: Scaler, targets: Scaler, rows: Rows) -> Rows:
 
 
 def fit_all(pipeline: Pipeline, rows: Rows) -> None:
-    """Fit every learner afresh to clean rows. The local ones keep the last of them."""
+    """Fit every learner afresh to clean rows. The window keeps the last of them."""
 
     def fit(learner: Learner[Any], **options: Any) -> None:
         learner.start()
@@ -70,7 +70,7 @@ def fit_all(pipeline: Pipeline, rows: Rows) -> None:
         else:
             learner.fit(Dataset(rows), **options)
 
-    _teach_each(pipeline, fit)
+    _teach_each(pipeline, rows, fit)
 
 
 def fit_more(pipeline: Pipeline, rows: Rows, n_new: int) -> None:
@@ -80,16 +80,19 @@ def fit_more(pipeline: Pipeline, rows: Rows, n_new: int) -> None:
         learner.example.rows -= n_new
         learner.fit_more(Dataset(rows), n_new, **options)
 
-    _teach_each(pipeline, fit)
+    _teach_each(pipeline, rows, fit)
 
 
-def _teach_each(pipeline: Pipeline, teach: Callable[..., None]) -> None:
+def _teach_each(pipeline: Pipeline, rows: Rows, teach: Callable[..., None]) -> None:
     """Side by side and without forgetting. Those that read the base wait for the others."""
     relevance = np.zeros(pipeline.shape[0])
+    if pipeline.readers:
+        pipeline.stream.window = pipeline.readers.window_for(rows)
 
     def teach_apart(learner: Learner[Any], **options: Any) -> Array:
         own = learner.example = pipeline.answer.example.copy()
         own.forgetting, own.detects_change, own.relevance = 1.0, 0, relevance
+        own.window = pipeline.stream.window
         teach(learner, **options)
         return own.relevance
 

@@ -21,6 +21,8 @@ from streamrbf.core.learner import Example, Learner, SparseLearner
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import ADAPTIVE, Scaler, Scaling
 from streamrbf.core.transformer import Transformer
+from streamrbf.core.window import FIRST_ROWS
+from streamrbf.core.window_learner import Readers
 from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import prepare
 from streamrbf.numerics.state import Array
@@ -45,6 +47,7 @@ from streamrbf.stream.state import (
     PROBES_DUE,
     SCALES_DUE,
     SET_ASIDE,
+    WINDOW_DUE,
     Stream,
 )
 
@@ -70,7 +73,7 @@ class Pipeline:
         self.smooth = [learner for learner in learners if not learner.is_local]
         self.transformer = next((each for each in learners if isinstance(each, Transformer)), None)
         self.sparse = next((each for each in learners if isinstance(each, SparseLearner)), None)
-        self.bags = BagStore()
+        self.readers, self.bags = Readers(learners), BagStore()
         head.join(self.parameters, self.learners)
         head.start(self._sizes(0, 0))
         self.install(self.new_stream(0, 0))
@@ -81,10 +84,13 @@ class Pipeline:
 
     @property
     def nbytes(self) -> int:
-        own = self.stream.nbytes - self.stream.head.nbytes  # which it holds only while linked
-        return (
-            own + self.bags.nbytes + sum(each.nbytes for each in (self.head.state, *self.learners))
-        )
+        own = self._stream_bytes + self.stream.window.nbytes + self.bags.nbytes
+        return own + sum(each.nbytes for each in (self.head.state, *self.learners))
+
+    @property
+    def _stream_bytes(self) -> int:
+        """Without the head, which it holds only while linked, or the window, which it has twice."""
+        return self.stream.nbytes - self.stream.head.nbytes - 2 * self.stream.window.nbytes
 
     def _sizes(self, n_features: int, n_targets: int) -> dict[str, int]:
         estimates = sum(learner.n_estimates for learner in self.learners)
@@ -101,7 +107,8 @@ class Pipeline:
         }
 
     def new_stream(self, n_features: int, n_targets: int) -> Stream:
-        stream = Stream(slots=FIRST_SLOTS, **self._sizes(n_features, n_targets))
+        sizes = self._sizes(n_features, n_targets)
+        stream = Stream(slots=FIRST_SLOTS, window_rows=FIRST_ROWS * bool(self.readers), **sizes)
         stream.features.tolerance = stream.targets.tolerance = self.scaling.tolerance
         return stream
 
@@ -129,7 +136,7 @@ class Pipeline:
         example.features, example.targets = stream.features, stream.targets
         example.rows, example.mean_weight = stream.rows, stream.mean_weight
         example.role, example.salt, stream.answer.health = stream.role, stream.salt, stream.health
-        example.bags = self.bags.packed
+        example.bags, example.window = self.bags.packed, stream.window
         for learner in self.learners:
             learner.example = example
         if self.sparse:
@@ -139,6 +146,7 @@ class Pipeline:
         self.head.configure()
         stream.n_smooth = len(self.smooth)
         stream.n_running = len(self.learners if self.head.reads_local else self.smooth)
+        stream.fills_window = bool(self.readers) and self.head.reads_local
         stream.late_labels, stream.estimated = self.parameters["late_labels"], 0
         stream.clock.has_horizons = self.head.has_horizons
         stream.follows_units = self.scaling.follows_units
@@ -154,8 +162,8 @@ class Pipeline:
         """What all may grow to, but the questions and the bags."""
         stream = self.stream
         parts: list[Head[Any] | Learner[Any]] = [self.head, *self.learners]
-        own = stream.nbytes - stream.head.nbytes - stream.pending.nbytes - self.bags.packed.nbytes
-        return own + sum(part.most_bytes for part in parts)
+        own = self._stream_bytes - stream.pending.nbytes - self.bags.packed.nbytes
+        return own + self.readers.most_bytes(*self.shape) + sum(part.most_bytes for part in parts)
 
     def _give_local_learners(self, max_size: float) -> None:
         table, windows = size.split(max_size, self.parameters["max_size"])
@@ -272,6 +280,8 @@ class Pipeline:
         self.install(stream)
         for learner in self.learners:
             learner.widen() if stream.rows else learner.start()
+        if stream.rows and self.readers:
+            self._resize_window(is_wider=True)
         if self.transformer:
             stream.features.is_bounded[:] = self.transformer.bounded_features()
         if stream.rows:
@@ -291,6 +301,7 @@ class Pipeline:
         for target in range(first_target, self.shape[1]):
             if stream.targets.indicator[target]:
                 stream.targets.start_from_zeros(target, stream.rows)
+                stream.window.y[:, target] = 0.0
                 for learner in self.learners:
                     learner.place_class(target)
 
@@ -300,11 +311,17 @@ class Pipeline:
         else:
             self._limit_pending()
 
+    def _resize_window(self, is_wider: bool = False) -> None:
+        self.readers.resize(self.answer.example, is_wider)
+        self.stream.window = self.answer.example.window
+
     def place_feature(self, feature: int, value: float) -> None:
+        self.stream.window.x[feature] = value
         for learner in self.learners:
             learner.place_feature(feature, value)
 
     def place_target(self, target: int, value: float) -> None:
+        self.stream.window.y[:, target] = np.nan
         for learner in self.learners:
             learner.place_target(target, value)
 
@@ -323,6 +340,8 @@ class Pipeline:
             for learner in self.learners:
                 if learner.state.needs_upkeep and (replace := learner.maintain()):
                     self.replace_function(replace)
+        if events & WINDOW_DUE:
+            self._resize_window()
         if events & HEAD_CALLS:
             self.head.maintain()
         if events & CHANGED:
@@ -385,6 +404,7 @@ class Pipeline:
 
     def _follow_change(self) -> None:
         self._note_change()
+        self.stream.window.forget(self.answer.fade, self.answer.fresh_rows)
         for learner in self.learners:
             learner.forget(self.answer.fade, self.answer.fresh_rows)
         if self.answer.fresh_rows:
@@ -502,7 +522,7 @@ class Pipeline:
     def load_function(self, arrays: Mapping[str, Any]) -> None:
         """Take the scales and the learners alone, from a pipeline with the same columns."""
         stored = Stream.from_arrays(arrays, {"learners": 0, "estimates": 0})
-        for name in "features", "targets", "sample", "doubt", "rows", "mean_weight":
+        for name in "features", "targets", "window", "sample", "doubt", "rows", "mean_weight":
             setattr(self.stream, name, getattr(stored, name))
         self.install(self.stream)
         for learner in self.learners:
@@ -514,6 +534,8 @@ class Pipeline:
         sizes = self._sizes(n_features, n_targets)
         del sizes["inputs"]  # not known until the learners are
         self.install(Stream.from_arrays(arrays, sizes))
+        if self.readers and not self.stream.window.capacity:
+            raise ValueError("a window of rows has no slot for the next one")
         self._load_learners(arrays)
         sizes = self._sizes(n_features, n_targets)
         if self.stream.pending.inputs.shape[2] != sizes["inputs"]:

@@ -64,7 +64,8 @@ def _merge_learners(pipeline: Pipeline, shards: Sequence[Pipeline]) -> Array | N
     kept = pipeline.learners if pipeline.transformer else pipeline.smooth
     for learner, other in zip(kept, shards[0].learners, strict=False):
         learner.state = other.state
-    pipeline.bags = shards[0].bags
+    if pipeline.transformer:
+        pipeline.bags, pipeline.stream.window = shards[0].bags, shards[0].stream.window
     return None
 
 

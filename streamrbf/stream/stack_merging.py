@@ -13,7 +13,6 @@ import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.row import Cell
-from streamrbf.core.window import WindowLearner
 from streamrbf.stream import stack_fitting, survey
 from streamrbf.stream.pipeline import Pipeline
 
@@ -33,10 +32,9 @@ def keep_bags(pipeline: Pipeline) -> None:
 
 
 def _window_rows(shard: Pipeline) -> Rows:
-    """The rows of its longest window, with categories and dates as they were given."""
+    """The rows of its window, with categories and dates as they were given."""
     assert shard.transformer
-    windows = [each.state.window for each in shard.learners if isinstance(each, WindowLearner)]
-    x, y, w = shard.transformer.with_cells(max(windows, key=lambda window: window.count).rows())
+    x, y, w = shard.transformer.with_cells(shard.stream.window.rows())
     x[(shard.stream.features.indicator > 0) & (x == 0)] = np.nan  # or it would be no indicator
     x[x == shard.stream.features.gap] = np.nan
     return Rows(x, y, w * shard.stream.mean_weight).take(w > 0)

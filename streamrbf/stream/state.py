@@ -10,6 +10,7 @@ from streamrbf.core.head import Answer, HeadHandle
 from streamrbf.core.health import Health
 from streamrbf.core.learner import Handle
 from streamrbf.core.scaler import Scaler
+from streamrbf.core.window import Window
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting, whole
 from streamrbf.stream.counters import Counters
 from streamrbf.stream.doubt import Doubt
@@ -24,7 +25,7 @@ from streamrbf.stream.set_aside import SetAside
 # What a learning step can report, as bits. Rare work is left to Python.
 REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
 SET_ASIDE, BLOCK_ENDED, PROBES_DUE = 16, 32, 64
-HEAD_CALLS = 128
+HEAD_CALLS, WINDOW_DUE = 128, 256
 
 
 class Stream(State):
@@ -32,6 +33,7 @@ class Stream(State):
     salt: Array = array("features", dtype=np.int64)
     features: Scaler = part(Scaler, columns="features")
     targets: Scaler = part(Scaler, columns="targets")
+    window: Window = part(Window, rows="window_rows")
     repeats: Repeats = part(Repeats)
     pending: Pending = part(Pending)
     matcher: Matcher = part(Matcher)
@@ -51,6 +53,7 @@ class Stream(State):
     n_smooth: int = setting()
     n_running: int = setting()
     first_taught: int = setting()  # the learners before it are only judged on the rows
+    fills_window: int = setting()
     late_labels: int = setting()
     follows_units: int = setting()
 

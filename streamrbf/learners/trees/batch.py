@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import inverse_roots
+from streamrbf.core.window import Window
 from streamrbf.learners.trees.boosting import replace_oldest
 from streamrbf.learners.trees.online import descend, enrol
 from streamrbf.learners.trees.state import TREES, Forest
@@ -21,16 +22,16 @@ _SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 32, (512, 4096)  # of the rows, on which a s
 
 
 @batch_entry_point
-def _boost(trees: Forest, sample_size: int, rate: float) -> None:
-    replace_oldest(trees, sample_size, rate)
+def _boost(trees: Forest, window: Window, sample_size: int, rate: float) -> None:
+    replace_oldest(trees, window, sample_size, rate)
 
 
 @batch_entry_point
-def enrol_window(trees: Forest) -> None:
+def enrol_window(trees: Forest, window: Window) -> None:
     """Work out every row's leaves and residual afresh."""
-    for slot in range(trees.window.count):
-        descend(trees, trees.window.x[:, slot])
-        enrol(trees, slot)
+    for slot in range(window.count):
+        descend(trees, window.x[:, slot])
+        enrol(trees, window, slot)
 
 
 @batch_entry_point
@@ -58,48 +59,40 @@ def _variance(rows: Rows) -> Array:
     return _mean((rows.y - _mean(rows.y, rows.w)) ** 2, rows.w)
 
 
-def _replace(trees: Forest, count: int, variance: Array) -> None:
+def _replace(trees: Forest, window: Window, count: int, variance: Array) -> None:
     """Replace so many trees, given the labels' variance."""
     noise = trees.noise.copy()
     share = np.sum(noise * inverse_roots(variance) ** 2) / max(int(np.count_nonzero(variance)), 1)
     rate, doubt = (float(np.interp(share, _NOISE_SHARES, ends)) for ends in (_RATES, _DOUBTS))
     trees.noise = doubt * noise
-    sample_size = int(np.clip(_SAMPLE_SHARE * trees.window.count, *_SAMPLE_LIMITS))
+    sample_size = int(np.clip(_SAMPLE_SHARE * window.count, *_SAMPLE_LIMITS))
     for _ in range(count):
-        _boost(trees, sample_size, rate)
+        _boost(trees, window, sample_size, rate)
     trees.noise = noise
 
 
-def fit(trees: Forest, rows: Rows, random: np.random.Generator) -> Array:
-    """Fit blank trees with room for the rows. Return the errors on rows that were held out.
+def fit(trees: Forest, window: Window, rows: Rows, random: np.random.Generator) -> Array:
+    """Fit blank trees to the rows, which the window holds. Return the errors on some held out.
 
     The first pass over the trees leaves those rows out, and measures the noise on them as it goes.
     The second replaces every tree, with all the rows.
     """
-    trees.window.fill(rows)
     trees.labels, trees.offset = np.sum(~np.isnan(rows.y), axis=0), _mean(rows.y, rows.w)
     trees.residual[: rows.size] = rows.y - trees.offset
     n_held = min(int(_HELD_OUT_SHARE * rows.size) + 1, _MOST_HELD_OUT)
     held = np.sort(random.choice(rows.size, n_held, replace=False))
     held_x, variance = rows.x[held], _variance(rows)
-    trees.window.weight[held], trees.noise = 0.0, variance
+    window.weight[held], trees.noise = 0.0, variance
     for _ in range(TREES):
-        _replace(trees, 1, variance)
+        _replace(trees, window, 1, variance)
         _follow_newest(trees, held, held_x)
         errors = trees.residual[held]
         trees.noise = _mean(errors**2, rows.w[held])
-    trees.window.weight[held] = rows.w[held]
-    _replace(trees, TREES, variance)
+    window.weight[held] = rows.w[held]
+    _replace(trees, window, TREES, variance)
     return errors
 
 
-def take_rows(trees: Forest, rows: Rows) -> None:
-    """Give fitted trees other rows, for which they have room."""
-    trees.window.fill(rows)
-    trees.labels = np.sum(~np.isnan(rows.y), axis=0)
-    enrol_window(trees)
-
-
-def replace_all(trees: Forest, rows: Rows) -> None:
-    """A further pass over the trees, which hold these rows."""
-    _replace(trees, TREES, _variance(rows))
+def replace_all(trees: Forest, window: Window, rows: Rows) -> None:
+    """A further pass over the trees, whose window holds these rows."""
+    _replace(trees, window, TREES, _variance(rows))

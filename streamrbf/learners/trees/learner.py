@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.learner import inverse_roots
-from streamrbf.core.window import FIRST_ROWS, WindowLearner
+from streamrbf.core.window import FIRST_ROWS, Window
+from streamrbf.core.window_learner import WindowLearner
 from streamrbf.learners.trees import batch
 from streamrbf.learners.trees.online import STEPS
 from streamrbf.learners.trees.state import MOST_LEAVES, Forest, count_bytes
@@ -34,43 +36,47 @@ class Trees(WindowLearner[Forest]):
 
     def start(self) -> None:
         # The leaves are most of a young model's memory, and its window is half full on average.
-        self.state = self._blank(FIRST_ROWS, self._leaves_for(FIRST_ROWS // 2))
+        self.state = self._blank(self.sizes["rows"], self._leaves_for(FIRST_ROWS // 2))
 
-    def _blank(self, capacity: int, n_leaves: int) -> Forest:
-        trees = Forest(rows=capacity, leaves=n_leaves, **self.sizes)
+    def _blank(self, n_rows: int, n_leaves: int) -> Forest:
+        trees = Forest(**{**self.sizes, "rows": n_rows, "leaves": n_leaves})
         trees.random = int(np.random.default_rng(self.parameters["seed"]).integers(2**62))
         return trees
 
     def _leaves_for(self, n_rows: int) -> int:
-        _, leaf_bytes = count_bytes(*self.sizes.values())
+        _, leaf_bytes = count_bytes(len(self.example.y))
         most = min(n_rows // _ROWS_PER_LEAF, int(_LEAVES_SHARE * self.budget / leaf_bytes))
         return min(1 << max(most.bit_length() - 1, 1), MOST_LEAVES)
 
-    def count_bytes(self) -> tuple[int, int]:
-        row_bytes, leaf_bytes = count_bytes(*self.sizes.values())
+    def count_bytes(self, n_features: int, n_targets: int) -> tuple[int, int]:
+        row_bytes, leaf_bytes = count_bytes(n_targets)
         return self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES) * leaf_bytes, row_bytes
 
-    def resize(self, capacity: int) -> None:
-        super().resize(capacity)
-        self._set_leaves(self._leaves_for(capacity))
+    def follow(self, kept: NDArray[np.intp]) -> None:
+        super().follow(kept)
+        if self._set_leaves():
+            batch.enrol_window(self.state, self.example.window)
 
-    def _set_leaves(self, n_leaves: int) -> None:
-        """Deeper trees say what they said. Shallower ones average the leaves that they join."""
-        old = self.state
+    def _set_leaves(self) -> bool:
+        """Deeper trees say what they said. Shallower ones average the leaves that they join.
+
+        Returns whether the rows' leaves and residuals are now outdated.
+        """
+        old, n_leaves = self.state, self._leaves_for(self.example.window.capacity)
         if n_leaves == old.n_leaves:
-            return
+            return False
         new = self.state = old.resized(leaves=n_leaves)
         if n_leaves > old.n_leaves:
             copies = n_leaves // old.n_leaves
             for name in ("fitted", "value", "support"):
                 setattr(new, name, np.repeat(getattr(old, name), copies, axis=1))
             new.leaf *= np.uint8(copies)
-            return
+            return False
         groups = np.arange(0, old.n_leaves, old.n_leaves // n_leaves)
         new.support = np.add.reduceat(old.support, groups, axis=1)
         sums = np.add.reduceat(old.support[..., None] * old.value, groups, axis=1)
         new.fitted = new.value = sums / np.where(new.support, new.support, 1.0)[..., None]
-        batch.enrol_window(new)
+        return True
 
     def place_target(self, target: int, value: float) -> None:
         super().place_target(target, value)
@@ -78,7 +84,6 @@ class Trees(WindowLearner[Forest]):
         trees.offset[target], trees.fitted[..., target], trees.value[..., target] = value, 0.0, 0.0
 
     def forget(self, factor: float, fresh_rows: int) -> None:
-        super().forget(factor, fresh_rows)
         self.state.support *= factor
         self.state.wait = 0
 
@@ -88,27 +93,32 @@ class Trees(WindowLearner[Forest]):
             self.state.feature[:] = np.argsort(features)[self.state.feature]
 
     def fit(self, data: Dataset, **options: Any) -> Array:
-        """Boost on the last rows at hand. The very last stay in the window."""
-        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS, None))
-        rows, capacity = Rows(x, y, w / w.mean()), self.capacity_for(len(w))
-        self.state = self._blank(max(rows.size, capacity), self._leaves_for(capacity))
-        errors = batch.fit(self.state, rows, np.random.default_rng(self.parameters["seed"]))
+        """Boost on the last rows at hand, in a window of its own for the while."""
+        rows, window = _last_rows(data, _MOST_FITTED_ROWS)
+        trees = self.state = self._blank(rows.size, self._leaves_for(self.example.window.capacity))
+        errors = batch.fit(trees, window, rows, np.random.default_rng(self.parameters["seed"]))
         if rows.size >= _MANY_ROWS:
-            batch.replace_all(self.state, rows)
-        self._end_fit(capacity)
-        return errors * inverse_roots(self.state.noise)
+            batch.replace_all(trees, window, rows)
+        self._end_fit(rows.size)
+        return errors * inverse_roots(trees.noise)
 
     def fit_more(self, data: Dataset, n_new: int, **options: Any) -> None:
-        capacity = self.capacity_for(data.at_hand.size)
         has_pass_left = data.at_hand.size - n_new < _MANY_ROWS
-        x, y, w = data.at_hand.take(slice(-_MOST_FITTED_ROWS if has_pass_left else -capacity, None))
-        self._set_leaves(self._leaves_for(capacity))
-        self.state = self.state.resized(rows=max(len(w), capacity))
-        batch.take_rows(self.state, rows := Rows(x, y, w / w.mean()))
+        rows, window = _last_rows(data, _MOST_FITTED_ROWS if has_pass_left else self.sizes["rows"])
+        self._set_leaves()
+        trees = self.state = self.state.resized(rows=rows.size)
+        trees.labels = np.sum(~np.isnan(rows.y), axis=0)
+        batch.enrol_window(trees, window)
         if has_pass_left:
-            batch.replace_all(self.state, rows)
-        self._end_fit(capacity)
+            batch.replace_all(trees, window, rows)
+        self._end_fit(rows.size)
 
-    def _end_fit(self, capacity: int) -> None:
-        self.resize(capacity)
+    def _end_fit(self, n_rows: int) -> None:
+        self.follow(np.arange(n_rows)[-self.sizes["rows"] :])
         self.example.relevance = self.state.relevance
+
+
+def _last_rows(data: Dataset, count: int) -> tuple[Rows, Window]:
+    x, y, w = data.at_hand.take(slice(-count, None))
+    rows = Rows(x, y, w / w.mean())
+    return rows, Window.of(rows, rows.size)

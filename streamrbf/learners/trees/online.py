@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from streamrbf.core import window
+from streamrbf.core import window_learner
 from streamrbf.core.learner import Example, Steps
+from streamrbf.core.window import MOST_ROWS, Window
 from streamrbf.learners.trees.boosting import replace_oldest
 from streamrbf.learners.trees.state import TREES, Forest
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
@@ -15,7 +16,7 @@ from streamrbf.numerics.vector import clip, copy
 LEARNING_RATE = 0.7
 SAMPLE_SIZE = 256  # rows on which a split is chosen
 NEW_SHARE = 0.024  # of the window's weight: when so much has arrived, a tree is replaced
-LONGEST_WAIT = 112  # rows
+LONGEST_WAIT = 112  # rows; more if a fit has left a longer window than a stream keeps
 _MOST_PASSED_PER_ROW = 1024  # rows of the window: bounds the cost when little weight is left
 FULL_EFFORT = 0.1  # a contribution: with a third of it, say, only every third row shortens the wait
 _SLOWEST = 16  # rows
@@ -57,14 +58,14 @@ def _add_up(trees: Forest, table: Array, sums: Array) -> None:
 
 
 @compiled
-def enrol(trees: Forest, slot: int) -> None:
+def enrol(trees: Forest, window: Window, slot: int) -> None:
     """After `descend`: note the leaves and the residual of a row of the window."""
     for tree in range(TREES):
         trees.leaf[tree, slot] = trees.reached[tree]
     residual = trees.residual[slot]
     _add_up(trees, trees.fitted, residual)
     for target in range(len(residual)):
-        residual[target] = trees.window.y[slot, target] - residual[target]
+        residual[target] = window.y[slot, target] - residual[target]
 
 
 @entry_point
@@ -91,7 +92,8 @@ def _rows_to_wait(trees: Forest) -> int:
     weight = 0.0
     for target in range(len(trees.noise)):
         weight = max(weight, trees.node_weight[1, target])
-    return max(int(min(NEW_SHARE * weight, LONGEST_WAIT)), trees.last[1] // _MOST_PASSED_PER_ROW)
+    longest = LONGEST_WAIT * max(trees.last[1] / MOST_ROWS, 1.0)
+    return max(int(min(NEW_SHARE * weight, longest)), trees.last[1] // _MOST_PASSED_PER_ROW)
 
 
 @entry_point
@@ -101,15 +103,16 @@ def update(trees: Forest, example: Example) -> None:
         if not (trees.labels[target] or math.isnan(y)):
             trees.offset[target] = trees.estimate[target] = y
         trees.error[target] = 0.0 if math.isnan(y) else y - trees.estimate[target]
-    slot = window.admit(trees, example)
-    enrol(trees, slot)
-    _move_leaves(trees, trees.window.weight[slot])
+    window = example.window
+    window_learner.track_noise(trees, example)
+    enrol(trees, window, window.slot)
+    _move_leaves(trees, window.weight[window.slot])
     stride = int(clip(FULL_EFFORT / trees.contribution, 1.0, _SLOWEST))
     trees.wait = max(trees.wait - (example.rows % stride == 0), 0)
     if not trees.wait and len(example.y):
-        replace_oldest(trees, SAMPLE_SIZE, LEARNING_RATE)
+        replace_oldest(trees, window, SAMPLE_SIZE, LEARNING_RATE)
         trees.wait = _rows_to_wait(trees)
     copy(example.relevance, trees.relevance)
 
 
-STEPS = Steps(predict, window.find_variance, update)
+STEPS = Steps(predict, window_learner.find_variance, update)

@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from streamrbf.core.learner import NO_VARIANCE
+from streamrbf.core.window import Window
 from streamrbf.learners.trees.state import NO_SPLIT, TREES, Forest
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled, inlined
@@ -65,7 +66,7 @@ def _choose_target(trees: Forest) -> int:
 
 
 @inlined
-def _pack_sample(trees: Forest, size: int, target: int) -> tuple[float, float]:
+def _pack_sample(trees: Forest, window: Window, size: int, target: int) -> tuple[float, float]:
     """Fill `packed`. Return the sample's weight, and the variance of its residuals.
 
     A row's weight is the whole part, and its weighted standardised residual the fraction, scaled
@@ -75,7 +76,7 @@ def _pack_sample(trees: Forest, size: int, target: int) -> tuple[float, float]:
     total = moment = squares = 0.0
     for index in range(size):
         row = trees.sample[index]
-        residual, weight = trees.residual[row, target], trees.window.weight[row]
+        residual, weight = trees.residual[row, target], window.weight[row]
         if math.isnan(residual):
             residual = weight = 0.0
         weights[index], residuals[index] = weight, residual
@@ -155,12 +156,14 @@ def _centre_in_gap(cut: float, values: Array, above: float) -> float:
 
 
 @compiled
-def find_split(trees: Forest, first: int, count: int, sample_size: int) -> tuple[int, float]:
+def find_split(
+    trees: Forest, window: Window, first: int, count: int, sample_size: int
+) -> tuple[int, float]:
     """The feature and threshold for `count` rows of `order`. Adds to the feature's relevance."""
-    size, x = min(count, sample_size), trees.window.x
+    size, x = min(count, sample_size), window.x
     _draw_sample(trees, first, count, size)
     target = _choose_target(trees) if len(trees.noise) > 1 else 0
-    total, variance = _pack_sample(trees, size, target)
+    total, variance = _pack_sample(trees, window, size, target)
     if not variance * total * count / size > LEAST_ERROR * trees.noise[target] + NO_VARIANCE:
         return 0, NO_SPLIT
     prior = PRIOR_WEIGHT * size / (count * total)

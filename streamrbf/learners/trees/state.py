@@ -1,4 +1,4 @@
-"""A queue of complete binary trees, with the rows that they are fitted to."""
+"""A queue of complete binary trees, and where the window's rows fall in them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrbf.core.window import WindowState
+from streamrbf.core.window_learner import WindowState
 from streamrbf.numerics.lanes import WIDTH
 from streamrbf.numerics.state import Array, array, scratch, whole
 
@@ -70,7 +70,6 @@ class Forest(WindowState):
             raise ValueError("a tree names a leaf or a feature that does not exist")
 
 
-def count_bytes(n_features: int, n_targets: int) -> tuple[int, int]:
-    """What `Forest` takes for each row of its window, and for each leaf of a tree."""
-    row = 8 * (n_features + 2 * n_targets) + TREES + 36
-    return row, TREES * (18 + 16 * n_targets) + 48 * n_targets + 32
+def count_bytes(n_targets: int) -> tuple[int, int]:
+    """What `Forest` takes for each row of the window, and for each leaf of a tree."""
+    return 8 * n_targets + TREES + 28, TREES * (18 + 16 * n_targets) + 48 * n_targets + 32

@@ -5,7 +5,7 @@ from streamrbf.core.dataset import Dataset
 from streamrbf.learners.trees import boosting, online, splitting
 from streamrbf.learners.trees.learner import Trees
 from streamrbf.learners.trees.state import TREES
-from tests.learners.problems import describe, error_on, make, rows_of, taught
+from tests.learners.problems import error_on, make, rows_of, taught
 from tests.naive import local as naive
 
 CLEAN = rows_of(500, noise=0, seed=9)
@@ -18,18 +18,18 @@ def total(trees, table, x):
 
 def assert_consistent(learner):
     """Estimates and stored residuals are what the trees give when walked one by one."""
-    trees = learner.state
-    x, y = trees.window.x.T[: trees.window.count : 9], trees.window.y[: trees.window.count : 9]
+    trees, window = learner.state, learner.window
+    x, y = window.x.T[: window.count : 9], window.y[: window.count : 9]
     estimates = [total(trees, trees.value, row) for row in x]
     np.testing.assert_allclose(learner.predict_rows(x)[0], estimates, atol=1e-9)
     residuals = y - [total(trees, trees.fitted, row) for row in x]
-    np.testing.assert_allclose(trees.residual[: trees.window.count : 9], residuals, atol=1e-9)
+    np.testing.assert_allclose(trees.residual[: window.count : 9], residuals, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_targets", [1, 3])
 def test_residuals_stay_true_as_the_window_grows_and_wraps(n_targets):
     learner = taught(Trees, rows_of(1500, 4, n_targets, holes=0.2), max_size=0.5)
-    assert 64 < learner.state.window.count < 1500
+    assert 64 < learner.window.count < 1500
     assert_consistent(learner)
 
 
@@ -83,8 +83,7 @@ def test_fit_reports_honest_errors_and_streams_on():
 
 def test_trees_get_shallower_to_make_room_for_targets():
     learner = taught(Trees, rows_of(1000), max_size=2)
-    learner.example = describe(4, 12)
-    learner.widen()
+    learner.widen(4, 12)
     assert learner.state.n_leaves < 128
     assert learner.nbytes <= learner.budget
     assert_consistent(learner)
