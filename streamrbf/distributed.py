@@ -12,6 +12,7 @@ import numpy as np
 
 from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Dataset, Rows, Summary
+from streamrbf.estimators.forecaster import Forecaster
 from streamrbf.estimators.merging import merge
 from streamrbf.estimators.model import Model, is_model
 from streamrbf.inputs import frames, kinds, sparse
@@ -70,9 +71,10 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
     """
     names = target if isinstance(target, list) else [target]
     _check_arguments(model, frame, names, options)
-    if _is_forecaster(model):
+    frame = type(frame)(_as_given(frame.expr))
+    if isinstance(model, Forecaster):
         return _fit_by_series(model, frame, names[0])
-    reader, frame = _shipped(model.clone()), type(frame)(_as_given(frame.expr))
+    reader = _shipped(model.clone())
     partitions = dask.persist(
         *(_task(_read, reader, part, names, n) for n, part in enumerate(frame.to_delayed()))
     )
@@ -106,7 +108,7 @@ def fit(model: AnyModel, frame: Any, target: Name | list[Any], **options: Any) -
 
 
 def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[str, Any]) -> None:
-    if not (is_model(model) or _is_forecaster(model)):
+    if not (is_model(model) or isinstance(model, Forecaster)):
         raise TypeError(f"model must be a streamrbf model, not {type(model).__name__}")
     if not isinstance(frame, dask.dataframe.DataFrame):
         raise TypeError(
@@ -118,7 +120,7 @@ def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[st
     accepted = inspect.getfullargspec(model.fit).kwonlyargs
     if unknown := [name for name in options if name not in accepted]:
         raise TypeError(f"{type(model).__name__} has no option {unknown[0]!r} for a fit on Dask")
-    if not _is_forecaster(model):
+    if not isinstance(model, Forecaster):
         model._read_targets(frame._meta[names], 0)
     elif len(names) > 1:
         raise ValueError(f"a Forecaster has one target, not {names}")
@@ -127,15 +129,10 @@ def _check_arguments(model: Any, frame: Any, names: list[Name], options: dict[st
 # A Forecaster learns shards of whole series, which are then merged.
 
 
-def _is_forecaster(model: Any) -> bool:
-    return hasattr(model, "_take_over")
-
-
 def _fit_by_series(model: Any, frame: Any, target: Name) -> Any:
     n_shards, fresh = min(frame.npartitions, _MOST_SHARDS), _shipped(model.clone())
     split = dask.delayed(_split, pure=False, nout=n_shards)
-    parts = type(frame)(_as_given(frame.expr)).to_delayed()
-    pieces = zip(*(split(part, model.series, n_shards) for part in parts), strict=True)
+    pieces = zip(*(split(part, model.series, n_shards) for part in frame.to_delayed()), strict=True)
     shards = dask.compute(*(_task(_fit_shard, fresh, target, *own) for own in pieces))
     merged = model.clone()
     merged._take_over(shards, merge)

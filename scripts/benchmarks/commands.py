@@ -27,7 +27,7 @@ from benchmarks.models import PEERS
 from benchmarks.workloads import Stream
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
-from streamrbf.cli.options import NEW_FILE, spelling_options
+from streamrbf.cli.options import NEW_FILE, spelling
 from streamrbf.cli.paths import PICTURE, check_output
 from streamrbf.cli.tables.values import Spelling
 
@@ -61,7 +61,7 @@ def _name_machine(result: None) -> None:
 def _stream_options(command: Any) -> Any:
     folder = click.Path(exists=True, file_okay=False, path_type=Path)
     for option in (
-        spelling_options,
+        spelling,
         _size("--rows", 5000, streams.UNSCORED_ROWS + 2, "The most rows to take from each stream."),
         click.option(
             "--target",

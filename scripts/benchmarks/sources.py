@@ -9,7 +9,7 @@ from river import datasets
 from river.datasets import synth
 
 from benchmarks.workloads import Stream
-from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.contents import Content, content_of
 from streamrbf.cli.tables.roles import Choice, choose_schema
 from streamrbf.cli.tables.rows import rows_of
 from streamrbf.cli.tables.table import Table, open_table
@@ -64,7 +64,7 @@ def _read(path: Path, target: str | None, spelling: Spelling, n_rows: int) -> St
 def _last_numbers(table: Table) -> str:
     """Spreadsheets often end in remarks, or in columns that are empty."""
     for name in reversed(table.header):
-        if kind_of(name, table.sampled(name)) is Kind.NUMBER:
+        if content_of(name, table.sampled(name)) is Content.NUMBER:
             return name
     raise ValueError(f"{table.source} has no column with numbers to predict.")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.cli.models import is_classifier
 from streamrbf.cli.tables.cells import as_category
-from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.contents import Content
 from streamrbf.cli.tables.schema import Schema
 from streamrbf.cli.tables.table import Table
 
@@ -24,9 +24,9 @@ class Classes:
         learned = model.classes if self.are_used else ()
         self._known: dict[Any, Hashable] = {as_category(known, ()): known for known in learned}
         for known in learned:  # These show whether NA is a class, as the table's own do.
-            table.reader.read(Kind.CLASS, known)
+            table.reader.read(Content.CLASS, known)
         sampled = table.sampled(schema.targets[0].key) if self.are_used else []
-        cells = [cell for cell in sampled if table.reader.read(Kind.CLASS, cell)]
+        cells = [cell for cell in sampled if table.reader.read(Content.CLASS, cell)]
         values = cells if table.has_types else [_literal(cell.strip()) for cell in cells]
         self._are_text = any(isinstance(value, str) for value in learned or values)
 

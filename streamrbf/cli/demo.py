@@ -1,16 +1,15 @@
 """`streamrbf demo`."""
 
-import operator
 import random
-import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 import streamrbf
 from streamrbf.cli.command import Command
+from streamrbf.cli.scores import mean_error
 from streamrbf.cli.terminal import show_table, working
 
 _YEAR = 12  # months
@@ -31,7 +30,7 @@ def demo() -> None:
         "River StandardScaler | LinearRegression": preprocessing.StandardScaler()
         | linear_model.LinearRegression(intercept_lr=0.1),
     }
-    _compare(regressors, list(datasets.TrumpApproval()), "mean absolute error", _distance)
+    _compare(regressors, list(datasets.TrumpApproval()), classes=False)
 
     print("\nClassify: whether each web page is phishing, before learning it.\n")
     classifiers = {
@@ -39,7 +38,7 @@ def demo() -> None:
         "River StandardScaler | LogisticRegression": preprocessing.StandardScaler()
         | linear_model.LogisticRegression(),
     }
-    _compare(classifiers, list(datasets.Phishing()), "share wrong", operator.ne)
+    _compare(classifiers, list(datasets.Phishing()), classes=True)
 
     print("\nForecast: a year of monthly airline passengers, in thousands.\n")
     _forecast(list(datasets.AirlinePassengers()))
@@ -50,28 +49,23 @@ def demo() -> None:
     print("\nNext, your own data: streamrbf fit data.csv --target COLUMN --out my.model")
 
 
-def _distance(label: float, prediction: float) -> float:
-    return abs(label - prediction)
-
-
-def _compare(models: Mapping[str, Any], rows: Rows, measure: str, loss: Callable) -> None:
+def _compare(models: Mapping[str, Any], rows: Rows, *, classes: bool) -> None:
     lines = []
     for name, model in models.items():
         with working("Warming up"):
-            _stream(model.clone(), rows, loss)
-        error, seconds = _stream(model, rows, loss)
-        lines.append((name, error, len(rows) / seconds))
+            list(_predictions(model.clone(), rows))
+        start = time.perf_counter()
+        predictions = list(_predictions(model, rows))
+        speed = len(rows) / (time.perf_counter() - start)
+        lines.append((name, mean_error([y for _, y in rows], predictions, classes=classes), speed))
+    measure = "share wrong" if classes else "mean absolute error"
     show_table(["model", measure, "rows per second"], lines, stderr=False)
 
 
-def _stream(model: Any, rows: Rows, loss: Callable) -> tuple[float, float]:
-    """Return the mean loss of predicting each row before learning it, and the seconds."""
-    total = 0.0
-    start = time.perf_counter()
+def _predictions(model: Any, rows: Rows) -> Iterator[Any]:
     for x, y in rows:
-        total += loss(y, model.predict_one(x))
+        yield model.predict_one(x)
         model.learn_one(x, y)
-    return total / len(rows), time.perf_counter() - start
 
 
 def _forecast(rows: Rows) -> None:
@@ -84,9 +78,7 @@ def _forecast(rows: Rows) -> None:
     actual, year_before = values[-_YEAR:], values[-2 * _YEAR : -_YEAR]
     lines = list(zip(months[-_YEAR:], forecasts, lower, upper, actual, strict=True))
     show_table(["month", "forecast", "5%", "95%", "actual"], lines[2::3], stderr=False)
-    ours, naive = (
-        statistics.fmean(map(_distance, actual, each)) for each in (forecasts, year_before)
-    )
+    ours, naive = mean_error(actual, forecasts), mean_error(actual, year_before)
     print(f"Mean absolute error {ours:.1f}, against {naive:.1f} for repeating the year before.")
 
 

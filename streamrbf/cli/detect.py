@@ -2,36 +2,23 @@
 
 from collections import deque
 from collections.abc import Hashable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import streamrbf
+from streamrbf.cli import options
 from streamrbf.cli.command import Command
-from streamrbf.cli.live import rechecking_text
-from streamrbf.cli.matching import column_parameters, recall_spelling, resume_schema
-from streamrbf.cli.options import (
-    COVERAGE,
-    NEW_FILE,
-    checkpoint_options,
-    column_option,
-    overwrite_option,
-    resume_option,
-    spelling_options,
-    spreadsheet_option,
-)
+from streamrbf.cli.models import load_only
 from streamrbf.cli.output import Output
 from streamrbf.cli.passes import Checkpoints, Pass
-from streamrbf.cli.paths import check_checkpoint, expand, is_pipe
-from streamrbf.cli.plot import DOTS_PER_INCH, check_picture
-from streamrbf.cli.signals import Stopped, catching_signals
-from streamrbf.cli.tables.kinds import Kind
-from streamrbf.cli.tables.roles import Choice, choose_schema
-from streamrbf.cli.tables.rows import Row, rows_of
-from streamrbf.cli.tables.schema import Schema, Values
-from streamrbf.cli.tables.table import open_table
+from streamrbf.cli.paths import check_checkpoint, expand
+from streamrbf.cli.pictures import check_picture, drawing
+from streamrbf.cli.source import Source, open_source
+from streamrbf.cli.tables.roles import Choice
+from streamrbf.cli.tables.rows import Row
+from streamrbf.cli.tables.schema import Values
 from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import notice
 
@@ -39,25 +26,28 @@ LEAST_SHARE_NAMED = 0.1
 
 
 @click.command(cls=Command)
-@click.argument("data", nargs=-1, required=True)
-@column_option("--columns", "Watch these columns only. Repeat it, or use commas.")
-@column_option("--ignore", "Leave these columns out.")
-@column_option("--categorical", "Read these columns as categories, whatever they look like.")
+@options.data
+@options.column("--columns", help="Watch these columns only. Repeat it, or use commas.")
+@options.ignore
+@options.categorical
 @click.option(
     "--alarm-rate",
-    type=COVERAGE,
+    type=options.COVERAGE,
     metavar="RATE",
     help="The most alarms for each row that noise may raise. By default 0.0005.",
 )
-@click.option("--max-size", type=float, metavar="MIB", help="The size that the model may grow to.")
+@options.max_size
 @click.option(
-    "--plot", type=NEW_FILE, metavar="PICTURE", help="Draw the last rows and their alarms here."
+    "--plot",
+    type=options.NEW_FILE,
+    metavar="PICTURE",
+    help="Draw the last rows and their alarms here.",
 )
-@resume_option
-@overwrite_option
-@checkpoint_options
-@spreadsheet_option
-@spelling_options
+@options.resume
+@options.overwrite
+@options.checkpoints
+@options.defuse
+@options.spelling
 def detect(
     data: tuple[str, ...],
     alarm_rate: float | None,
@@ -78,50 +68,30 @@ def detect(
     paths, choice = expand(data), Choice(raw=True, **named)
     check_checkpoint(checkpoints.out, paths, resume, overwrite)
     if plot:
-        check_picture(plot, checkpoints.out, [*paths, *([resume] if resume else [])])
-    wanted, live = choice.names_wanted(), is_pipe(paths[0])
-    if model := _resumed(resume, max_size) if resume else None:
-        spelling, wanted = recall_spelling(model, spelling), [*wanted, *map(str, model.features)]
-    try:
-        with catching_signals() as shield, open_table(paths, spelling, wanted, live=live) as table:
-            rows = rows_of(table.parts)
-            if model:
-                schema = resume_schema(table, model, (), choice)
-            else:
-                schema, texts = choose_schema(table, choice), table.find_all(choice.categorical)
-                size: dict[str, Any] = {} if max_size is None else {"max_size": max_size}
-                model = streamrbf.AnomalyDetector(
-                    **size, **column_parameters(table, schema, choice)
-                )
-                guessed = [str(n) for n in schema.names_of(Kind.CATEGORY) if n not in texts]
-                rows = rechecking_text(rows, guessed, raw=True) if live else rows
-            model.alarm_rate = alarm_rate or model.alarm_rate
-            schema.announce()
-            if not (schema.features or schema.undecided(table.header) or table.format == "json"):
-                raise ValueError("No column is left to watch. See --columns and --categorical.")
-            output = Output(table, schema, ["anomaly_score", "alarm"], flush=True, defuse=defuse)
-            Detection(model, schema, checkpoints, output, plot).process(rows, shield)
-    except Stopped as stop:
-        raise click.exceptions.Exit(stop.exit_status) from None
-
-
-def _resumed(path: Path, max_size: float | None) -> Any:
-    model = streamrbf.load(path)
-    if not isinstance(model, streamrbf.AnomalyDetector):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not an AnomalyDetector.")
-    if max_size not in (None, model.max_size):
+        check_picture("--plot", plot, [*paths, resume], checkpoints.out)
+    model = load_only(resume, streamrbf.AnomalyDetector, "an AnomalyDetector") if resume else None
+    if model and max_size not in (None, model.max_size):
         raise ValueError(f"The saved model has max_size={model.max_size:g}, and cannot change it.")
-    return model
+
+    def build(_: object, columns: dict[str, Any]) -> Any:
+        columns |= {} if max_size is None else {"max_size": max_size}
+        return streamrbf.AnomalyDetector(**columns)
+
+    with open_source(paths, spelling, choice, build, model) as source:
+        source.model.alarm_rate = alarm_rate or source.model.alarm_rate
+        Detection(source, checkpoints, plot, defuse).process()
 
 
 class Detection(Pass):
     """Says each alarm as it comes, and draws the picture however the pass ends."""
 
     def __init__(
-        self, model: Any, schema: Schema, saving: Checkpoints, output: Output, plot: Path | None
+        self, source: Source, saving: Checkpoints, plot: Path | None, defuse: bool
     ) -> None:
-        super().__init__(model, schema, saving)
-        self._output, self._plot, self._earlier_alarms = output, plot, model.n_alarms
+        super().__init__(source, saving)
+        added = ["anomaly_score", "alarm"]
+        self._output = Output(source.table, source.schema, added, flush=True, defuse=defuse)
+        self._plot, self._earlier_alarms = plot, source.model.n_alarms
         self._verdicts = deque[Any](maxlen=streamrbf.plot._anomalies.MOST_ROWS if plot else 0)
 
     def _take(self, row: Row, x: Values, y: Values) -> None:
@@ -141,14 +111,8 @@ class Detection(Pass):
     def _summarise(self, *, saved: bool, early: bool) -> None:
         notice(f"Alarms: {self._model.n_alarms - self._earlier_alarms:,}.")
         if self._plot and self._verdicts:
-            from matplotlib.figure import Figure
-
-            from streamrbf.storage.file import write_whole  # `--help` needs no Numba.
-
-            figure, form = Figure(figsize=(10, 4.2), layout="constrained"), self._plot.suffix[1:]
-            streamrbf.plot._anomalies.draw(self._model, self._verdicts, None, figure.add_subplot())
-            write_whole(self._plot, partial(figure.savefig, format=form, dpi=DOTS_PER_INCH))
-            notice(f"Saved {self._plot}.")
+            with drawing(self._plot, (10, 4.2)) as figure:
+                streamrbf.plot._anomalies.draw(self._model, self._verdicts, None, figure.gca())
 
 
 def _named(shares: Mapping[Hashable, float]) -> str:

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrbf.cli import options
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.command import Command
 from streamrbf.cli.extras import import_extra
 from streamrbf.cli.holdout import MOST_SCORED_ROWS, n_held_out, show_held_out, time_order
 from streamrbf.cli.matching import column_parameters, remember_spelling
 from streamrbf.cli.models import ModelSpec, announce_saved, is_interpolator
-from streamrbf.cli.options import NEW_FILE, model_options, spelling_options
 from streamrbf.cli.paths import MODEL, check_output, expand
-from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind
-from streamrbf.cli.tables.roles import NO_FEATURES, Choice, choose_schema
+from streamrbf.cli.tables.contents import MOST_CATEGORIES, Content
+from streamrbf.cli.tables.roles import Choice, choose_schema
 from streamrbf.cli.tables.schema import Column, Schema
 from streamrbf.cli.tables.table import Table, open_table
 from streamrbf.cli.tables.values import Spelling
@@ -26,9 +26,9 @@ from streamrbf.cli.terminal import working
 
 
 @click.command(cls=Command)
-@click.argument("data", nargs=-1, required=True)
-@model_options
-@click.option("--out", type=NEW_FILE, required=True, metavar="MODEL", help="Save the model here.")
+@options.data
+@options.spec
+@options.out(required=True)
 @click.option(
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),
@@ -40,10 +40,9 @@ from streamrbf.cli.terminal import working
 @click.option(
     "--workers", type=click.IntRange(min=1), metavar="N", help="Fit on N local Dask processes."
 )
-@spelling_options
+@options.spelling
 def fit(
     data: tuple[str, ...],
-    choice: Choice,
     spec: ModelSpec,
     out: Path,
     holdout: float,
@@ -56,7 +55,7 @@ def fit(
     The error is measured on held-out rows; the saved model has learned all rows. DATA is files, a
     quoted pattern, or - for standard input.
     """
-    if not choice.targets:
+    if not (choice := spec.choice).targets:
         raise click.UsageError("Name a column to predict with --target.")
     if scheduler and workers:
         raise click.UsageError("Use --scheduler or --workers, not both.")
@@ -75,7 +74,7 @@ def fit(
     schema.usable = ()
     schema.announce()
     if not schema.features:
-        raise ValueError(NO_FEATURES)
+        raise schema.no_features()
     model = spec.build(targets, column_parameters(table, schema, choice))
     if rows is None:
         cluster = import_extra("streamrbf.cli.cluster", "dask", "--scheduler or --workers")
@@ -95,15 +94,15 @@ def _read_all(table: Table, schema: Schema, choice: Choice) -> pa.Table:
         rows = schema.labelled(schema.collect(table.parts), table.source)
     if absent := [key for _, key, _ in schema.targets if rows[key].null_count == len(rows)]:
         raise ValueError(f"No row of {table.source} has a value of {absent[0]!r}.")
-    schema.left_out |= dict.fromkeys(schema.undecided(table.header), Kind.EMPTY)
+    schema.left_out |= dict.fromkeys(schema.undecided(table.header), Content.EMPTY)
     schema.decided |= set(schema.left_out)
     named = table.find_all(choice.categorical)
     for _, key, kind in schema.features:
-        is_limited = kind is Kind.CATEGORY and not choice.raw and key not in named
+        is_limited = kind is Content.CATEGORY and not choice.raw and key not in named
         if rows[key].null_count == len(rows):
-            schema.left_out[key] = Kind.EMPTY
+            schema.left_out[key] = Content.EMPTY
         elif is_limited and pc.count_distinct(rows[key]).as_py() > MOST_CATEGORIES:
-            schema.left_out[key] = Kind.FREE_TEXT
+            schema.left_out[key] = Content.FREE_TEXT
     schema.features = [c for c in schema.features if c.key not in schema.left_out]
     return rows.select([column.key for column in schema.columns])
 

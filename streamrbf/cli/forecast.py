@@ -1,8 +1,7 @@
 """`streamrbf forecast`."""
 
-import csv
 import math
-import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,21 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import streamrbf
-from streamrbf.cli import panels
+from streamrbf.cli import options, panels
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import recall_spelling, remember_spelling
-from streamrbf.cli.models import announce_saved
-from streamrbf.cli.options import (
-    COVERAGE,
-    NEW_FILE,
-    overwrite_option,
-    resume_option,
-    spelling_options,
-    spreadsheet_option,
-)
-from streamrbf.cli.output import defused
+from streamrbf.cli.models import announce_saved, load_only
+from streamrbf.cli.output import write_row
 from streamrbf.cli.paths import check_checkpoint, expand
-from streamrbf.cli.plot import DOTS_PER_INCH, check_picture
+from streamrbf.cli.pictures import check_picture, drawing
 from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.rows import BLOCK_ROWS
 from streamrbf.cli.tables.table import open_table
@@ -37,7 +28,7 @@ MOST_SERIES_DRAWN = 6
 
 
 @click.command(cls=Command)
-@click.argument("data", nargs=-1, required=True)
+@options.data
 @click.option("--target", metavar="COL", help="The column to forecast.")
 @click.option("--horizon", type=click.IntRange(min=1), metavar="N", help="How many steps ahead.")
 @click.option("--time", metavar="COL", help="The times. By default 'time', or the only dates.")
@@ -47,7 +38,7 @@ MOST_SERIES_DRAWN = 6
 )
 @click.option(
     "--quantile",
-    type=COVERAGE,
+    type=options.COVERAGE,
     multiple=True,
     metavar="Q",
     help="Add qQ, which this share of the values stay below. Repeat it for several.",
@@ -59,13 +50,15 @@ MOST_SERIES_DRAWN = 6
     metavar="STEPS",
     help="The length of a season, if not the calendar's. Repeat it for several.",
 )
-@click.option("--max-size", type=float, metavar="MIB", help="The size that the model may grow to.")
-@click.option("--plot", type=NEW_FILE, metavar="PICTURE", help="Draw the first series here.")
-@click.option("--out", type=NEW_FILE, metavar="MODEL", help="Save the model here.")
-@resume_option
-@overwrite_option
-@spreadsheet_option
-@spelling_options
+@options.max_size
+@click.option(
+    "--plot", type=options.NEW_FILE, metavar="PICTURE", help="Draw the first series here."
+)
+@options.out()
+@options.resume
+@options.overwrite
+@options.defuse
+@options.spelling
 def forecast(
     data: tuple[str, ...],
     horizon: int | None,
@@ -91,7 +84,7 @@ def forecast(
     paths, ahead = expand(data), expand([future]) if future else []
     check_checkpoint(out, [*paths, *ahead], resume, overwrite)
     if plot:
-        check_picture(plot, out, [*paths, *ahead, *([resume] if resume else [])])
+        check_picture("--plot", plot, [*paths, *ahead, resume], out)
     model = _resumed(resume, named, season) if resume else None
     if model:
         spelling = recall_spelling(model, spelling)
@@ -114,16 +107,17 @@ def forecast(
     if max_size is not None:
         model.max_size = max_size
     n_outliers, horizon = model.n_outliers, horizon or model.horizon
-    X, y = rows.drop_columns(target), rows[target]
+    X, y = rows.drop_columns(target) if rows.num_columns > 1 else None, rows[target]
     with working(f"Learning {len(rows):,} rows"):
-        model.learn_many(X if X.num_columns else None, y)
+        model.learn_many(X, y)
     with working(f"Forecasting {len(model.series_names):,} series"):
         columns = model._forecast_columns(horizon, known, list(dict.fromkeys(quantile)), None)[0]
     _show_backtest(model, model.n_outliers - n_outliers)
 
     if plot:
         drawn = columns[model.series].unique().to_pylist() if roles["series"] else [None]
-        _draw(plot, model, X if X.num_columns else None, y, target, horizon, known, drawn)
+        draw = partial(streamrbf.plot.forecast, model, X, y, horizon=horizon, future=known)
+        _draw(plot, draw, drawn, target)
     if out:
         remember_spelling(model, table.reader)
         model._notes["target"] = target
@@ -134,9 +128,7 @@ def forecast(
 
 def _resumed(path: Path, named: dict[str, str | None], season: tuple[int, ...]) -> Any:
     """Load a model, and fill in `named` with its columns."""
-    model = streamrbf.load(path)
-    if not isinstance(model, streamrbf.Forecaster):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a Forecaster.")
+    model = load_only(path, streamrbf.Forecaster, "a Forecaster")
     if season and set(season) - {1} != set(model.seasons):
         raise ValueError(
             f"The saved model has the seasons {model.seasons}, and cannot change them."
@@ -158,17 +150,9 @@ def _show_backtest(model: Any, n_outliers: int) -> None:
     if n_outliers:
         notice(f"Values set aside as outliers: {n_outliers:,}.")
     health = model.health
-    rows = [
-        (
-            h,
-            health["error"][h],
-            health["naive_error"][h],
-            f"{health['coverage'][h]:.0%}",
-            f"{n:,.0f}",
-        )
-        for h, n in health["forecasts"].items()
-        if n
-    ]
+    errors, naive, coverage = health["error"], health["naive_error"], health["coverage"]
+    tested = {h: n for h, n in health["forecasts"].items() if n}
+    rows = [(h, errors[h], naive[h], f"{coverage[h]:.0%}", f"{n:,.0f}") for h, n in tested.items()]
     if not rows:
         return notice("The series are too short for a backtest.")
     notice(f"Backtest of {len(model.series_names):,} series, in {model._timeline.grid}:")
@@ -176,48 +160,28 @@ def _show_backtest(model: Any, n_outliers: int) -> None:
     return show_table(header, rows, stderr=True)
 
 
-def _draw(
-    path: Path,
-    model: Any,
-    X: pa.Table | None,
-    y: Any,
-    target: str,
-    horizon: int,
-    future: pa.Table | None,
-    names: list[Any],
-) -> None:
-    from matplotlib.figure import Figure
-
-    from streamrbf.plot._style import label
-    from streamrbf.storage.file import write_whole  # `--help` needs no Numba.
-
+def _draw(path: Path, draw: Callable[..., Any], names: list[Any], target: str) -> None:
     shown = names[:MOST_SERIES_DRAWN]
     n_across = 1 if len(shown) < 3 else 2
     n_down = math.ceil(len(shown) / n_across)
-    figure = Figure(figsize=(4 + 4 * n_across, 1.2 + 3 * n_down), layout="constrained")
-    with working("Drawing"):
-        for number, name in enumerate(shown, 1):
-            ax = figure.add_subplot(n_down, n_across, number)
-            streamrbf.plot.forecast(model, X, y, horizon=horizon, future=future, series=name, ax=ax)
-            ax.set_ylabel(label(target))
-            if number < len(shown):
-                ax.get_legend().remove()  # type: ignore[union-attr]
-        write_whole(path, partial(figure.savefig, format=path.suffix[1:], dpi=DOTS_PER_INCH))
     some = f", with the first {len(shown)} of {len(names):,} series" * (len(shown) < len(names))
-    notice(f"Saved {path}{some}.")
+    with drawing(path, (4 + 4 * n_across, 1.2 + 3 * n_down), some) as figure:
+        for number, name in enumerate(shown, 1):
+            ax = draw(series=name, ax=figure.add_subplot(n_down, n_across, number))
+            ax.set_ylabel(streamrbf.plot._style.label(target))
+            if number < len(shown):
+                ax.get_legend().remove()
 
 
 def _write(columns: dict[Any, pa.Array], defuse: bool) -> None:
-    safe = defused if defuse else str
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(safe(str(name)) for name in columns)
-    table = pa.table({str(name): _plain(column) for name, column in columns.items()})
+    table = pa.table({str(name): _as_written(column) for name, column in columns.items()})
+    write_row(table.column_names, defuse)
     for batch in table.to_batches(BLOCK_ROWS):
         for row in zip(*(column.to_pylist() for column in batch), strict=True):
-            writer.writerow(safe(cell) if type(cell) is str else cell for cell in row)
+            write_row(row, defuse)
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def _as_written(column: pa.Array) -> pa.Array:
     """Days lose their midnight, and a forecast that could not be made is left empty."""
     if pa.types.is_timestamp(column.type) and not column.type.tz:
         days = column.cast(pa.date32())

@@ -1,6 +1,7 @@
 """Holding rows out of a fit, and the error on them beside those of simple baselines."""
 
 import re
+import statistics
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.predictors import Predictor
 from streamrbf.cli.scores import Scores
-from streamrbf.cli.tables.kinds import MOST_CATEGORIES, Kind, kind_of
+from streamrbf.cli.tables.contents import MOST_CATEGORIES, Content, content_of
 from streamrbf.cli.tables.names import TIME_NAME
 from streamrbf.cli.tables.table import Table
 from streamrbf.cli.terminal import notice
@@ -48,8 +49,8 @@ def time_order(table: Table, X: pa.Table, targets: list[str]) -> Order | None:
     Of a column that is not in `X`, the first rows speak for all.
     """
     for key in (key for key in table.header if key not in targets):
-        kind = kind_of(None, cells := table.sampled(key), raw=True)
-        if kind is not Kind.DATE and not (kind is Kind.NUMBER and TIME_NAME.search(key)):
+        kind = content_of(None, cells := table.sampled(key), raw=True)
+        if kind is not Content.DATE and not (kind is Content.NUMBER and TIME_NAME.search(key)):
             continue
         is_whole = key in X.column_names and not pa.types.is_string(X[key].type)
         try:
@@ -61,7 +62,7 @@ def time_order(table: Table, X: pa.Table, targets: list[str]) -> Order | None:
         if (steps := np.sign(np.diff(known := times[~np.isnan(times)]))).any():
             trend = np.corrcoef(np.argsort(known, kind="stable"), np.arange(len(known)))[0, 1]
             if abs(way := max(steps.sum() / np.abs(steps).sum(), trend, key=abs)) > IN_ORDER:
-                is_cyclic = kind is Kind.NUMBER and re.search("day|week|month", key, re.I)
+                is_cyclic = kind is Content.NUMBER and re.search("day|week|month", key, re.I)
                 by_value = is_whole and not is_cyclic
                 return Order(key, way > 0, np.nan_to_num(times, nan=-np.inf) if by_value else None)
     return None
@@ -88,8 +89,7 @@ def show_held_out(
     for target in learned:
         guesses = {name: tried[f"{target}_pred"], final: saved[f"{target}_pred"]}
         if classes.are_used:
-            [(commonest, _)] = Counter(classes.of(train[target])).most_common(1)
-            guesses["baseline: the commonest class"] = commonest
+            guesses["baseline: the commonest class"] = statistics.mode(classes.of(train[target]))
         else:
             guesses |= _linear_baselines(train, test, target, targets)
         scores.add(target, classes.of(test[target]), guesses)

@@ -4,27 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 import streamrbf
+from streamrbf.cli import models, options
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import feature_kinds
-from streamrbf.cli.models import (
-    is_classifier,
-    is_detector,
-    is_interpolator,
-    parts_of,
-    takes_raw_rows,
-)
-from streamrbf.cli.options import EXISTING_FILE
-from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.contents import Content
 from streamrbf.cli.terminal import show_table
 
 MOST_CHANGES_SHOWN = 10
 
 
 @click.command(cls=Command)
-@click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
+@options.model_path
 def info(model_path: Path) -> None:
     """Describe a saved model: its columns, size and parameters."""
     model = streamrbf.load(model_path)
@@ -51,28 +43,24 @@ def _series(model: Any) -> dict[str, str]:
 
 
 def _columns(model: Any) -> dict[str, str]:
-    if is_detector(model):
-        features, alarms = ", ".join(map(str, model.features)), _changes(model.alarms)
-        return {"features": features or "none", **_contents(model), "alarms": alarms}
-    return {
-        "targets": ", ".join(map(str, model.targets)),
-        "features": ", ".join(map(str, model.features)) or "none",
-        **_contents(model),
-        **({} if is_interpolator(model) else {"changes detected": _changes(model.changes)}),
-    }
+    features = {"features": ", ".join(map(str, model.features)) or "none", **_contents(model)}
+    if models.is_detector(model):
+        return {**features, "alarms": _changes(model.alarms)}
+    changes = {} if models.is_interpolator(model) else {"changes detected": _changes(model.changes)}
+    return {"targets": ", ".join(map(str, model.targets)), **features, **changes}
 
 
 def _contents(model: Any) -> dict[str, str]:
-    if is_interpolator(model):
+    if models.is_interpolator(model):
         return {"distinct points": f"{model.n_points:,}"}
-    if not takes_raw_rows(model):
-        noun, parts = parts_of(model)
+    if not models.takes_raw_rows(model):
+        noun, parts = models.parts_of(model)
         return {noun: f"{len(parts.centers):,}"}
     names: dict[str, list[object]] = {}
     for name, kind in feature_kinds(model).items():
-        if kind is not Kind.NUMBER:
+        if kind is not Content.NUMBER:
             names.setdefault(f"read as {kind.value}", []).append(name)
-    if is_classifier(model):
+    if models.is_classifier(model):
         names["classes"] = list(model.classes)
     return {fact: ", ".join(map(str, listed)) for fact, listed in names.items()}
 
@@ -87,4 +75,4 @@ def _changes(rows: list[int]) -> str:
 def _setting(value: Any) -> str:
     if shape := getattr(value, "shape", ()):
         return f"an array of {' × '.join(map(str, shape))}"
-    return repr(value.item() if isinstance(value, np.generic) else value)
+    return repr(value)

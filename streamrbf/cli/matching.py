@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from streamrbf.cli.models import is_classifier, is_interpolator, takes_raw_rows
-from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.contents import Content
 from streamrbf.cli.tables.names import listed, matches
 from streamrbf.cli.tables.roles import Choice, point_out_lookalikes, settled
 from streamrbf.cli.tables.schema import Column, Schema
@@ -44,27 +44,27 @@ def column_parameters(table: Table, schema: Schema, choice: Choice) -> dict[str,
     ignore = [key for key in dict.fromkeys([*table.header, *schema.left_out]) if key not in used]
     # A default model needs no list of its text, and finds more in it without one.
     named = table.find_all(choice.categorical)
-    categorical = [n for n in schema.names_of(Kind.CATEGORY) if n in named or not choice.raw]
+    categorical = [n for n in schema.names_of(Content.CATEGORY) if n in named or not choice.raw]
     return {"categorical": tuple(categorical) or None, "ignore": tuple(ignore) or None}
 
 
-def feature_kinds(model: Any) -> dict[Hashable, Kind]:
+def feature_kinds(model: Any) -> dict[Hashable, Content]:
     from streamrbf.inputs import columns, kinds, sparse  # `--help` needs no Numba.
 
     if is_interpolator(model):
-        return dict.fromkeys(model.features, Kind.NUMBER)
+        return dict.fromkeys(model.features, Content.NUMBER)
     read_as = {
-        kinds.TEXT.noun: Kind.CATEGORY,
-        kinds.DATE.noun: Kind.DATE,
-        kinds.TIME.noun: Kind.TIME,
-        kinds.DURATION.noun: Kind.DURATION,
-        kinds.LABEL.noun: Kind.CATEGORY,
-        kinds.TAGS.noun: Kind.TAGS,
-        kinds.NUMBER.noun: Kind.NUMBER,
+        kinds.TEXT.noun: Content.CATEGORY,
+        kinds.DATE.noun: Content.DATE,
+        kinds.TIME.noun: Content.TIME,
+        kinds.DURATION.noun: Content.DURATION,
+        kinds.LABEL.noun: Content.CATEGORY,
+        kinds.TAGS.noun: Content.TAGS,
+        kinds.NUMBER.noun: Content.NUMBER,
     }
     cells = [cell for cell in model._encoder.features.as_given if cell != sparse.CELL]
     held = {columns.feature_of(cell): read_as[kinds.kind_of_cell(cell).noun] for cell in cells}
-    return held | {name: Kind.CATEGORY for name in model.categorical or () if name in held}
+    return held | {name: Content.CATEGORY for name in model.categorical or () if name in held}
 
 
 def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> Schema:
@@ -75,7 +75,7 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
             f"{table.source} lacks {listed(absent)}. The model needs {listed(needed)}; "
             f"the columns are {listed(table.header)}."
         )
-    target_kind = Kind.CLASS if is_classifier(model) else Kind.NUMBER
+    target_kind = Content.CLASS if is_classifier(model) else Content.NUMBER
     schema = Schema(
         table.reader,
         [Column(name, table.find(name), kind) for name, kind in needed.items()],
@@ -94,13 +94,13 @@ def match_schema(table: Table, model: Any, targets: Sequence[Hashable] = ()) -> 
 
 def _add_hashed_columns(schema: Schema, table: Table, model: Any) -> None:
     """A model that hashes numbers keeps no list of their names, so it is given them all."""
-    schema.usable = [Kind.NUMBER]
+    schema.usable = [Content.NUMBER]
     unwanted = spellings(table, [*model.targets, *(model.ignore or ())])
     schema.decided = {*unwanted, *(column.key for column in schema.columns)}
     for key in schema.undecided(table.header):
         schema.decide(key, table.sampled(key))
     schema.left_out.clear()
-    if not schema.names_of(Kind.NUMBER):
+    if not schema.names_of(Content.NUMBER):
         raise ValueError(f"{table.source} has no column of numbers, which the model needs.")
 
 
@@ -119,16 +119,18 @@ def resume_schema(table: Table, model: Any, targets: Sequence[Hashable], choice:
 
     schema.usable, schema.chosen = joining_kinds(model), chosen
     schema.decided = unwanted.union(ignored, (column.key for column in schema.columns))
-    schema.features += [Column(texts[k], k, Kind.CATEGORY) for k in texts.keys() - schema.decided]
+    schema.features += [
+        Column(texts[k], k, Content.CATEGORY) for k in texts.keys() - schema.decided
+    ]
     schema.decided |= {*texts, *(model.ignore or ())}
     for key in schema.undecided(table.header):
         schema.decide(key, table.sampled(key))
     return settled(schema, table)
 
 
-def joining_kinds(model: Any) -> list[Kind]:
+def joining_kinds(model: Any) -> list[Content]:
     """What can join a model that has been built. A family must know its categories by then."""
-    return list(ARROW_TYPES) if takes_raw_rows(model) else [Kind.NUMBER]
+    return list(ARROW_TYPES) if takes_raw_rows(model) else [Content.NUMBER]
 
 
 def spellings(table: Table, names: Sequence[Hashable] | None) -> dict[str, Hashable]:

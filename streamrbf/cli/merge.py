@@ -5,17 +5,16 @@ from pathlib import Path
 import click
 
 import streamrbf
+from streamrbf.cli import options
 from streamrbf.cli.command import Command
-from streamrbf.cli.models import announce_saved
-from streamrbf.cli.options import NEW_FILE
+from streamrbf.cli.models import announce_saved, learn
 from streamrbf.cli.paths import MODEL, check_output, expand
-from streamrbf.cli.run import learn, waiting_rows
 from streamrbf.cli.terminal import working
 
 
 @click.command(cls=Command)
 @click.argument("models", nargs=-1, required=True)
-@click.option("--out", type=NEW_FILE, required=True, metavar="MODEL", help="Save the model here.")
+@options.out(required=True)
 def merge(models: tuple[str, ...], out: Path) -> None:
     """Merge MODELS that learned different shards of the data into one."""
     paths = expand(models)
@@ -25,7 +24,7 @@ def merge(models: tuple[str, ...], out: Path) -> None:
     with working(f"Merging {len(paths):,} models"):
         shards = [streamrbf.load(path) for path in paths]
         for shard in shards:
-            for _, x, y in waiting_rows(shard):
+            for _, x, y in shard._notes.get("waiting", ()):
                 learn(shard, x, y)
         merged = streamrbf.merge(shards)
     marks = {mark for s in shards for mark in s._notes.get("spelling", {}).get("missing", ())}

@@ -3,13 +3,14 @@
 import ast
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from river import base
 
 import streamrbf
+from streamrbf.cli.tables.roles import Choice
+from streamrbf.cli.tables.schema import Values
 from streamrbf.cli.terminal import notice, row_count
 
 FAMILIES = {
@@ -22,29 +23,30 @@ FAMILIES = {
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    """The family and parameters that the user asked for."""
+class ModelSpec(NamedTuple):
+    """The family, parameters and columns that the user asked for."""
 
     family: str | None
     parameters: Mapping[str, Any]
-    classify: bool = False
+    choice: Choice
 
     def build(self, targets: Sequence[Hashable], columns: Mapping[str, Any]) -> Any:
-        if self.classify and len(targets) > 1:
+        if self.choice.classify and len(targets) > 1:
             raise ValueError(f"--classify takes one target, not {len(targets)}.")
         name = "Multi" * (len(targets) > 1) + FAMILIES[self.family or "auto"]
-        model_class = getattr(streamrbf, "Classifier" if self.classify else name)
+        model_class = getattr(streamrbf, "Classifier" if self.choice.classify else name)
         self._check_names(model_class)
-        model = model_class(**self.parameters, **{} if self.family == "interpolate" else columns)
+        model = model_class(**self.parameters, **{} if self.choice.coordinates else columns)
         if not has_several_targets(model):
             model.target_name = targets[0]
         return model
 
     def check_describes(self, model: Any) -> None:
         """Let a resumed run repeat its first run's flags, but not contradict them."""
+        from streamrbf.estimators.merging import agree  # `--help` needs no Numba.
+
         name = type(model).__name__
-        if self.classify and not is_classifier(model):
+        if self.choice.classify and not is_classifier(model):
             raise ValueError(f"--classify cannot resume a saved {name}.")
         regressor = name.removeprefix("Multi").replace("Classifier", "Regressor")
         if self.family and regressor != FAMILIES[self.family]:
@@ -52,7 +54,7 @@ class ModelSpec:
         self._check_names(type(model))
         saved, asked = model._parameters, model.clone(dict(self.parameters))._parameters
         for key in self.parameters:
-            if _comparable(asked[key]) != _comparable(saved[key]):
+            if not agree(key, asked[key], saved[key]):
                 raise ValueError(
                     f"The saved model has {key}={saved[key]!r}; --set cannot alter it."
                 )
@@ -70,12 +72,6 @@ class ModelSpec:
 
 def _parameters_of(class_name: str) -> Mapping[str, Any]:
     return inspect.signature(getattr(streamrbf, class_name)).parameters
-
-
-def _comparable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return [_comparable(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
@@ -119,6 +115,17 @@ def takes_raw_rows(model: Any) -> bool:
 def parts_of(model: Any) -> tuple[str, Any]:
     """Return what one family's parts are called, and their description."""
     return ("units", model.units) if hasattr(type(model), "units") else ("centres", model.basis)
+
+
+def learn(model: Any, x: Values, y: Values) -> None:
+    if y:
+        model.learn_one(x, y if has_several_targets(model) else next(iter(y.values())))
+
+
+def load_only(path: Path, kind: type, noun: str) -> Any:
+    if not isinstance(model := streamrbf.load(path), kind):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not {noun}.")
+    return model
 
 
 def load_predictor(path: Path) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamrbf.cli.tables.kinds import Kind, kind_of
+from streamrbf.cli.tables.contents import Content, content_of
 from streamrbf.cli.tables.names import TIME_NAME, listed, matches
 from streamrbf.cli.tables.roles import settled
 from streamrbf.cli.tables.schema import Column, Schema
@@ -23,8 +23,8 @@ _FEWEST_STEPS = 3  # that show which way a column goes
 Roles = dict[str, list[Column]]  # for "target", "time" and "series": one column or none
 
 
-def _kind(table: Table, key: str) -> Kind:
-    return kind_of(None, table.sampled(key), True, key in table.reader.typed)
+def _kind(table: Table, key: str) -> Content:
+    return content_of(None, table.sampled(key), True, key in table.reader.typed)
 
 
 def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
@@ -34,9 +34,11 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
         taken = {key for found in keys.values() for key in found}
         keys.setdefault(role, [key for key in matches(role, table.header) if key not in taken])
     if not named["time"] and not any(
-        _kind(table, k) in (Kind.DATE, Kind.NUMBER) for k in keys["time"]
+        _kind(table, k) in (Content.DATE, Content.NUMBER) for k in keys["time"]
     ):
-        keys["time"] = [k for k in table.header if k not in taken and _kind(table, k) is Kind.DATE]
+        keys["time"] = [
+            k for k in table.header if k not in taken and _kind(table, k) is Content.DATE
+        ]
         if not (keys["time"] or model):
             keys["time"] = _numbered_times(table, taken, keys["series"])
         if not keys["time"]:
@@ -48,7 +50,9 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
         raise ValueError("--target, --time and --series must name different columns.")
     return {
         "target": [Column(key, key) for key in keys["target"]],
-        "series": [Column(model.series if model else k, k, Kind.CATEGORY) for k in keys["series"]],
+        "series": [
+            Column(model.series if model else k, k, Content.CATEGORY) for k in keys["series"]
+        ],
         "time": [
             Column(model._schema.time if model else key, key, _time_kind(table, key))
             for key in keys["time"]
@@ -60,7 +64,7 @@ def _numbered_times(table: Table, taken: set[str], series: list[str]) -> list[st
     """A column such as `year` that counts the steps. Rows may be newest first only if one does."""
     falling = []
     for key in table.header:
-        if key in taken or not TIME_NAME.fullmatch(key) or _kind(table, key) is not Kind.NUMBER:
+        if key in taken or not TIME_NAME.fullmatch(key) or _kind(table, key) is not Content.NUMBER:
             continue
         steps = _steps_within(table, key, series)
         if len(steps) >= _FEWEST_STEPS and steps[0] and (steps == steps[0]).all():
@@ -80,18 +84,18 @@ def _steps_within(table: Table, key: str, series: list[str]) -> np.ndarray:
     values = defaultdict(list)
     for row in table.sample:
         with contextlib.suppress(ValueError):  # a bad cell is reported if the column is used
-            value = table.reader.read(Kind.NUMBER, row.cells.get(key))
+            value = table.reader.read(Content.NUMBER, row.cells.get(key))
             values[str([row.cells.get(name) for name in series])].append(value)
     steps = np.concatenate([[], *(np.diff(np.array(own, float)) for own in values.values())])
     return steps[~np.isnan(steps)]
 
 
-def _time_kind(table: Table, key: str) -> Kind:
+def _time_kind(table: Table, key: str) -> Content:
     """Times in a zone stay text for the model to read, or an hour would repeat each autumn."""
     if any(_ZONED.fullmatch(str(cell).strip()) for cell in table.sampled(key)[:1]):
-        return Kind.CATEGORY
-    is_number = _kind(table, key) is Kind.NUMBER and not table.reader.spelling.date_formats
-    return Kind.NUMBER if is_number else Kind.DATE
+        return Content.CATEGORY
+    is_number = _kind(table, key) is Content.NUMBER and not table.reader.spelling.date_formats
+    return Content.NUMBER if is_number else Content.DATE
 
 
 def offered_by(paths: Sequence[str], spelling: Spelling, keys: list[Column]) -> list[str]:
@@ -115,10 +119,10 @@ def find_regressors(table: Table, roles: Roles, offered: Sequence[str], model: A
     ]
 
 
-def _regressor_kind(kind: Kind, was_text: bool) -> Kind:
-    if kind in (Kind.NUMBER, Kind.DATE) and not was_text:
+def _regressor_kind(kind: Content, was_text: bool) -> Content:
+    if kind in (Content.NUMBER, Content.DATE) and not was_text:
         return kind
-    return Kind.CATEGORY
+    return Content.CATEGORY
 
 
 def collect(table: Table, columns: list[Column]) -> pa.Table:

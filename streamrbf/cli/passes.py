@@ -2,19 +2,20 @@
 
 import abc
 import time
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamrbf.cli.matching import remember_spelling
 from streamrbf.cli.models import announce_saved
-from streamrbf.cli.signals import Shield, output_can_stall, wait_for_reader
+from streamrbf.cli.signals import output_can_stall, wait_for_reader
+from streamrbf.cli.source import Source
 from streamrbf.cli.tables.rows import Row
-from streamrbf.cli.tables.schema import Schema, Values
-from streamrbf.cli.terminal import counting, notice, row_count
+from streamrbf.cli.tables.schema import Values
+from streamrbf.cli.terminal import notice, row_count, working
 
 MOST_SECONDS_UNSAVED = 60
+ROWS_PER_UPDATE = 64
 
 
 class Checkpoints(NamedTuple):
@@ -28,8 +29,9 @@ class Checkpoints(NamedTuple):
 class Pass(abc.ABC):
     """One pass over a stream. However it ends, the model is saved as of its last whole row."""
 
-    def __init__(self, model: Any, schema: Schema, checkpoints: Checkpoints) -> None:
-        self._model, self._schema, self._checkpoints = model, schema, checkpoints
+    def __init__(self, source: Source, checkpoints: Checkpoints) -> None:
+        self._model, _, self._schema, self._rows, self._shield = source
+        self._checkpoints = checkpoints
         self._n_read = self._n_learned = self._n_bad = 0
         self._saved_at, self._can_save = time.monotonic(), bool(checkpoints.out)
 
@@ -47,13 +49,13 @@ class Pass(abc.ABC):
         """Return whether there is anything to save."""
         return self._model.n_rows > 0
 
-    def process(self, rows: Iterator[Row], shield: Shield) -> None:
+    def process(self) -> None:
         ending: BaseException | None = None
         try:
             try:
-                self._take_all(rows, shield)
+                self._take_all()
             finally:
-                shield.keep_up()  # Only one signal raises, so none can interrupt the saving below.
+                self._shield.keep_up()  # Only one signal raises, so none interrupts the saving.
         except BaseException as error:
             ending = error
             raise
@@ -65,19 +67,21 @@ class Pass(abc.ABC):
             lack = "has a target" if self._schema.targets else "was learned"
             raise ValueError(f"No row {lack}, so there is no model to save.")
 
-    def _take_all(self, rows: Iterator[Row], shield: Shield) -> None:
+    def _take_all(self) -> None:
         skip, can_stall = self._checkpoints.skip, output_can_stall()
-        if (n_rows := sum(1 for _ in islice(rows, skip))) < skip:
+        if (n_rows := sum(1 for _ in islice(self._rows, skip))) < skip:
             notice(
                 f"--skip {skip} passes over the whole input, which has only {row_count(n_rows)}."
             )
-        with shield:
+        with self._shield:
             self._begin()
-        with counting("Streaming", rows) as counted:
-            for row in counted:
+        with working("Streaming", beside_output=True) as report:
+            for row in self._rows:
+                if self._n_read < ROWS_PER_UPDATE or self._n_read % ROWS_PER_UPDATE == 0:
+                    report(f"{self._n_read:,} rows")
                 if can_stall:
                     wait_for_reader()
-                with shield:
+                with self._shield:
                     if values := self._schema.split(row):
                         self._take(row, *values)
                     else:

@@ -6,30 +6,25 @@ from typing import Any
 import click
 import pyarrow as pa
 
+from streamrbf.cli import options
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import load_trained, parts_of, takes_raw_rows
-from streamrbf.cli.options import (
-    EXISTING_FILE,
-    spelling_options,
-    spreadsheet_option,
-    uncertainty_options,
-)
 from streamrbf.cli.output import Output
 from streamrbf.cli.paths import expand
 from streamrbf.cli.predictors import Predictor, Uncertainty
-from streamrbf.cli.tables.kinds import Kind
+from streamrbf.cli.tables.contents import Content
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import notice, working
 
 
 @click.command(cls=Command)
-@click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
-@click.argument("data", nargs=-1, required=True)
-@uncertainty_options
-@spreadsheet_option
-@spelling_options
+@options.model_path
+@options.data
+@options.uncertainty
+@options.defuse
+@options.spelling
 def predict(
     model_path: Path,
     data: tuple[str, ...],
@@ -51,7 +46,7 @@ def predict(
         schema = match_schema(table, model)
         output = Output(table, schema, predictor.names, flush=False, defuse=defuse)
         # A default model keeps only hashes of its categories, and expects new ones.
-        watched = [] if takes_raw_rows(model) else schema.names_of(Kind.CATEGORY)
+        watched = [] if takes_raw_rows(model) else schema.names_of(Content.CATEGORY)
         for batch, values in schema.batches(table.parts):
             rows, added = list(batch), predictor.many(values).values()
             watched = [name for name in watched if not _has_unseen(model, name, values, rows)]

@@ -1,21 +1,20 @@
 """`streamrbf score`."""
 
+import statistics
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
-import pyarrow as pa
 
+from streamrbf.cli import options
 from streamrbf.cli.classes import Classes
 from streamrbf.cli.command import Command
 from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import is_interpolator, load_trained
-from streamrbf.cli.options import COVERAGE, EXISTING_FILE, spelling_options
 from streamrbf.cli.paths import expand
 from streamrbf.cli.predictors import Predictor, Uncertainty
-from streamrbf.cli.scores import Scores
+from streamrbf.cli.scores import Scores, show_coverage
 from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.values import Spelling
 from streamrbf.cli.terminal import row_count, show_table, working
@@ -25,12 +24,16 @@ MOST_INTERVALS_CHECKED = 20_000  # enough for the coverage to within about half 
 
 
 @click.command(cls=Command)
-@click.argument("model_path", metavar="MODEL", type=EXISTING_FILE)
-@click.argument("data", nargs=-1, required=True)
+@options.model_path
+@options.data
 @click.option(
-    "--interval", type=COVERAGE, default=0.9, metavar="COVERAGE", help="The interval to check."
+    "--interval",
+    type=options.COVERAGE,
+    default=0.9,
+    metavar="COVERAGE",
+    help="The interval to check.",
 )
-@spelling_options
+@options.spelling
 def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Spelling) -> None:
     """Measure a saved model on the labelled rows of DATA.
 
@@ -48,8 +51,10 @@ def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Sp
     for target in targets:
         has_label = np.asarray(rows[target].is_valid())
         if len(truth := classes.of(rows[target])[has_label]):
+            usual = statistics.mode(truth) if classes.are_used else truth.mean()
+            last = np.append(np.array([usual], truth.dtype), truth[:-1])
             guesses = {type(model).__name__: predicted[f"{target}_pred"][has_label]}
-            scores.add(target, truth, guesses | _baselines(truth, classes.are_used))
+            scores.add(target, truth, guesses | scores.baselines("of these rows", usual, last))
     print(f"Error on {row_count(len(rows))}:")
     scores.show()
     if is_interpolator(model):
@@ -59,32 +64,13 @@ def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Sp
         expected = 1 - predicted[f"{targets[0]}_proba"].mean()
         print(f"By its own probabilities it expected a share of {expected:.4g}.")
     else:
-        _show_coverage(Predictor(model, present, Uncertainty(interval)), rows, targets, interval)
+        if len(rows) > MOST_INTERVALS_CHECKED:
+            print(f"On {MOST_INTERVALS_CHECKED:,} of those rows, drawn at random:")
+            drawn = np.random.default_rng(0).choice(len(rows), MOST_INTERVALS_CHECKED, False)
+            rows = rows.take(np.sort(drawn))
+        ends = Predictor(model, present, Uncertainty(interval)).many(rows)
+        bounded = {t: (rows[t], ends[f"{t}_lower"], ends[f"{t}_upper"]) for t in targets}
+        show_coverage(interval, bounded)
     print()
     ranked = Counter(model.importances).most_common(MOST_IMPORTANCES_SHOWN)
     show_table(["feature", "importance"], ranked, stderr=False)
-
-
-def _baselines(truth: Any, are_classes: bool) -> dict[str, Any]:
-    usual = Counter(truth).most_common(1)[0][0] if are_classes else truth.mean()
-    last = np.append(np.array([usual], truth.dtype), truth[:-1])
-    names = ("commonest", "class") if are_classes else ("mean", "value")
-    return {
-        f"baseline: the {names[0]} of these rows": usual,
-        f"baseline: the last {names[1]}": last,
-    }
-
-
-def _show_coverage(predictor: Predictor, rows: pa.Table, targets: list[str], aim: float) -> None:
-    if len(rows) > MOST_INTERVALS_CHECKED:
-        print(f"On {MOST_INTERVALS_CHECKED:,} of those rows, drawn at random:")
-        drawn = np.random.default_rng(0).choice(len(rows), MOST_INTERVALS_CHECKED, replace=False)
-        rows = rows.take(np.sort(drawn))
-    predicted, lines = predictor.many(rows), []
-    for target in targets:
-        columns = rows[target], predicted[f"{target}_lower"], predicted[f"{target}_upper"]
-        truth, lower, upper = np.array(columns, float)[:, np.asarray(rows[target].is_valid())]
-        if len(truth):
-            covered = np.mean((lower <= truth) & (truth <= upper))
-            lines.append((target, f"{100 * aim:g}%", f"{covered:.1%}", np.mean(upper - lower)))
-    show_table(["target", "interval", "coverage", "mean width"], lines, stderr=False)

@@ -9,16 +9,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM") if hasattr(signal, name)]
-
-
-class Stopped(BaseException):
-    def __init__(self, signal_number: int) -> None:
-        self.exit_status = 128 + signal_number
+SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 class Shield:
-    """A signal raises `Stopped` once: at once outside `with shield:`, and at its end inside."""
+    """A signal raises `SystemExit` once: at once outside `with shield:`, and at its end inside."""
 
     def __init__(self) -> None:
         self._raised = False
@@ -42,7 +37,7 @@ class Shield:
             self._pending = signal_number
         elif not self._raised:
             self._raised = True
-            raise Stopped(signal_number)
+            raise SystemExit(128 + signal_number)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich import box
 from rich.console import Console
@@ -12,9 +11,6 @@ from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-Item = TypeVar("Item")
-
-ROWS_PER_UPDATE = 64
 UNLIMITED_WIDTH = 10_000
 
 
@@ -45,46 +41,27 @@ def _spelled(cell: object) -> str:
     return str(cell) if str(cell).isprintable() else repr(cell)
 
 
-class _Stages(logging.Handler):
-    def __init__(self, show: Callable[[str], None]) -> None:
-        super().__init__()
-        self.show = show
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.show(record.getMessage())
-
-
 @contextmanager
-def working(label: str, *, beside_output: bool = False) -> Iterator[None]:
-    """Show a spinner on a terminal, and the stage of any fit, until the block ends."""
-    fits = logging.getLogger("streamrbf.fit")
+def working(label: str, *, beside_output: bool = False) -> Iterator[Callable[[str], None]]:
+    """Show a spinner on a terminal, and the stage that the block or any fit in it reports.
+
+    Nothing is shown `beside_output` that is already scrolling there.
+    """
+    fits, stages = logging.getLogger("streamrbf.fit"), logging.Handler()
     with _progress(beside_output) as progress:
         task, level = progress.add_task(label, total=None), fits.level
-        stages = _Stages(
-            lambda stage: progress.update(task, description=f"{label}: {stage}", refresh=True)
-        )
+
+        def report(stage: str, at_once: bool = False) -> None:
+            progress.update(task, description=f"{label}: {stage}", refresh=at_once)
+
+        stages.emit = lambda record: report(record.getMessage(), True)  # type: ignore[method-assign]
         fits.setLevel(logging.INFO)
         fits.addHandler(stages)
         try:
-            yield
+            yield report
         finally:
             fits.removeHandler(stages)
             fits.setLevel(level)
-
-
-@contextmanager
-def counting(label: str, rows: Iterable[Item]) -> Iterator[Iterator[Item]]:
-    """Count rows on a terminal, unless the command's output is already scrolling there."""
-    with _progress(beside_output=True) as progress:
-        task = progress.add_task(label, total=None)
-
-        def counted() -> Iterator[Item]:
-            for n, row in enumerate(rows):
-                if n < ROWS_PER_UPDATE or n % ROWS_PER_UPDATE == 0:
-                    progress.update(task, description=f"{label}: {n:,} rows")
-                yield row
-
-        yield iter(rows) if progress.disable else counted()
 
 
 def _progress(beside_output: bool) -> Progress:

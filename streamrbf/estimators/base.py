@@ -127,6 +127,12 @@ class Base(Estimator):
                 **self._contents(),
             }
 
+    @classmethod
+    def _from_state(cls, state: Mapping[str, Any]) -> Self:
+        model = object.__new__(cls)
+        model.__setstate__({**state, "attributes": {}})  # only a pickle may set any
+        return model
+
     def __getstate__(self) -> dict[str, Any]:
         """What a file holds, and the attributes that a user or a subclass has added."""
         own = {"_lock", "_notes", "_parameter_names", *self._own_attributes, *self._parameter_names}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,21 +13,22 @@ from river.time_series import base
 from streamrbf.core import progress
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.default import Regressor
-from streamrbf.forecasting import futures, merging, tables, timeline
+from streamrbf.estimators.uncertainty import SHARE, interval_ends
+from streamrbf.forecasting import futures, merging, tables
 from streamrbf.forecasting.engine import Engine
 from streamrbf.forecasting.grid import Grid
-from streamrbf.forecasting.schema import REGRESSORS, TIME, VALUE, Known, Rows, Schema, label
+from streamrbf.forecasting.room import capacity_for
+from streamrbf.forecasting.schema import TIME, Rows, Schema
 from streamrbf.forecasting.tables import Table
 from streamrbf.forecasting.timeline import Clocks, Timeline
-from streamrbf.forecasting.times import TimeType
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.numerics.state import Array
 
 MAX_HORIZON, MAX_SEASON, MAX_SEASONS = 10_000, 100_000, 4
-MAX_REGRESSORS, MAX_FORECASTS = 200, 10**8
+MAX_FORECASTS = 10**8
 _CORRECTION_SIZE = 32  # MiB, or half of `max_size` if that is less
-_REGRESSORS_PER_MIB = 8
+_CORRECTION = "correction."  # starts the names of its arrays
 
 _LENGTH = parameters.integer(1, MAX_SEASON)
 _LENGTHS = parameters.Domain(
@@ -39,7 +39,6 @@ _LENGTHS = parameters.Domain(
 _NAME = parameters.Domain(
     "a column's name", lambda name: name, lambda name: isinstance(name, str | int)
 )
-_SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 
 
 class Forecaster(Base, base.Forecaster):
@@ -84,7 +83,7 @@ class Forecaster(Base, base.Forecaster):
         "season": ("auto", None, _LENGTH, _LENGTHS),
         "time": (_NAME,),
         "series": (_NAME,),
-        "max_size": (parameters.number("a number of MiB ≥ 1", lambda size: size >= 1),),
+        "max_size": Regressor._rules["max_size"],
     }
     _mutable = ("max_size",)
     _own_attributes = "_schema", "_timeline", "_engine"
@@ -234,7 +233,7 @@ class Forecaster(Base, base.Forecaster):
             rows, line = line.with_early_rows(rows), Timeline(grid)
             engine = Engine.on_grid(grid, self.horizon, self.season, self._new_correction())
         steps = line.steps(rows, schema.time_type)
-        capacity = self._capacity_for(engine, line, rows.names, rows.values.shape[1])
+        capacity = capacity_for(engine, line, rows.names, schema.width, self.max_size)
         # Nothing has changed so far, and nothing is refused from here on.
         line.grid = line.grid._replace(last_day=grid.last_day, roll=grid.roll)
         engine.resize(capacity, len(schema.regressors))
@@ -250,28 +249,6 @@ class Forecaster(Base, base.Forecaster):
             return None
         size = min(_CORRECTION_SIZE, self.max_size / 2)
         return Regressor(max_size=size, forgetting_factor=1, track_level=False, late_labels=False)
-
-    def _capacity_for(self, engine: Engine, line: Timeline, names: list[Any], width: int) -> int:
-        """How many series to make room for, if these fit, with rows of this width."""
-        new = [name for name in names if name not in line.ids]
-        n_series, n_regressors = len(line.ids) + len(new), width - REGRESSORS
-        if n_series <= engine.capacity and n_regressors == engine.panel.n_regressors:
-            return engine.capacity
-        size = engine.correction.max_size if engine.correction else 0
-        if n_regressors > (most := min(MAX_REGRESSORS, int(_REGRESSORS_PER_MIB * size))):
-            raise ValueError(
-                f"there are {n_regressors} regressors, but there is room for {most}: use fewer"
-                + ", or start again with a larger max_size" * (most < MAX_REGRESSORS)
-            )
-        fixed, each = engine.most_bytes(n_regressors)
-        each += line.bytes_per_series(width)
-        if n_series > (most := int((self.max_size * 2**20 - fixed) // each)):
-            what = label(new[max(most - len(line.ids), 0)]) if new else "a new regressor"
-            raise ValueError(
-                f"{what} does not fit within max_size={self.max_size:g}: {n_series:,} series need "
-                f"a max_size of at least {math.ceil((fixed + n_series * each) / 2**20)}"
-            )
-        return min(timeline.room_for(n_series, engine.capacity), most)
 
     # Forecasting.
 
@@ -298,8 +275,9 @@ class Forecaster(Base, base.Forecaster):
 
         See `Forecaster` for an example.
         """
-        tail = (1 - parameters.check("coverage", coverage, _SHARE)) / 2
-        _, lower, upper = self._forecast_one(horizon, xs, series, (tail, 1 - tail)).T.tolist()
+        _, lower, upper = self._forecast_one(
+            horizon, xs, series, interval_ends(coverage)
+        ).T.tolist()
         return lower, upper
 
     def _forecast_one(
@@ -308,16 +286,10 @@ class Forecaster(Base, base.Forecaster):
         horizon = _checked_horizon(horizon, 1)
         table = None if xs is None else Table.of_dicts(list(xs)[:horizon])
         with self._lock:
-            known = self._timeline.ids
-            if not known and series is None:
+            if not self._timeline.ids and series is None:
                 return np.tile([0.0, -math.inf, math.inf], (horizon, 1))
             rows = self._schema.read_future(table or Table({}, horizon))
-            if series is not None and rows.names not in ([None], [series]):
-                raise ValueError(f"xs is of {rows.names}, but {label(series)} was asked for")
-            if rows.names == [None]:
-                rows.names[0] = next(iter(known)) if series is None and len(known) == 1 else series
-            if len(rows.series) < horizon:
-                raise futures.too_short("xs", rows.names[0], len(rows.series), horizon)
+            futures.name_rows(self._timeline, rows, series, horizon)
             return self._forecast(rows, table, levels)
 
     def forecast_many(
@@ -341,12 +313,13 @@ class Forecaster(Base, base.Forecaster):
         self, horizon: int, future: Any, quantiles: Sequence[float], series: Any
     ) -> tuple[dict[Any, pa.Array], str | None]:
         """The columns of `forecast_many`, and the library whose frame they should go in."""
-        levels = [parameters.check("a quantile", q, _SHARE) for q in np.ravel(quantiles).tolist()]
+        levels = [parameters.check("a quantile", q, SHARE) for q in np.ravel(quantiles).tolist()]
+        series = [series] if isinstance(series, str | int) else series
         with self._lock:
             schema, line = self._schema, self._timeline
             if not line.ids:
                 raise ValueError("there is no series to forecast: learn some rows first")
-            names = list(line.ids if series is None else dict.fromkeys(_listed(series)))
+            names = list(dict.fromkeys(line.ids if series is None else series))
             horizon = _checked_horizon(horizon, len(names))
             table = None if future is None else self._table("future", future)
             given = schema.read_future(table or Table({}, horizon))
@@ -368,44 +341,21 @@ class Forecaster(Base, base.Forecaster):
             steps = line.steps(rows, time_type)
         return self._engine.forecast(ids, steps, rows.values, levels)
 
-    def _history(self, X: Any, y: Any, name: Hashable) -> tuple[pa.Array, Array]:
-        """The times and values of one series among rows that were learned, for a plot."""
-        schema, rows = self._schema.read_past(*self._read(X, y))
-        own = rows.take(np.array([each == name for each in rows.names], bool)[rows.series])
-        values = own.in_time_order().values
-        if not schema.time_type.unit:
-            last = self._timeline.clocks.time[self._timeline.ids[name]]
-            values[:, TIME] = last + np.arange(1 - len(values), 1)
-        return schema.time_type.to_arrow(values[:, TIME]), values[:, VALUE]
-
     # Merging.
 
     def _take_over(self, shards: Sequence[Forecaster], merge: Callable[[list[Any]], Any]) -> None:
         """Fill a new model from copies of others, which are used up. `merge` merges regressors."""
-        shards = [shard for shard in shards if shard.series_names]
-        owners = Counter(name for shard in shards for name in shard.series_names)
-        if len(owners) > 1 and None in owners:
-            raise ValueError("cannot merge: some of the models name their series, and one does not")
-        if twice := [name for name, count in owners.items() if count > 1]:
-            raise ValueError(
-                f"cannot merge: several models have {label(twice[0])}. Shard by series"
-            )
-        if not shards:
+        if not (shards := [shard for shard in shards if shard.series_names]):
             return
+        merging.check_series([name for shard in shards for name in shard.series_names])
         schema = merging.schemas([shard._schema for shard in shards])
-        width = REGRESSORS + len(schema.regressors)
         if settled := [shard for shard in shards if shard._timeline.is_settled]:
             line = merging.timelines([shard._timeline for shard in settled])
-            self._capacity_for(settled[0]._engine, Timeline(line.grid), list(line.ids), width)
-            parts = [shard._engine for shard in settled]
-            engine = merging.engines(parts, [len(shard.series_names) for shard in settled])
-            if own := engine.correction:
-                others = (part.correction for part in parts if part.correction)
-                alike = (c for c in others if set(c.features) == set(own.features))
-                engine.correction = merge([c for c in alike if c.max_size == own.max_size])
-            self._adopt(schema, line, engine)
+            parts, counts = [s._engine for s in settled], [len(s.series_names) for s in settled]
+            capacity_for(parts[0], Timeline(line.grid), list(line.ids), schema.width, self.max_size)
+            self._adopt(schema, line, merging.engines(parts, counts, merge))
         # A shard of short series may have mistaken the step, but it still has all its rows.
-        if early := [s._timeline.early_rows(width) for s in shards if s not in settled]:
+        if early := [s._timeline.early_rows(schema.width) for s in shards if s not in settled]:
             self._learn_rows(schema, Rows.join(early).in_time_order())
 
     # Storing.
@@ -413,45 +363,31 @@ class Forecaster(Base, base.Forecaster):
     def _contents(self) -> dict[str, Any]:
         engine, line = self._engine, self._timeline
         correction = engine.correction._state() if engine.correction else {"arrays": {}}
-        arrays = {f"correction.{name}": each for name, each in correction.pop("arrays").items()}
+        arrays = {_CORRECTION + name: each for name, each in correction.pop("arrays").items()}
         return {
-            "schema": _plain(self._schema),
-            "grid": _plain(line.grid),
+            "schema": _unnamed(self._schema),
+            "grid": _unnamed(line.grid),
             "series": list(line.ids),
             "correction": correction,
             "arrays": {**engine.to_arrays(), **line.clocks.to_arrays("clocks."), **arrays},
         }
 
     def _restore(self, contents: Mapping[str, Any]) -> None:
-        arrays, correction = contents["arrays"], None
-        if contents["correction"]:
-            own = {
-                n.removeprefix("correction."): a
-                for n, a in arrays.items()
-                if n.startswith("correction.")
-            }
-            correction = object.__new__(Regressor)
-            correction.__setstate__({**contents["correction"], "arrays": own, "attributes": {}})
-        time, series, time_type, regressors, backend = contents["schema"]
-        schema = Schema(
-            time, series, TimeType(*time_type), tuple(Known(*r) for r in regressors), backend
-        )
-        schema.time_type.check()
-        engine = Engine.from_arrays(arrays, len(regressors), correction)
-        sizes = {"series": engine.capacity, "columns": REGRESSORS + len(regressors)}
+        schema, arrays = Schema.restored(*contents["schema"]), contents["arrays"]
+        own = {n.removeprefix(_CORRECTION): arrays[n] for n in arrays if n.startswith(_CORRECTION)}
+        stored = contents["correction"]
+        correction = Regressor._from_state({**stored, "arrays": own}) if stored else None
+        engine = Engine.from_arrays(arrays, len(schema.regressors), correction)
+        sizes = {"series": engine.capacity, "columns": schema.width}
         clocks = Clocks.from_arrays(arrays, sizes, "clocks.")
         line = Timeline(Grid(*contents["grid"]), contents["series"], clocks)
         line.check(len(contents["series"]))
         self._adopt(schema, line, engine)
 
 
-def _plain(value: Any) -> Any:
+def _unnamed(value: Any) -> Any:
     """Plain tuples for named ones, so that a pickle names none of our classes."""
-    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
-
-
-def _listed(series: Any) -> Sequence[Any]:
-    return [series] if isinstance(series, str | int) else series
+    return tuple(map(_unnamed, value)) if isinstance(value, tuple) else value
 
 
 def _checked_horizon(horizon: Any, n_series: int) -> int:

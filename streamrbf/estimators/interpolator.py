@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,8 +11,10 @@ from river import base
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.row import HEAVIEST
+from streamrbf.estimators import complete_rows
 from streamrbf.estimators.base import Base
-from streamrbf.inputs import columns, frames, limits, parameters
+from streamrbf.estimators.complete_rows import read_points, read_row
+from streamrbf.inputs import columns, frames, parameters
 from streamrbf.inputs.columns import Columns, Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.basis.patches import tuning
@@ -23,7 +24,6 @@ from streamrbf.learners.basis.shapes import BY_NAME, TRANSFERS
 from streamrbf.numerics.state import Array, State, array, real, whole
 
 DEFAULT_MAX_SIZE = 1024  # MiB
-MAX_COORDINATES = 32
 _LARGEST = 1e75  # of a coordinate or a target that is learned
 _ONLY_TARGET = "y"
 
@@ -45,41 +45,6 @@ class _Stored(State):
             raise ValueError("a scale is too small")
         if max(np.abs(values).max() for values in (self.x, self.y, self.scale)) > _LARGEST:
             raise ValueError("a point, a value or a scale is too large")
-
-
-def _columns_of(given: Iterable[Name]) -> Columns:
-    """Sorting makes the order of keys irrelevant."""
-    names = list(map(columns.plain, given))
-    return Columns(columns.in_sorted_order(names), names, columns.array_width(names))
-
-
-def _checked(role: str, names: Sequence[Name], values: Array, largest: float) -> Array:
-    if not np.abs(values).max(initial=0.0) <= largest:
-        row, column = np.argwhere(~(np.abs(values) <= largest))[0]
-        fault = "missing" if np.isnan(values[row, column]) else f"beyond ±{largest:g}"
-        place = f" in row {row} of the batch" if len(values) > 1 else ""
-        raise ValueError(
-            f"{role} {names[column]!r} is {fault}{place}: an interpolator needs all of "
-            f"{list(names)} in every row"
-        )
-    return values
-
-
-def _refuse_new(role: str, given: Iterable[Name], known: Columns) -> None:
-    if new := [name for name in given if name not in known.position]:
-        raise ValueError(
-            f"{role} {new[0]!r} is new, but the points so far have only {list(known.as_given)}: "
-            "leave it out, or fit again"
-        )
-
-
-def _read_row(role: str, record: Record, known: Columns, largest: float = math.inf) -> Array:
-    return _checked(role, known.names, np.array([known.read(role, record, math.nan)]), largest)
-
-
-def _stack(role: str, table: Table, known: Columns, n_rows: int, largest: float) -> Array:
-    values = frames.stack(table, known.names, slice(0, n_rows), math.nan)
-    return _checked(role, known.names, values, largest)
 
 
 class _Interpolator(Base):
@@ -147,13 +112,8 @@ class _Interpolator(Base):
     # Learning.
 
     def _layout(self, features: Iterable[Name], targets: Iterable[Name], afresh: bool) -> Layout:
-        if self._interpolant and not afresh:
-            _refuse_new("coordinate", features, self._features)
-            _refuse_new("target", targets, self._targets)
-            return self._features, self._targets
-        layout = _columns_of(features), _columns_of(targets)
-        _check_layout(layout)
-        return layout
+        known = (self._features, self._targets) if self._interpolant and not afresh else None
+        return complete_rows.layout_of(features, targets, known)
 
     def _learn(self, layout: Layout, rows: Rows, afresh: bool) -> None:
         """The scales and the ridge are reviewed whenever the number of points has doubled."""
@@ -183,8 +143,8 @@ class _Interpolator(Base):
         columns.check_mapping("target", y)
         with self._lock:
             layout = self._layout(x, y, afresh=False)
-            point = _read_row("coordinate", x, layout[0], _LARGEST)
-            values = _read_row("target", y, layout[1], _LARGEST)
+            point = read_row("coordinate", x, layout[0], _LARGEST)
+            values = read_row("target", y, layout[1], _LARGEST)
             if (weight := columns.to_weight(w)) >= 1 / HEAVIEST:
                 self._learn(layout, Rows(point, values, np.array([weight])), afresh=False)
 
@@ -192,8 +152,8 @@ class _Interpolator(Base):
         batch = Batch(X)
         n_rows, (targets, name) = batch.n_rows, self._read_targets(y, batch.n_rows)
         layout = self._layout(batch.names, targets, afresh)
-        values = _stack("target", targets, layout[1], n_rows, _LARGEST)
-        rows = Rows(_read_points(batch, layout[0], _LARGEST), values, frames.weights(w, n_rows))
+        values = complete_rows.stack("target", targets, layout[1], n_rows, _LARGEST)
+        rows = Rows(read_points(batch, layout[0], _LARGEST), values, frames.weights(w, n_rows))
         rows = rows.take(np.flatnonzero(rows.w >= 1 / HEAVIEST))
         if rows.size:
             self._learn(layout, rows, afresh)
@@ -223,13 +183,13 @@ class _Interpolator(Base):
         See `Interpolator` for an example.
         """
         with self._lock:
-            point, model = _read_row("coordinate", x, self._features), self._interpolant
+            point, model = read_row("coordinate", x, self._features), self._interpolant
             return self._per_target(model.values(point)[0].tolist() if model else [], 0.0)
 
     def gradient_one(self, x: Record) -> Any:
         """`{coordinate: ∂y/∂coordinate}`, or a dict of them. See `Interpolator` for an example."""
         with self._lock:
-            point, model = _read_row("coordinate", x, self._features), self._interpolant
+            point, model = read_row("coordinate", x, self._features), self._interpolant
             slopes = model.gradients(point)[0].tolist() if model else []
             return self._per_target([self._features.label(each) for each in slopes], {})
 
@@ -242,7 +202,7 @@ class _Interpolator(Base):
         with self._lock:
             if not self._interpolant:
                 return self._per_row(np.zeros((batch.n_rows, 0)), batch)
-            values = self._interpolant.values(_read_points(batch, self._features))
+            values = self._interpolant.values(read_points(batch, self._features))
             return self._per_row(values[:, self._targets.shown], batch)
 
     def gradient_many(self, X: Any) -> Any:
@@ -254,7 +214,7 @@ class _Interpolator(Base):
         with self._lock:
             slopes = np.zeros((batch.n_rows, 0, 0))
             if self._interpolant:
-                slopes = self._interpolant.gradients(_read_points(batch, self._features))
+                slopes = self._interpolant.gradients(read_points(batch, self._features))
             tables = [
                 batch.table_like(each, self.features)
                 for each in slopes[:, :, self._features.shown].transpose(1, 0, 2)
@@ -285,7 +245,7 @@ class _Interpolator(Base):
             raise ValueError(f"{self._target_name!r} cannot be the name of a target")
         if not (contents["arrays"] or any(layout)):
             return
-        _check_layout(layout)
+        complete_rows.check_layout(layout)
         sizes = {"axes": len(layout[0]), "targets": len(layout[1])}
         stored = _Stored.from_arrays(contents["arrays"], sizes)
         trend = Trend.from_arrays(contents["arrays"], sizes, "trend.")
@@ -303,30 +263,6 @@ class _Interpolator(Base):
             "check_radically_disappearing_features",
             "check_learn_many_matches_learn_one",
         }
-
-
-def _check_layout(layout: Layout) -> None:
-    if not 1 <= len(layout[0]) <= MAX_COORDINATES:
-        raise ValueError(
-            f"an interpolator takes 1 to {MAX_COORDINATES} coordinates, not {len(layout[0])}: "
-            "for many features, use streamrbf.Regressor"
-        )
-    if not layout[1]:
-        raise ValueError("there is no target to interpolate")
-    limits.check_columns(0, len(layout[1]))
-
-
-def _read_points(batch: Batch, known: Columns, largest: float = math.inf) -> Array:
-    if batch.frame is None and len(batch.names) != len(known):
-        raise ValueError(f"X has {len(batch.names)} columns, not {list(known.as_given)}")
-    names = [name for name in batch.names if name in known.position]
-    if lacking := [name for name in known.as_given if name not in names]:
-        raise ValueError(
-            f"coordinate {lacking[0]!r} is missing from the columns of X, {batch.names[:20]}: "
-            f"give a frame with all of {list(known.as_given)}"
-        )
-    table = {name: frames.to_floats("coordinate", name, batch.column(name)) for name in names}
-    return _stack("coordinate", table, known, batch.n_rows, largest)
 
 
 class Interpolator(_Interpolator, base.MiniBatchRegressor):

@@ -17,6 +17,4 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _build(state: dict[str, Any]) -> Any:
     if state["class"] not in streamrbf._CLASSES:
         raise ValueError(f"it holds an unknown class, {state['class']!r}")
-    model = object.__new__(getattr(streamrbf, state["class"]))
-    model.__setstate__({**state, "attributes": {}})  # only a pickle may set any
-    return model
+    return getattr(streamrbf, state["class"])._from_state(state)

@@ -94,13 +94,14 @@ def _check_parameters(models: Sequence[Model]) -> None:
             )
         for name, value in first._parameters.items():
             other = getattr(model, name)
-            if name not in {"seed", *first._mutable} and not _agree(name, value, other):
+            if name not in {"seed", *first._mutable} and not agree(name, value, other):
                 raise _refusal(
                     f"model 1 has {name}={value!r:.200}, but model {number} has {other!r:.200}"
                 )
 
 
-def _agree(name: str, value: Any, other: Any) -> bool:
+def agree(name: str, value: Any, other: Any) -> bool:
+    """Whether two values of a parameter mean the same."""
     if name in ("categorical", "ignore"):
         return set(value or ()) == set(other or ())
     same_names = frames.column_names(value) == frames.column_names(other)

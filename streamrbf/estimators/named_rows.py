@@ -36,7 +36,7 @@ def key_of(id: Id, text: str) -> float:
 
 
 def to_text(x: Record, ignored: Collection[Name]) -> str:
-    kept = {name: _plain(value) for name, value in x.items() if name not in ignored}
+    kept = {name: _storable(value) for name, value in x.items() if name not in ignored}
     return json.dumps(file.encode(kept), separators=(",", ":"))
 
 
@@ -44,7 +44,7 @@ def to_row(text: str) -> Record:
     return file.decode(json.loads(text))
 
 
-def _plain(value: Any) -> Any:
+def _storable(value: Any) -> Any:
     """A value that a file can hold, and that is read as this one is."""
     if type(value) in (float, str, int):
         return value
@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
     if kinds.is_missing(value):
         return None
     if isinstance(value, list | set | frozenset | np.ndarray):
-        return [_plain(each) for each in value]
+        return [_storable(each) for each in value]
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value.astype(f"{value.dtype.kind}8[us]").item()
     if is_pandas(value, "Period"):

@@ -20,12 +20,12 @@ from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Record
 from streamrbf.numerics.state import Array
 
-_SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
+SHARE = (parameters.number("a number between 0 and 1", lambda share: 0 < share < 1),)
 
 
-def _ends(coverage: float) -> list[float]:
+def interval_ends(coverage: float) -> list[float]:
     """The shares below the two ends of a central interval."""
-    tail = (1 - parameters.check("coverage", coverage, _SHARE)) / 2
+    tail = (1 - parameters.check("coverage", coverage, SHARE)) / 2
     return [tail, min(1 - tail, math.nextafter(1.0, 0.0))]
 
 
@@ -80,7 +80,7 @@ class Uncertainty(Regression):
 
         See `Regressor` for an example.
         """
-        lower, upper = self._quantiles_one(x, _ends(coverage), level, id)
+        lower, upper = self._quantiles_one(x, interval_ends(coverage), level, id)
         return lower, upper
 
     def predict_interval_many(
@@ -90,7 +90,7 @@ class Uncertainty(Regression):
 
         See `Regressor` for an example.
         """
-        lower, upper = self._quantiles_many(X, _ends(coverage), level, ids)
+        lower, upper = self._quantiles_many(X, interval_ends(coverage), level, ids)
         return lower, upper
 
     def predict_quantile_one(
@@ -100,7 +100,7 @@ class Uncertainty(Regression):
 
         See `Regressor` for an example.
         """
-        return self._quantiles_one(x, [parameters.check("q", q, _SHARE)], level, id)[0]
+        return self._quantiles_one(x, [parameters.check("q", q, SHARE)], level, id)[0]
 
     def predict_quantile_many(
         self, X: Any, q: float, *, level: bool = True, ids: Any = None
@@ -109,7 +109,7 @@ class Uncertainty(Regression):
 
         See `Regressor` for an example.
         """
-        return self._quantiles_many(X, [parameters.check("q", q, _SHARE)], level, ids)[0]
+        return self._quantiles_many(X, [parameters.check("q", q, SHARE)], level, ids)[0]
 
     def score_one(self, x: Record, y: Any) -> float:
         """Surprise, from 0 to 1: the coverage of the narrowest central interval that holds `y`.

@@ -12,6 +12,16 @@ from streamrbf.forecasting.schema import TIME, Rows, label
 from streamrbf.forecasting.timeline import Timeline
 
 
+def name_rows(line: Timeline, rows: Rows, series: Any, horizon: int) -> None:
+    """Say whose future the rows of `xs` are: that of `series`, or else of the only one."""
+    if series is not None and rows.names not in ([None], [series]):
+        raise ValueError(f"xs is of {rows.names}, but {label(series)} was asked for")
+    if rows.names == [None]:
+        rows.names[0] = next(iter(line.ids)) if series is None and len(line.ids) == 1 else series
+    if len(rows.series) < horizon:
+        raise _too_short("xs", rows.names[0], len(rows.series), horizon)
+
+
 def next_rows(line: Timeline, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
     """The first `horizon` rows of the future that follow each series, by series and time.
 
@@ -35,11 +45,11 @@ def next_rows(line: Timeline, given: Rows, names: list[Any], horizon: int, is_al
     counts, steps = np.bincount(rows.series, minlength=len(names)), line.clocks.step[ids]
     has_stopped = is_all & ~is_listed & (steps < steps.max(initial=-math.inf) - horizon)
     if (is_short := (counts < horizon) & ~has_stopped).any():
-        raise too_short("future", names[is_short.argmax()], counts[is_short][0], horizon)
+        raise _too_short("future", names[is_short.argmax()], counts[is_short][0], horizon)
     return rows
 
 
-def too_short(argument: str, name: Any, n_rows: int, horizon: int) -> ValueError:
+def _too_short(argument: str, name: Any, n_rows: int, horizon: int) -> ValueError:
     return ValueError(
         f"{argument} has {n_rows} rows after the last time of {label(name)}, but the horizon is "
         f"{horizon}: give a row, with its regressors, for each step"

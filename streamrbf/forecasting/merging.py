@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from streamrbf.forecasting.engine import Engine
-from streamrbf.forecasting.schema import Known, Schema
+from streamrbf.forecasting.schema import Known, Schema, label
 from streamrbf.forecasting.timeline import Timeline
 from streamrbf.numerics.state import State
 
@@ -17,6 +19,13 @@ def _agreed(what: str, values: Sequence[object]) -> None:
         raise ValueError(
             f"cannot merge: one model's {what} are {values[0]}, and another's {other[0]}"
         )
+
+
+def check_series(names: Sequence[Any]) -> None:
+    if None in names and len(set(names)) > 1:
+        raise ValueError("cannot merge: some of the models name their series, and one does not")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"cannot merge: several models have {label(twice[0])}. Shard by series")
 
 
 def schemas(parts: Sequence[Schema]) -> Schema:
@@ -41,8 +50,8 @@ def timelines(parts: Sequence[Timeline]) -> Timeline:
     return Timeline(grid, [name for part in parts for name in part.ids], clocks)
 
 
-def engines(parts: Sequence[Engine], counts: Sequence[int]) -> Engine:
-    """The shards are used up. The largest gives the correction, and its weights and quantiles."""
+def engines(parts: Sequence[Engine], counts: Sequence[int], merge: Callable[..., Any]) -> Engine:
+    """The shards are used up. The largest gives the correction's weights and the quantiles."""
     for part in parts:
         part.finish_block()
     panels, merged = [part.panel for part in parts], max(parts, key=lambda p: p.panel.n_values)
@@ -60,6 +69,10 @@ def engines(parts: Sequence[Engine], counts: Sequence[int]) -> Engine:
     merged.backtest.totals = np.sum([part.backtest.totals for part in parts], axis=0)
     merged.panel = panel
     merged.finish_block()  # to start one of the size that all the series need
+    if own := merged.correction:
+        others = (part.correction for part in parts if part.correction)
+        alike = (each for each in others if set(each.features) == set(own.features))
+        merged.correction = merge([each for each in alike if each.max_size == own.max_size])
     return merged
 
 

@@ -61,6 +61,18 @@ class Schema(NamedTuple):
     regressors: tuple[Known, ...] = ()
     backend: str | None = None  # of the last frame learned
 
+    @classmethod
+    def restored(
+        cls, time: Any, series: Any, time_type: Any, regressors: Any, *rest: Any
+    ) -> Schema:
+        """From its fields as plain tuples."""
+        (time_type := TimeType(*time_type)).check()
+        return cls(time, series, time_type, tuple(map(Known._make, regressors)), *rest)
+
+    @property
+    def width(self) -> int:
+        return REGRESSORS + len(self.regressors)
+
     def starting_with(self, table: Table) -> Schema:
         """Settle which column holds the times. If none has their name, the only dates do."""
         for parameter, name in ("time", self.time), ("series", self.series):
@@ -130,7 +142,7 @@ class Schema(NamedTuple):
             names, series = tables.distinct(table.columns[self.series])
             if (lacking := np.array(list(map(tables.is_missing, names)), bool)[series]).any():
                 raise ValueError(f"row {lacking.argmax()} names no series in {self.series!r}")
-        values = np.full((table.n_rows, REGRESSORS + len(regressors)), math.nan)
+        values = np.full((table.n_rows, self.width), math.nan)
         rows, read = Rows(names, series, values), []
         found, moments, offsets = times.read(self.time, table.columns.get(self.time, []))
         if found.unit and str(found) != str(time_type):

@@ -76,11 +76,11 @@ def to_column(series: nw.Series[Any] | np.ndarray) -> Column:
     if isinstance(column, pa.ChunkedArray):  # as after pandas.concat
         column = column.combine_chunks()
     if pa.types.is_dictionary(column.type):  # Arrow cannot decode polars' views of text
-        return column.dictionary.cast(_plain(column.type.value_type)).take(column.indices)
-    return column.cast(_plain(column.type))
+        return column.dictionary.cast(_without_views(column.type.value_type)).take(column.indices)
+    return column.cast(_without_views(column.type))
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def _without_views(kind: pa.DataType) -> pa.DataType:
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 

@@ -37,11 +37,6 @@ class Clocks(State):
     early: Array = array("series", "early", "columns", fill=math.nan)
 
 
-def room_for(n_series: int, capacity: int) -> int:
-    """Grow by a sixteenth, so that neither copying nor spare room costs much."""
-    return capacity if n_series <= capacity else max(n_series, capacity + capacity // 16)
-
-
 class Timeline:
     def __init__(self, grid: Grid, names: Sequence[Any] = (), clocks: Clocks | None = None) -> None:
         self.grid, self.ids = grid, {name: at for at, name in enumerate(names)}

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 
 from streamrbf.estimators.anomaly import Verdict
 from streamrbf.inputs import frames
 from streamrbf.inputs.columns import feature_of
 from streamrbf.inputs.kinds import is_date
 from streamrbf.plot._data import check_among
-from streamrbf.plot._style import ACCENT, DATA, label, legend, start
+from streamrbf.plot._style import ACCENT, DATA, finish, label, mark, start
 
 MOST_ROWS = 50_000
 UNUSUAL = 0.999
@@ -58,13 +57,8 @@ def draw(
     ax.plot(along, values, ".-", color=DATA, linewidth=0.6, markersize=1)
     unusual, text = np.greater(scores, UNUSUAL), f"score over {UNUSUAL}"
     ax.plot(along[unusual], values[unusual], "o", color=ACCENT, mfc="none", ms=4, label=text)
-    for index in alarms:
-        name = "alarm" if index == alarms[0] else None
-        ax.axvline(along[index], color=ACCENT, ls="--", linewidth=1, label=name)
-    if along.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    legend(ax)
-    return ax
+    mark(ax, along[alarms], "alarm")
+    return finish(ax)
 
 
 def _times(names: Iterable[Hashable], cells: np.ndarray) -> tuple[Hashable, np.ndarray] | None:

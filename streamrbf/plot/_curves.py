@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from streamrbf.plot._data import Data, Floats, Point, is_interpolator
-from streamrbf.plot._style import MODEL, label, legend, scatter, start
+from streamrbf.plot._style import MODEL, band, finish, label, scatter, start
 
 CURVE_POINTS = 300
 
@@ -49,10 +49,8 @@ def fit(
     ax.plot(grid, data.predict(points, target), color=MODEL, linewidth=2, label="prediction")
     if intervals:
         lower, upper = (data.pick(bounds, target) for bounds in zip(*intervals, strict=True))
-        band = f"{100 * coverage:g}% interval"
-        ax.fill_between(grid, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=band)
-    legend(ax)
-    return ax
+        band(ax, grid, lower, upper, coverage)
+    return finish(ax)
 
 
 def residuals(

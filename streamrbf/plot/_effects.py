@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from streamrbf.plot._data import Data, check_among, check_learned, check_streams, is_interpolator
-from streamrbf.plot._style import DATA, MODEL, label, legend, start
+from streamrbf.plot._style import DATA, MODEL, finish, label, start
 
 MOST_NAMES = 20  # of features or categories, on one axis
 EFFECT_ROWS = 30
@@ -57,15 +56,12 @@ def effect(
 
     ax = start(ax, f"Effect of {label(feature)}", label(feature), f"predicted {label(target)}")
     along, style = values, "-"
-    if isinstance(values[0], dt.date):
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
-    elif feature not in data.numeric:
+    if not (feature in data.numeric or isinstance(values[0], dt.date)):
         along, style = list(range(len(values))), "o"
         ax.set_xticks(along, list(map(label, values)), rotation=45, ha="right")
     ax.plot(along, lines, style, color=DATA, alpha=0.3, lw=0.7, ms=3)[0].set_label("single rows")
     ax.plot(along, np.mean(lines, axis=1), style, color=MODEL, linewidth=2, label="their mean")
-    legend(ax)
-    return ax
+    return finish(ax)
 
 
 def _values_to_try(data: Data, feature: Hashable) -> list[Any]:

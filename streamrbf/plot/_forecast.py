@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
-from matplotlib.dates import ConciseDateFormatter
 
-from streamrbf.plot._style import DATA, MODEL, label, legend, start
+from streamrbf.forecasting.schema import TIME, VALUE
+from streamrbf.plot._style import DATA, MODEL, finish, label, start
 
 COVERAGES = 0.95, 0.8, 0.5
 HORIZONS_OF_HISTORY = 6
@@ -42,7 +42,7 @@ def forecast(
     ax = start(ax, title, label(model._schema.time), label(getattr(y, "name", None) or "value"))
     if y is not None:
         shown = slice(-HORIZONS_OF_HISTORY * max(horizon, 8), None)
-        past, known = model._history(X, y, name)
+        past, known = _history(model, X, y, name)
         ax.plot(
             _drawable(past)[shown], known[shown], ".-", color=DATA, markersize=3, label="values"
         )
@@ -53,13 +53,21 @@ def forecast(
         else:
             ax.fill_between(times, lower, upper, facecolor=shade, label=text)
     ax.plot(times, values, ".-", color=MODEL, markersize=3, label="forecast")
-    if times.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    legend(ax)
-    return ax
+    return finish(ax)
 
 
 def _drawable(column: pa.Array) -> np.ndarray:
     """Times in a zone are drawn by its wall clock."""
     is_zoned = getattr(column.type, "tz", None)
     return (pc.local_timestamp(column) if is_zoned else column).to_numpy(zero_copy_only=False)
+
+
+def _history(model: Any, X: Any, y: Any, name: Hashable) -> tuple[pa.Array, np.ndarray]:
+    """The times and values of one series among rows that were learned."""
+    schema, rows = model._schema.read_past(*model._read(X, y))
+    own = rows.take(np.array([each == name for each in rows.names], bool)[rows.series])
+    values = own.in_time_order().values
+    if not schema.time_type.unit:
+        last = model._timeline.clocks.time[model._timeline.ids[name]]
+        values[:, TIME] = last + np.arange(1 - len(values), 1)
+    return schema.time_type.to_arrow(values[:, TIME]), values[:, VALUE]

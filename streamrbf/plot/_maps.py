@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from streamrbf.plot._data import Data, Floats
-from streamrbf.plot._style import ACCENT, DATA, MODEL, label, legend, scatter, start
+from streamrbf.plot._style import ACCENT, DATA, MODEL, finish, label, scatter, start
 
 MOST_WIDTHS_OUTLINED = 16
 GRID_SIDE = 18
@@ -61,8 +61,7 @@ def units(
         for i in shown:
             name = reach if i == shown[0] else None
             ax.plot(*_outline(centers[i], shapes[i]), color=MODEL, alpha=0.6, lw=1, label=name)
-    legend(ax)
-    return ax
+    return finish(ax)
 
 
 def _parts(model: Any, features: Sequence[Hashable]) -> tuple[str, str, Floats, Floats]:
@@ -120,5 +119,4 @@ def field(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     }
     ax.quiver(*(c[rows] for c in columns), color=ACCENT, alpha=0.5, label="rows", **style)
     ax.quiver(*grid, *arrows, color=MODEL, label="prediction", **style)
-    legend(ax)
-    return ax
+    return finish(ax)

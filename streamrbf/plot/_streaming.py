@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from streamrbf.plot._data import Data, Floats, Point, check_streams
-from streamrbf.plot._style import ACCENT, DATA, MODEL, label, legend, scatter, start
+from streamrbf.plot._style import ACCENT, DATA, MODEL, band, finish, label, mark, scatter, start
 
 MOST_ROWS_STREAMED = 20_000
 MOST_ROWS_STREAMED_EXACTLY = 1000
@@ -59,14 +59,11 @@ def stream(
     scatter(ax, rows, truth, "labels")
     ax.plot(rows, predictions, color=MODEL, linewidth=1, label="prediction")
     ax.set_ylim(ax.get_ylim())  # A young model's wide interval must not shrink the data.
-    band = f"{100 * coverage:g}% interval"
-    ax.fill_between(rows, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=band)
+    band(ax, rows, lower, upper, coverage)
     ax.plot(rows[surprising], truth[surprising], "o", color=ACCENT, mfc="none", label="surprises")
     # `changes` counts the rows learned, which leaves out rejected labels.
-    for index, row in enumerate(rows[np.searchsorted(counts, learner.changes) - 1]):
-        ax.axvline(row, color=ACCENT, ls="--", linewidth=1, label=None if index else "changes")
-    legend(ax)
-    return ax
+    mark(ax, rows[np.searchsorted(counts, learner.changes) - 1], "changes")
+    return finish(ax)
 
 
 def learning_curve(
@@ -97,8 +94,7 @@ def learning_curve(
     if len(rows) > 100:  # Most learning comes early.
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
-    legend(ax)
-    return ax
+    return finish(ax)
 
 
 def _recent_mean(values: Floats) -> Floats:

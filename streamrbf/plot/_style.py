@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 DATA = "#7d8793"
 MODEL = "#0b66b2"
@@ -38,8 +39,10 @@ def scatter(ax: Axes, x: Any, y: Any, name: str | None = None) -> None:
     ax.scatter(x, y, s=size, alpha=alpha, color=DATA, linewidths=0, label=name)
 
 
-def legend(ax: Axes) -> None:
-    """Put the legend below the axes, where it hides no data."""
+def finish(ax: Axes) -> Axes:
+    """Shorten any dates, and put the legend below the axes, where it hides no data."""
+    if isinstance(locator := ax.xaxis.get_major_locator(), AutoDateLocator):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     ax.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
@@ -48,3 +51,14 @@ def legend(ax: Axes) -> None:
         frameon=False,
         fontsize="small",
     )
+    return ax
+
+
+def band(ax: Axes, x: Any, lower: Any, upper: Any, coverage: float) -> None:
+    name = f"{100 * coverage:g}% interval"
+    ax.fill_between(x, lower, upper, color=MODEL, alpha=0.15, linewidth=0, label=name)
+
+
+def mark(ax: Axes, places: Any, name: str) -> None:
+    for index, place in enumerate(places):
+        ax.axvline(place, color=ACCENT, ls="--", linewidth=1, label=None if index else name)

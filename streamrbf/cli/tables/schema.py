@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrbf.cli.tables.cells import as_category
+from streamrbf.cli.tables.contents import Content, content_of
 from streamrbf.cli.tables.dates import Ambiguous
-from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.names import listed
 from streamrbf.cli.tables.rows import BLOCK_ROWS, Block, Parts, Row
 from streamrbf.cli.tables.values import ARROW_TYPES, Reader, cells_of
@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
     name: Hashable
     key: str
-    kind: Kind = Kind.NUMBER
+    kind: Content = Content.NUMBER
 
 
 @dataclass
@@ -41,10 +41,10 @@ class Schema:
     reader: Reader
     features: list[Column]
     targets: list[Column]
-    usable: Collection[Kind] = ()
+    usable: Collection[Content] = ()
     chosen: Collection[str] = ()  # if there are any, only these may join, and they must
     decided: set[str] = field(default_factory=set)
-    left_out: dict[str, Kind] = field(default_factory=dict)
+    left_out: dict[str, Content] = field(default_factory=dict)
     is_announced: bool = False
     needs_every_feature: bool = False
 
@@ -56,7 +56,7 @@ class Schema:
     def target_names(self) -> list[Hashable]:
         return [column.name for column in self.targets]
 
-    def names_of(self, kind: Kind) -> list[Hashable]:
+    def names_of(self, kind: Content) -> list[Hashable]:
         return [column.name for column in self.features if column.kind is kind]
 
     def undecided(self, keys: Iterable[str]) -> list[str]:
@@ -66,9 +66,9 @@ class Schema:
     def decide(self, key: str, cells: Sequence[object]) -> None:
         """Make a column a feature or leave it out, unless these cells of it are all missing."""
         cells = [cell for cell in cells if as_category(cell, self.reader.marks)]
-        raw = Kind.DATE in self.usable
-        kind = kind_of(None if self.chosen else key, cells, raw, key in self.reader.typed)
-        if kind is Kind.EMPTY:
+        raw = Content.DATE in self.usable
+        kind = content_of(None if self.chosen else key, cells, raw, key in self.reader.typed)
+        if kind is Content.EMPTY:
             return
         self.decided.add(key)
         if kind in self.usable:
@@ -90,11 +90,15 @@ class Schema:
         if self.left_out:
             reasons = (f"{name!r} ({kind.value})" for name, kind in self.left_out.items())
             notice(f"Left out: {', '.join(reasons)}.")
-        if {Kind.DATE, Kind.FREE_TEXT}.intersection(self.left_out.values()):
+        if {Content.DATE, Content.FREE_TEXT}.intersection(self.left_out.values()):
             notice("--model auto uses dates, times and text of many values.")
         for kind in ARROW_TYPES:
-            if kind is not Kind.NUMBER and (names := self.names_of(kind)):
+            if kind is not Content.NUMBER and (names := self.names_of(kind)):
                 notice(f"Read as {kind.value}: {listed(names)}.")
+
+    def no_features(self) -> ValueError:
+        use = "predict from" if self.targets else "watch"
+        return ValueError(f"No column is left to {use}. See --columns and --categorical.")
 
     def split(self, row: Row) -> tuple[Values, Values] | None:
         """Return the row's features and targets, with None for what is missing; or skip it."""
@@ -184,7 +188,7 @@ class Schema:
         return values
 
     def _hint(self, row: Row, key: str) -> str:
-        texts = [str(row.cells.get(k)) for _, k, kind in self.columns if kind is Kind.NUMBER]
+        texts = [str(row.cells.get(k)) for _, k, kind in self.columns if kind is Content.NUMBER]
         if len(texts) > 1 and not any(re.search(r"^\W*\d", text) for text in texts):
             return " The row looks like an extra line of the header, such as one of units."
         if any(key == column.key for column in self.targets):

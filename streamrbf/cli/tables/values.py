@@ -12,13 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrbf.cli.tables.cells import MISSING, Numbers, Seconds, as_category, readings
+from streamrbf.cli.tables.contents import Content, is_tags
 from streamrbf.cli.tables.dates import Dates, read_duration, read_time
-from streamrbf.cli.tables.kinds import Kind, is_tags
 
 DEFAULT_ENCODING = "utf-8-sig"
-ARROW_TYPES = {Kind.NUMBER: "float64", Kind.CATEGORY: "string", Kind.CLASS: "string"}
-ARROW_TYPES |= {Kind.DATE: "timestamp[us]", Kind.TIME: "time64[us]", Kind.DURATION: "duration[us]"}
-ARROW_TYPES[Kind.TAGS] = pa.list_(pa.string())
+ARROW_TYPES = {Content.NUMBER: "float64", Content.CATEGORY: "string", Content.CLASS: "string"}
+ARROW_TYPES |= {
+    Content.DATE: "timestamp[us]",
+    Content.TIME: "time64[us]",
+    Content.DURATION: "duration[us]",
+}
+ARROW_TYPES[Content.TAGS] = pa.list_(pa.string())
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 _MOMENT = r"^(?P<day>[^:]*\d)[ T](?P<clock>(?:[01]?\d|2[0-3]):.*)$"
@@ -57,38 +61,38 @@ class Reader:
         self._marked = {float(plain.get(mark or ".") or min(plain.values())) for plain in found}
         self._missing = dict.fromkeys(ARROW_TYPES, self.marks | MISSING)
         # These are usual names for a category or a class. Parquet has nulls of its own.
-        for kind, names in {Kind.CATEGORY: {"na", "none"}, Kind.CLASS: {"none", "-"}}.items():
+        for kind, names in {Content.CATEGORY: {"na", "none"}, Content.CLASS: {"none", "-"}}.items():
             self._missing[kind] = self.marks | (set() if typed else MISSING - names)
 
-    def read(self, kind: Kind, cell: object) -> Any:
+    def read(self, kind: Content, cell: object) -> Any:
         """Return the cell's value, or None if it is missing."""
-        if kind is Kind.NUMBER:
+        if kind is Content.NUMBER:
             return None if (number := self._number(cell)) in self._marked else number
         if (text := as_category(cell, self._missing[kind])) is None:
             return None
-        if kind is Kind.CLASS and not readings(text):  # Among words, NA is one more.
+        if kind is Content.CLASS and not readings(text):  # Among words, NA is one more.
             self._missing[kind] -= {"na"} - self.marks
-        if kind in (Kind.CATEGORY, Kind.CLASS):
+        if kind in (Content.CATEGORY, Content.CLASS):
             return text
-        if kind is Kind.TAGS:
+        if kind is Content.TAGS:
             return _read_tags(text)
-        if kind is Kind.DATE:
+        if kind is Content.DATE:
             return self.dates.read(text)
-        return read_time(text) if kind is Kind.TIME else read_duration(text)
+        return read_time(text) if kind is Content.TIME else read_duration(text)
 
     def _number(self, cell: object) -> float | None:
         if type(cell) is str and _is_plain(cell) and (self.numbers.mark == "." or "." not in cell):
             return float(cell)  # Nearly every cell ends here.
-        if (text := as_category(cell, self._missing[Kind.NUMBER])) is None:
+        if (text := as_category(cell, self._missing[Content.NUMBER])) is None:
             return None
         is_typed = type(cell) in (int, float, Seconds, Decimal)
         if not math.isfinite(number := float(text if is_typed else self.numbers.plain(text))):
             raise ValueError(f"{text[:40]!r} is too large")
         return number
 
-    def read_column(self, kind: Kind, column: pa.Array) -> pa.Array:
+    def read_column(self, kind: Content, column: pa.Array) -> pa.Array:
         """Return what `read` gives for each cell, without calling it twice for the same one."""
-        if kind is Kind.TAGS:
+        if kind is Content.TAGS:
             return pa.array([self.read(kind, cell) for cell in cells_of(column)], ARROW_TYPES[kind])
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         with suppress(pa.ArrowException):
@@ -96,14 +100,14 @@ class Reader:
                 return values
         return self._each(kind, column)
 
-    def _each(self, kind: Kind, column: pa.Array) -> pa.Array:
+    def _each(self, kind: Content, column: pa.Array) -> pa.Array:
         coded = column.dictionary_encode()
         distinct = [self.read(kind, cell) for cell in cells_of(coded.dictionary)]
         return pa.array(distinct, ARROW_TYPES[kind]).take(coded.indices)
 
-    def _cast(self, kind: Kind, column: pa.Array) -> pa.Array | None:
+    def _cast(self, kind: Content, column: pa.Array) -> pa.Array | None:
         """Let Arrow convert plain numbers and the usual dates, or return None."""
-        if kind is Kind.DATE:
+        if kind is Content.DATE:
             text = self._with_nulls(column.cast(pa.string()))
             with suppress(pa.ArrowInvalid):
                 return text.cast("timestamp[ns]").cast(ARROW_TYPES[kind], safe=False)
@@ -111,9 +115,9 @@ class Reader:
             day, clock = pc.extract_regex(text, _MOMENT).flatten()
             if day.null_count > text.null_count:
                 return None
-            since_midnight = self._each(Kind.TIME, clock).cast(pa.int64()).cast("duration[us]")
+            since_midnight = self._each(Content.TIME, clock).cast(pa.int64()).cast("duration[us]")
             return pc.add(self._each(kind, day), since_midnight)
-        if kind is not Kind.NUMBER or pa.types.is_temporal(column.type):
+        if kind is not Content.NUMBER or pa.types.is_temporal(column.type):
             return None
         if column.type in (pa.string(), pa.large_string()):
             if self.numbers.mark != "." and pc.any(pc.match_substring(column, ".")).as_py():
@@ -129,7 +133,7 @@ class Reader:
         return None if pc.any(pc.is_inf(numbers)).as_py() else pc.if_else(is_missing, None, numbers)
 
     def _with_nulls(self, text: pa.Array) -> pa.Array:
-        marks = pa.array(self._missing[Kind.NUMBER], text.type)
+        marks = pa.array(self._missing[Content.NUMBER], text.type)
         return pc.if_else(pc.is_in(pc.ascii_lower(text), marks), None, text)
 
 

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 
 from streamrbf.cli.paths import expand
 from streamrbf.cli.tables import delimited
+from streamrbf.cli.tables.contents import Content, content_of
 from streamrbf.cli.tables.formats import CODECS
-from streamrbf.cli.tables.kinds import Kind, kind_of
 from streamrbf.cli.tables.roles import Choice, choose_schema
 from streamrbf.cli.tables.rows import Block, rows_of
 from streamrbf.cli.tables.table import open_table
@@ -360,25 +360,25 @@ def test_the_user_settles_an_ambiguous_decimal_mark(saved):
 @pytest.mark.parametrize(
     ("name", "cells", "kind"),
     [
-        ("x", ["1", "2", "oops"], Kind.NUMBER),
-        ("x", ["true", "FALSE", ""], Kind.NUMBER),
-        ("x", ["a", "b", "3"], Kind.CATEGORY),
-        ("x", ["Jan", "May", "Sat"], Kind.CATEGORY),
-        ("x", ["2024-03-01T10:00:00Z", "1.3.2024", "3/1/24"], Kind.DATE),
-        ("x", ["1 March 2024", "Mar 1, 2024", "14:30"], Kind.DATE),
-        ("x", [f"order-{i}" for i in range(12)], Kind.IDENTIFIER),
-        ("x", [f"note {i % 60}" for i in range(200)], Kind.FREE_TEXT),
-        ("x", [[1], None], Kind.NESTED),
-        ("ID", ["1"], Kind.IDENTIFIER),
-        ("", ["0", "1"], Kind.IDENTIFIER),
-        ("order_id", list(range(12)), Kind.IDENTIFIER),
-        ("shop_id", [1, 2, 3] * 4, Kind.NUMBER),
-        ("humid", list(range(12)), Kind.NUMBER),
-        ("heat index", list(range(12)), Kind.NUMBER),
+        ("x", ["1", "2", "oops"], Content.NUMBER),
+        ("x", ["true", "FALSE", ""], Content.NUMBER),
+        ("x", ["a", "b", "3"], Content.CATEGORY),
+        ("x", ["Jan", "May", "Sat"], Content.CATEGORY),
+        ("x", ["2024-03-01T10:00:00Z", "1.3.2024", "3/1/24"], Content.DATE),
+        ("x", ["1 March 2024", "Mar 1, 2024", "14:30"], Content.DATE),
+        ("x", [f"order-{i}" for i in range(12)], Content.IDENTIFIER),
+        ("x", [f"note {i % 60}" for i in range(200)], Content.FREE_TEXT),
+        ("x", [[1], None], Content.NESTED),
+        ("ID", ["1"], Content.IDENTIFIER),
+        ("", ["0", "1"], Content.IDENTIFIER),
+        ("order_id", list(range(12)), Content.IDENTIFIER),
+        ("shop_id", [1, 2, 3] * 4, Content.NUMBER),
+        ("humid", list(range(12)), Content.NUMBER),
+        ("heat index", list(range(12)), Content.NUMBER),
     ],
 )
 def test_kinds_of_column(name, cells, kind):
-    assert kind_of(name, cells) is kind
+    assert content_of(name, cells) is kind
 
 
 def test_the_user_chooses_columns(saved):

@@ -17,7 +17,7 @@ _AMOUNT = re.compile(r"[-+−(<>]*[$€£¥]?\s?[-+−]?\d[\d.,\s]*[%$€£¥)-]
 _TEMPORAL = DATE.match, re.compile(r"\d\d?:").match, DURATION.fullmatch
 
 
-class Kind(Enum):
+class Content(Enum):
     """Each value is the reason that a notice gives."""
 
     NUMBER = "numbers"
@@ -37,40 +37,42 @@ def is_tags(cell: object) -> bool:
     return isinstance(cell, list) and all(isinstance(tag, str | None) for tag in cell)
 
 
-def kind_of(
+def content_of(
     name: str | None, cells: Sequence[object], raw: bool = False, typed: bool = False
-) -> Kind:
+) -> Content:
     """Go by the majority, so that a mistyped number is an error later and not a category now.
 
     `raw` is for a model that takes any text, and tells dates, times and durations apart.
     In a `typed` file, text is never a number, and a date only if it can hardly be anything else.
     """
     if name is not None and _IDENTIFIER_NAME.fullmatch(name):
-        return Kind.IDENTIFIER
+        return Content.IDENTIFIER
     if any(isinstance(cell, dict | list | bytes) for cell in cells):
         if not (raw and all(is_tags(cell) for cell in cells if cell is not None)):
-            return Kind.NESTED
-        return Kind.TAGS if any(cells) else Kind.EMPTY
+            return Content.NESTED
+        return Content.TAGS if any(cells) else Content.EMPTY
     texts = [text for text in map(as_category, cells) if text is not None]
     is_text = typed and any(isinstance(cell, str) for cell in cells)
     if not texts:
-        return Kind.CATEGORY if is_text else Kind.EMPTY
+        return Content.CATEGORY if is_text else Content.EMPTY
     n_distinct = len(set(texts))
     never_repeats = n_distinct == len(texts) >= FEWEST_ROWS_TO_TELL_IDENTIFIERS
     n_dates, n_clocks, n_long = (sum(map(bool, map(p, texts))) for p in _TEMPORAL)
     if is_text and not all(DATE.match(t) and re.search(r"\d{4}|:", t) for t in texts):
         n_dates = n_clocks = n_long = 0  # 1.2.10 may be a version
     if raw and (Seconds in map(type, cells) or (n_long and 2 * (n_long + n_clocks) > len(texts))):
-        return Kind.DURATION
+        return Content.DURATION
     if 2 * n_dates > len(texts):
         return (
-            Kind.TIME if raw and (2 * n_clocks > n_dates or are_dotted_times(texts)) else Kind.DATE
+            Content.TIME
+            if raw and (2 * n_clocks > n_dates or are_dotted_times(texts))
+            else Content.DATE
         )
     if never_repeats and _IDENTIFIER_END.search(name or "") and not set(".,") & set("".join(texts)):
-        return Kind.IDENTIFIER
+        return Content.IDENTIFIER
     n_numbers = sum(bool(_AMOUNT.fullmatch(t) or readings(t)) and not DATE.match(t) for t in texts)
     if 2 * n_numbers >= len(texts) and not is_text:
-        return Kind.NUMBER
+        return Content.NUMBER
     if raw or (n_distinct <= MOST_CATEGORIES and not never_repeats):
-        return Kind.CATEGORY
-    return Kind.IDENTIFIER if never_repeats else Kind.FREE_TEXT
+        return Content.CATEGORY
+    return Content.IDENTIFIER if never_repeats else Content.FREE_TEXT
