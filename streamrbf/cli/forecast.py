@@ -31,7 +31,9 @@ MOST_SERIES_DRAWN = 6
 @options.data
 @click.option("--target", metavar="COL", help="The column to forecast.")
 @click.option("--horizon", type=click.IntRange(min=1), metavar="N", help="How many steps ahead.")
-@click.option("--time", metavar="COL", help="The times. By default 'time', or the only dates.")
+@click.option(
+    "--time", metavar="COL", help="The times, or DAY,CLOCK. By default 'time', or the only dates."
+)
 @click.option("--series", metavar="COL", help="Each row's series. By default 'series', if any.")
 @click.option(
     "--future", metavar="FILE", help="The steps ahead. The columns it shares are regressors."
@@ -92,7 +94,7 @@ def forecast(
     wanted = [name for name in named.values() if name]
     with open_table(paths, spelling, wanted) as table, working("Reading"):
         roles = panels.find_roles(table, named, model)
-        keys = roles["series"] + roles["time"]
+        keys = roles["series"] + roles["time"] + roles["clock"]
         offered = panels.offered_by(ahead, spelling, keys) if ahead else []
         regressors = panels.find_regressors(table, roles, offered, model)
         rows = panels.collect(table, keys + regressors + roles["target"])
@@ -103,6 +105,8 @@ def forecast(
 
     if not model:
         names = {role: column.name for role in ("time", "series") for column in roles[role]}
+        if roles["clock"]:
+            names["time"] = names["time"], roles["clock"][0].name
         model = streamrbf.Forecaster(horizon, season=season or "auto", **names)  # type: ignore[arg-type]
     if max_size is not None:
         model.max_size = max_size

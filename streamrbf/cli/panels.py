@@ -20,10 +20,10 @@ from streamrbf.cli.terminal import notice
 _ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+]\d\d:?\d*)")
 _FEWEST_STEPS = 3  # that show which way a column goes
 
-Roles = dict[str, list[Column]]  # for "target", "time" and "series": one column or none
+Roles = dict[str, list[Column]]  # for "target", "time", "clock" and "series": one column or none
 
 
-def _kind(table: Table, key: str) -> Content:
+def _content(table: Table, key: str) -> Content:
     return content_of(None, table.sampled(key), True, key in table.reader.typed)
 
 
@@ -34,16 +34,21 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
         taken = {key for found in keys.values() for key in found}
         keys.setdefault(role, [key for key in matches(role, table.header) if key not in taken])
     if not named["time"] and not any(
-        _kind(table, k) in (Content.DATE, Content.NUMBER) for k in keys["time"]
+        _content(table, k) in (Content.DATE, Content.NUMBER) for k in keys["time"]
     ):
         keys["time"] = [
-            k for k in table.header if k not in taken and _kind(table, k) is Content.DATE
+            k for k in table.header if k not in taken and _content(table, k) is Content.DATE
         ]
         if not (keys["time"] or model):
             keys["time"] = _numbered_times(table, taken, keys["series"])
         if not keys["time"]:
             notice("No column holds dates, so each row is one step. See --time.")
+    keys["time"], keys["clock"] = _days_and_clocks(table, keys, model)
     for role, found in keys.items():
+        if len(found) > 1 and role == "clock":
+            raise ValueError(
+                f"{listed(found)} could each be the time of day. Use --time DAY,CLOCK."
+            )
         if len(found) > 1:
             raise ValueError(f"{listed(found)} could each be the {role}. Name one with --{role}.")
     if len({found[0] for found in keys.values() if found}) < sum(map(len, keys.values())):
@@ -53,18 +58,64 @@ def find_roles(table: Table, named: dict[str, str | None], model: Any) -> Roles:
         "series": [
             Column(model.series if model else k, k, Content.CATEGORY) for k in keys["series"]
         ],
+        "clock": [
+            Column(model._schema.clock if model else key, key, _clock_content(table, key))
+            for key in keys["clock"]
+        ],
         "time": [
-            Column(model._schema.time if model else key, key, _time_kind(table, key))
+            Column(model._schema.time if model else key, key, _time_content(table, key))
             for key in keys["time"]
         ],
     }
+
+
+def _days_and_clocks(
+    table: Table, keys: dict[str, list[str]], model: Any
+) -> tuple[list[str], list[str]]:
+    """Split the columns of times into those of days and those of times of day."""
+    times, taken = keys["time"], keys["target"] + keys["series"]
+    contents = {key: _content(table, key) for key in table.header if key not in taken}
+    if model:
+        clock = [] if model._schema.clock is None else [table.find(model._schema.clock)]
+        return [key for key in times if key not in clock], clock
+    days = [key for key in times if contents.get(key) is Content.DATE]
+    if len(times) == 2 and len(days) == 1:
+        return days, [key for key in times if key not in days]
+    if len(times) == 1 and contents.get(times[0]) is Content.TIME:
+        if not (days := [key for key in contents if contents[key] is Content.DATE]):
+            raise ValueError(f"{times[0]!r} holds times of day, but no column holds their dates.")
+        return days, times
+    if len(days) == 1 and _are_days_that_repeat(table, days[0], keys["series"]):
+        hours = [key for key in matches("hour", contents) if contents[key] is Content.NUMBER]
+        return days, [key for key in contents if contents[key] is Content.TIME] or hours
+    return times, []
+
+
+def _are_days_that_repeat(table: Table, key: str, series: list[str]) -> bool:
+    """Whether dates have no time of day, unless the first rows show one a day in each series."""
+    cells = [tuple(str(row.cells.get(name)) for name in (key, *series)) for row in table.sample]
+    days = {day for day, *_ in cells}
+    if any(
+        re.search("[1-9]", clock) for day in days for clock in re.findall(r"\d+:[\d:]+", day)[:1]
+    ):
+        return False
+    return len(set(cells)) < len(cells) or len(days) == 1
+
+
+def _clock_content(table: Table, key: str) -> Content:
+    """As a duration, 24:00 is the end of its day."""
+    return Content.NUMBER if _content(table, key) is Content.NUMBER else Content.DURATION
 
 
 def _numbered_times(table: Table, taken: set[str], series: list[str]) -> list[str]:
     """A column such as `year` that counts the steps. Rows may be newest first only if one does."""
     falling = []
     for key in table.header:
-        if key in taken or not TIME_NAME.fullmatch(key) or _kind(table, key) is not Content.NUMBER:
+        if (
+            key in taken
+            or not TIME_NAME.fullmatch(key)
+            or _content(table, key) is not Content.NUMBER
+        ):
             continue
         steps = _steps_within(table, key, series)
         if len(steps) >= _FEWEST_STEPS and steps[0] and (steps == steps[0]).all():
@@ -90,11 +141,11 @@ def _steps_within(table: Table, key: str, series: list[str]) -> np.ndarray:
     return steps[~np.isnan(steps)]
 
 
-def _time_kind(table: Table, key: str) -> Content:
+def _time_content(table: Table, key: str) -> Content:
     """Times in a zone stay text for the model to read, or an hour would repeat each autumn."""
     if any(_ZONED.fullmatch(str(cell).strip()) for cell in table.sampled(key)[:1]):
         return Content.CATEGORY
-    is_number = _kind(table, key) is Content.NUMBER and not table.reader.spelling.date_formats
+    is_number = _content(table, key) is Content.NUMBER and not table.reader.spelling.date_formats
     return Content.NUMBER if is_number else Content.DATE
 
 
@@ -109,17 +160,17 @@ def find_regressors(table: Table, roles: Roles, offered: Sequence[str], model: A
     needed = {table.find(name): name for name in (model.regressors if model else ())}
     taken = {column.key for columns in roles.values() for column in columns}
     others = [key for key in table.header if key not in taken]
-    kinds = {key: _kind(table, key) for key in others if key in needed or matches(key, offered)}
+    kinds = {key: _content(table, key) for key in others if key in needed or matches(key, offered)}
     if left_out := [key for key in others if key not in kinds]:
         notice(f"Left out, for want of their values in --future: {listed(left_out)}.")
     text = {each.name for each in model._schema.regressors if each.kind == "text"} if model else ()
     return [
-        Column(needed.get(key, key), key, _regressor_kind(kind, needed.get(key) in text))
+        Column(needed.get(key, key), key, _regressor_content(kind, needed.get(key) in text))
         for key, kind in kinds.items()
     ]
 
 
-def _regressor_kind(kind: Content, was_text: bool) -> Content:
+def _regressor_content(kind: Content, was_text: bool) -> Content:
     if kind in (Content.NUMBER, Content.DATE) and not was_text:
         return kind
     return Content.CATEGORY

@@ -14,13 +14,13 @@ from streamrbf.core import progress
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.default import Regressor
 from streamrbf.estimators.uncertainty import SHARE, interval_ends
-from streamrbf.forecasting import futures, merging, tables
+from streamrbf.forecasting import futures, merging, strays, tables
 from streamrbf.forecasting.engine import Engine
 from streamrbf.forecasting.grid import Grid
 from streamrbf.forecasting.room import capacity_for
 from streamrbf.forecasting.schema import TIME, Rows, Schema
 from streamrbf.forecasting.tables import Table
-from streamrbf.forecasting.timeline import Clocks, Timeline
+from streamrbf.forecasting.timeline import Clocks, OffGridError, Timeline
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.numerics.state import Array
@@ -38,6 +38,11 @@ _LENGTHS = parameters.Domain(
 )
 _NAME = parameters.Domain(
     "a column's name", lambda name: name, lambda name: isinstance(name, str | int)
+)
+_DAY_AND_CLOCK = parameters.Domain(
+    "a tuple of two, for the day and the time of day",
+    lambda names: tuple(names) if isinstance(names, tuple | list) else (),
+    lambda names: len(set(names)) == len(names) == 2 and all(map(_NAME.accepts, names)),
 )
 
 
@@ -57,8 +62,8 @@ class Forecaster(Base, base.Forecaster):
         where there are none, 7, 12, 24 and 52 compete.
     time, series
         The entries of a row that hold its time and the name of its series. Rows may lack both. If
-        no entry is called "time", the only one that holds dates is the time. Other entries are
-        regressors, whose values must be known ahead.
+        no entry is called "time", the only one that holds dates is the time. `time` may be a pair,
+        such as `("date", "hour")`. Other entries are regressors, whose values must be known ahead.
     max_size
         The MiB that the model may grow to. A series that would not fit is refused.
 
@@ -81,12 +86,12 @@ class Forecaster(Base, base.Forecaster):
     _rules: ClassVar = {
         "horizon": (parameters.integer(1, MAX_HORIZON),),
         "season": ("auto", None, _LENGTH, _LENGTHS),
-        "time": (_NAME,),
+        "time": (_NAME, _DAY_AND_CLOCK),
         "series": (_NAME,),
         "max_size": Regressor._rules["max_size"],
     }
     _mutable = ("max_size",)
-    _own_attributes = "_schema", "_timeline", "_engine"
+    _own_attributes = "_schema", "_timeline", "_engine", "_held"
 
     horizon: int
     season: int | tuple[int, ...] | str | None
@@ -106,13 +111,15 @@ class Forecaster(Base, base.Forecaster):
         self._take_arguments(locals())
 
     def _check_together(self) -> None:
-        if self.time == self.series:
-            raise ValueError(f"time and series cannot both be {self.time!r}")
+        if self.series in (self.time if isinstance(self.time, tuple) else [self.time]):
+            raise ValueError(f"time and series cannot both be {self.series!r}")
 
     def _configure(self, **given: Any) -> None:
         super()._configure(**given)
-        self._schema, self._timeline = Schema(self.time, self.series), Timeline(Grid())
+        time, clock = self.time if isinstance(self.time, tuple) else (self.time, None)
+        self._schema, self._timeline = Schema(time, self.series, clock=clock), Timeline(Grid())
         self._engine = Engine.on_grid(Grid(), self.horizon, self.season, None)
+        self._held: strays.Held = {}
 
     def _obey(self, name: str, value: Any) -> None:
         if self._nbytes > value * 2**20:
@@ -171,7 +178,8 @@ class Forecaster(Base, base.Forecaster):
         """
         x = {} if x is None else x
         with self._lock:
-            row = self._schema.read_usual(x, y) if type(x) is dict else None
+            is_plain = type(x) is dict and x.get(self.series) not in self._held
+            row = self._schema.read_usual(x, y) if is_plain else None
             if row is not None and (placed := self._timeline.advance_one(x.get(self.series), row)):
                 self._engine.learn(*placed, row)
             else:
@@ -198,6 +206,7 @@ class Forecaster(Base, base.Forecaster):
     def _become(self, other: Forecaster) -> Self:
         with self._lock:
             self._adopt(other._schema, other._timeline, other._engine)
+            self._held = other._held
         return self
 
     def _table(self, argument: str, frame: Any) -> Table:
@@ -224,18 +233,31 @@ class Forecaster(Base, base.Forecaster):
                 )
             if not schema.time_type.unit:
                 self._timeline.fill_times(rows, schema.time_type)
-            self._learn_rows(schema, rows.in_time_order())
+            rows = rows.in_time_order()
+            try:
+                aside = self._learn_sound(schema, joined := strays.with_held(self._held, rows))
+            except OffGridError:  # a held row must not keep others from being learned
+                if joined is rows:
+                    raise
+                aside = self._learn_sound(schema, rows)
+            strays.hold(self._held, rows.names, aside, self._schema.width, schema.time_type)
 
-    def _learn_rows(self, schema: Schema, rows: Rows) -> None:
-        line, engine = self._timeline, self._engine
-        grid = line.grid_for(rows, schema.time_type)
+    def _learn_sound(self, schema: Schema, rows: Rows) -> Rows:
+        """Learn the rows but for those whose times are astray, which are returned."""
+        line, sound, aside = strays.screen(self._timeline, rows, schema.time_type)
+        if sound.names:
+            self._learn_rows(schema, line, sound)
+        return aside
+
+    def _learn_rows(self, schema: Schema, line: Timeline, rows: Rows) -> None:
+        engine, grid = self._engine, line.grid_for(rows, schema.time_type)
         if not (line.ids and grid.agrees_with(line.grid)):
             rows, line = line.with_early_rows(rows), Timeline(grid)
             engine = Engine.on_grid(grid, self.horizon, self.season, self._new_correction())
         steps = line.steps(rows, schema.time_type)
         capacity = capacity_for(engine, line, rows.names, schema.width, self.max_size)
         # Nothing has changed so far, and nothing is refused from here on.
-        line.grid = line.grid._replace(last_day=grid.last_day, roll=grid.roll)
+        line.grid = line.grid._replace(last_day=grid.last_day)
         engine.resize(capacity, len(schema.regressors))
         self._adopt(schema, line, engine)
         engine.learn(line.advance(rows, steps, capacity), steps, rows.values)
@@ -356,7 +378,8 @@ class Forecaster(Base, base.Forecaster):
             self._adopt(schema, line, merging.engines(parts, counts, merge))
         # A shard of short series may have mistaken the step, but it still has all its rows.
         if early := [s._timeline.early_rows(schema.width) for s in shards if s not in settled]:
-            self._learn_rows(schema, Rows.join(early).in_time_order())
+            self._learn_rows(schema, self._timeline, Rows.join(early).in_time_order())
+        self._held = {name: rows for shard in shards for name, rows in shard._held.items()}
 
     # Storing.
 
@@ -368,6 +391,7 @@ class Forecaster(Base, base.Forecaster):
             "schema": _unnamed(self._schema),
             "grid": _unnamed(line.grid),
             "series": list(line.ids),
+            "held": {name: rows.tolist() for name, rows in self._held.items()},
             "correction": correction,
             "arrays": {**engine.to_arrays(), **line.clocks.to_arrays("clocks."), **arrays},
         }
@@ -380,8 +404,9 @@ class Forecaster(Base, base.Forecaster):
         engine = Engine.from_arrays(arrays, len(schema.regressors), correction)
         sizes = {"series": engine.capacity, "columns": schema.width}
         clocks = Clocks.from_arrays(arrays, sizes, "clocks.")
-        line = Timeline(Grid(*contents["grid"]), contents["series"], clocks)
+        line = Timeline(Grid.restored(*contents["grid"]), contents["series"], clocks)
         line.check(len(contents["series"]))
+        self._held = {name: np.array(rows, float) for name, rows in contents["held"].items()}
         self._adopt(schema, line, engine)
 
 

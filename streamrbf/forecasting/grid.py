@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrbf.forecasting.months import RULES, Rule, day_of_month, is_last, on_day, rule_of
 from streamrbf.numerics.compile.jit import batch_entry_point
 from streamrbf.numerics.state import Array
 
-_ONE_DAY = np.timedelta64(1, "D")
 SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3600e6, 86_400e6
 YEAR = 365.2425 * DAY
 _MONTH = YEAR / 12
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     months: int = 0  # in a step, if it is counted in those
     last_day: int = 0  # the latest day of a month that a monthly series was on
     weekdays: str = _EVERY_DAY  # a 1 for each day that has a step, from Monday
-    roll: str = ""  # "forward" for each month's first business day, and "backward" for its last
+    rule: Rule | None = None  # that picks the day, if steps are months and it is no fixed one
     days: tuple[int, ...] = ()  # of the month, if it has two steps; 31 stands for its last
 
     def __str__(self) -> str:
@@ -48,7 +48,15 @@ class Grid(NamedTuple):
             return "steps on " + ", ".join(name for name, is_open in names if is_open == "1")
         unit = next((name for name, length in units.items() if self.step % length == 0), "second")
         count, unit = (self.months, "month") if self.months else (self.step / units[unit], unit)
-        return f"steps of {count:g} {unit}{'s' * (count != 1)}"
+        return f"steps of {count:g} {unit}{'s' * (count != 1)}" + f", on {self.rule}" * bool(
+            self.rule
+        )
+
+    @classmethod
+    def restored(cls, *fields: Any) -> Grid:
+        """From its fields as plain tuples."""
+        grid = cls(*fields)
+        return grid._replace(rule=grid.rule and Rule(*grid.rule))
 
     def check(self) -> None:
         if not (
@@ -56,7 +64,7 @@ class Grid(NamedTuple):
             and abs(self.phase) <= 1
             and 0 <= self.months <= self.size
             and 0 <= self.last_day <= 31
-            and self.roll in ("", "forward", "backward")
+            and (self.rule is None or self.rule in RULES)
             and (not self.days or (len(self.days) == 2 and 0 < self.days[0] < self.days[1] <= 31))
             and len(self.weekdays) == 7
             and {"1"} <= set(self.weekdays) <= {"0", "1"}
@@ -80,8 +88,8 @@ class Grid(NamedTuple):
         return tuple(length for length in lengths if 1 < length <= _LONGEST_SEASON)[-2:]
 
     def agrees_with(self, other: Grid) -> bool:
-        has_same_days = (self.weekdays, self.days) == (other.weekdays, other.days)
-        return has_same_days and math.isclose(self.size, other.size)
+        own, others = ((grid.weekdays, grid.days, grid.rule) for grid in (self, other))
+        return own == others and math.isclose(self.size, other.size)
 
     def positions(self, times: Array, offsets: Array) -> Array:
         """In steps since 1970. A day that has no step gives NaN."""
@@ -89,6 +97,8 @@ class Grid(NamedTuple):
             days = _days(times + offsets)
             halves = _half_months(days, self.days)
             return np.where(_on_half_months(halves, self.days) == days, halves, math.nan)
+        if self.rule:
+            times = times + DAY * self.rule.to_middle(_days(times + offsets))
         if self.weekdays == _EVERY_DAY:
             return times / self.step - self.phase
         days, start = _days(times + offsets), np.datetime64(0, "D")
@@ -101,18 +111,16 @@ class Grid(NamedTuple):
 
     def after(self, times: Array, steps: np.ndarray) -> Array:
         """The times so many steps later."""
-        if self.months:
-            days, months = _days(times), _days(times).astype("M8[M]")
-            day = _day_of_month(days)
-            day = np.where(_day_of_month(days + _ONE_DAY) == 1, np.maximum(day, self.last_day), day)
-            months = months + steps * self.months
-            later = _business_edges(months, self.roll) if self.roll else _on_day(months, day)
+        days = _days(times)
+        if self.rule:
+            later = self.rule.dates(self.rule.months_of(days) + steps * self.months)
+        elif self.months:
+            day = np.maximum(day_of_month(days), self.last_day * is_last(days))
+            later = on_day(days.astype("M8[M]") + steps * self.months, day)
         elif self.days:
-            later = _on_half_months(
-                _half_months(days := _days(times), self.days) + steps, self.days
-            )
+            later = _on_half_months(_half_months(days, self.days) + steps, self.days)
         elif self.weekdays != _EVERY_DAY:
-            later = np.busday_offset(days := _days(times), steps, "backward", self.weekdays)
+            later = np.busday_offset(days, steps, "backward", self.weekdays)
         else:
             return times + steps * self.step
         return times + (later - days).astype(float) * DAY
@@ -122,30 +130,12 @@ def _days(walls: Array) -> np.ndarray:
     return (walls // DAY).astype("M8[D]")
 
 
-def _last_days(months: Any) -> Any:
-    return (months + np.timedelta64(1, "M")).astype("M8[D]") - _ONE_DAY
-
-
-def _day_of_month(days: np.ndarray) -> np.ndarray:
-    return (days - days.astype("M8[M]")).astype(int) + 1
-
-
-def _on_day(months: np.ndarray, day: np.ndarray) -> np.ndarray:
-    """That day of each month, or its last if it is too short."""
-    return np.minimum(months.astype("M8[D]") + (day - 1) * _ONE_DAY, _last_days(months))
-
-
 def _half_months(days: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
-    return 2 * days.astype("M8[M]").astype(int) + (_day_of_month(days) > pair[0])
+    return 2 * days.astype("M8[M]").astype(int) + (day_of_month(days) > pair[0])
 
 
 def _on_half_months(halves: np.ndarray, pair: tuple[int, ...]) -> np.ndarray:
-    return _on_day((halves // 2).astype("M8[M]"), np.array(pair)[halves % 2])
-
-
-def _business_edges(months: np.ndarray, roll: Any) -> np.ndarray:
-    edges = months.astype("M8[D]") if roll == "forward" else _last_days(months)
-    return np.busday_offset(edges, 0, roll)
+    return on_day((halves // 2).astype("M8[M]"), np.array(pair)[halves % 2])
 
 
 def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid:
@@ -157,7 +147,11 @@ def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid
     days = np.unique(_days(times + offsets)) if known.is_dated else None
     if days is not None and (pair := _twice_a_month(days, gaps)):
         return Grid(True, _MONTH / 2, days=pair)
-    typical = gaps[(len(gaps) - 1) // 2]
+    typical, is_even = gaps[(len(gaps) - 1) // 2], not np.ptp((gaps / DAY).round())
+    if days is not None and typical > 0.8 * _MONTH and (rule := rule_of(days, is_even)):
+        steady = times + DAY * rule.to_middle(_days(times + offsets))
+        if (grid := infer(known._replace(rule=None), series, steady, offsets)).months:
+            return grid._replace(rule=rule)
     grid, *finer = (
         _rounded(float(size), gaps, days)
         for size in (typical, gaps[0], DAY if known.is_dated else 1.0)
@@ -175,9 +169,9 @@ def infer(known: Grid, series: np.ndarray, times: Array, offsets: Array) -> Grid
 
 def _twice_a_month(days: np.ndarray, gaps: Array) -> tuple[int, ...]:
     """The two days of the month, about half of it apart, on which all the rows lie, if any."""
-    day, lengths = _day_of_month(days), (gaps / DAY).round()
+    day, lengths = day_of_month(days), (gaps / DAY).round()
     is_late = day > day.min()
-    is_at_end = (_day_of_month(days[is_late] + _ONE_DAY) == 1).all()
+    is_at_end = (is_last(days[is_late])).all()
     pair = int(day.min()), 31 if is_at_end else int(day.max())
     if not (is_late.any() and 14 <= pair[1] - pair[0] <= 16 and np.median(lengths) <= 17):
         return ()
@@ -198,12 +192,10 @@ def _rounded(size: float, gaps: Array, days: np.ndarray | None) -> Grid:
         return Grid(False, float(f"{size:.9g}"))
     months = round(size / _MONTH)
     if months and abs(size - months * _MONTH) < 4 * DAY:
-        day = _day_of_month(days)
-        is_aligned = np.ptp(day) == 0 or (_day_of_month(days + _ONE_DAY) == 1).all()
+        day = day_of_month(days)
+        is_aligned = np.ptp(day) == 0 or (is_last(days)).all()
         if is_aligned or ((gaps / DAY).round() % round(size / DAY)).any():  # not every 28 days
-            rolls = () if is_aligned else ("forward", "backward")
-            edges = (r for r in rolls if (_business_edges(days.astype("M8[M]"), r) == days).all())
-            return Grid(True, months * _MONTH, 0, months, int(day.max()), roll=next(edges, ""))
+            return Grid(True, months * _MONTH, 0, months, int(day.max()))
     if (gaps == size).sum() <= max(len(gaps) / 2, 2):
         for unit in DAY, HOUR, MINUTE, SECOND:
             if abs(size - (whole := round(size / unit) * unit)) <= 0.05 * min(size, unit):

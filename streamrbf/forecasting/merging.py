@@ -29,7 +29,13 @@ def check_series(names: Sequence[Any]) -> None:
 
 
 def schemas(parts: Sequence[Schema]) -> Schema:
-    _agreed("times", [f"{part.time_type} in {part.time!r}" for part in parts])
+    _agreed(
+        "times",
+        [
+            f"{part.time_type} in {part.time!r}" + f" and {part.clock!r}" * bool(part.clock)
+            for part in parts
+        ],
+    )
     _agreed("regressors", [[each.name for each in part.regressors] for part in parts])
     regressors = []
     for same in zip(*(part.regressors for part in parts), strict=True):

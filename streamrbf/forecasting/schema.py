@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamrbf.forecasting import tables, times
-from streamrbf.forecasting.grid import HOUR
+from streamrbf.forecasting.grid import DAY, HOUR
 from streamrbf.forecasting.tables import Table
 from streamrbf.forecasting.times import TimeType
 from streamrbf.inputs.columns import in_sorted_order
@@ -34,6 +35,11 @@ class Rows(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> Rows:
         return Rows(self.names, self.series[chosen], self.values[chosen])
+
+    def only(self, chosen: np.ndarray) -> Rows:
+        """As `take`, without the names that are left with no row."""
+        kept, series = np.unique(self.series[chosen], return_inverse=True)
+        return Rows([self.names[at] for at in kept], series, self.values[chosen])
 
     def in_time_order(self) -> Rows:
         return self.take(np.argsort(self.values[:, TIME], kind="stable"))
@@ -60,6 +66,7 @@ class Schema(NamedTuple):
     time_type: TimeType = TimeType()
     regressors: tuple[Known, ...] = ()
     backend: str | None = None  # of the last frame learned
+    clock: Any = None  # the column of times of day, if `time` holds only the days
 
     @classmethod
     def restored(
@@ -74,29 +81,42 @@ class Schema(NamedTuple):
         return REGRESSORS + len(self.regressors)
 
     def starting_with(self, table: Table) -> Schema:
-        """Settle which column holds the times. If none has their name, the only dates do."""
+        """Settle which columns hold the times. If none has their name, the only dates do."""
         for parameter, name in ("time", self.time), ("series", self.series):
             if name != parameter and name not in table.columns:
                 raise ValueError(
                     f"{parameter}={name!r}, but the rows have only {list(table.columns)[:20]}"
                 )
-        dated = [] if self.time in table.columns else set(table.dated()) - {self.series}
-        if len(dated) > 1:
-            raise ValueError(f"{in_sorted_order(dated)} all hold dates: name one as `time`")
-        time = next(iter(dated), self.time)
-        time_type, moments, _ = times.read(time, table.columns.get(time, []))
+        time, clock, clocks = self.time, self.clock, table.starting_with(times.is_clock)
+        if time not in table.columns or time in clocks:
+            if len(dated := set(table.starting_with(times.is_date)) - {self.series}) > 1:
+                raise ValueError(f"{in_sorted_order(dated)} all hold dates: name one as `time`")
+            time, clock = (*dated, time if time in clocks else clock) if dated else (time, clock)
+        time_type, moments, offsets = times.read(time, table.columns.get(time, []))
         if time_type.unit and not time_type.is_dated:
             times.refuse_compact_dates(time, moments)
-        return self._replace(time=time, time_type=time_type)
+        clocks = [name for name in clocks if name != self.series]
+        if clock is None and len(clocks) == 1 and time_type.is_dated:
+            # Beside one row a day, a time of day such as that of sunrise is a regressor.
+            series = tables.distinct(table.columns.get(self.series, [None] * table.n_rows))[1]
+            days_repeat = len(np.unique([series, moments], axis=1).T) < table.n_rows
+            is_time = days_repeat or "time" in re.split(r"[\W_]", str(clocks[0]).casefold())[:1]
+            clock = clocks[0] if is_time and not ((moments + offsets) % DAY).any() else None
+        if clock is not None:
+            if not time_type.is_dated:
+                raise ValueError(f"{time!r} must hold dates, as {clock!r} holds their times of day")
+            time_type = time_type._replace(unit="us")
+        return self._replace(time=time, clock=clock, time_type=time_type)
 
     def read_past(self, table: Table, y: Array) -> tuple[Schema, Rows]:
         """The rows to learn, and the schema once their regressors have joined it."""
-        known = {self.time, self.series, *(each.name for each in self.regressors)}
+        known = {self.time, self.clock, self.series, *(each.name for each in self.regressors)}
         joining = map(Known, in_sorted_order(table.columns.keys() - known))
         schema, rows = self._replace(regressors=(*self.regressors, *joining))._read(table)
         rows.values[:, VALUE] = y
-        if self.time_type.unit and (lacking := np.isnan(rows.values[:, TIME])).any():
-            raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
+        lacks_clock = self.clock is not None and self.clock not in table.columns
+        if self.time_type.unit and (lacking := np.isnan(rows.values[:, TIME]) | lacks_clock).any():
+            raise self._no_time(rows.label(lacking.argmax()))
         learned = rows.values[~np.isnan(y), REGRESSORS:].T
         regressors = [
             each._replace(has_gaps=each.has_gaps or bool(np.isnan(values).any()))
@@ -105,11 +125,11 @@ class Schema(NamedTuple):
         backend = table.backend or self.backend
         return schema._replace(regressors=tuple(regressors), backend=backend), rows
 
-    def read_usual(self, x: dict[Any, Any], y: Any) -> Array | None:
+    def read_usual(self, x: Mapping[Any, Any], y: Any) -> Array | None:
         """One row, quickly, if `y` and every regressor are plain numbers, and nothing is new."""
         numbers = [y, *(x.get(each.name) for each in self.regressors if each.kind == "numbers")]
         n_others = len(x) - (self.time in x) - (self.series in x)
-        if not n_others == len(self.regressors) == len(numbers) - 1:
+        if self.clock is not None or not n_others == len(self.regressors) == len(numbers) - 1:
             return None
         if not all(isinstance(n, float | int) and abs(n) <= tables.LARGEST for n in numbers):
             return None
@@ -122,8 +142,12 @@ class Schema(NamedTuple):
         time_type = self.time_type if self.time_type.unit else TimeType("number")
         rows = self._replace(time_type=time_type)._read(table)[1]
         if 0 < (lacking := np.isnan(rows.values[:, TIME])).sum() < table.n_rows:
-            raise ValueError(f"a row of {rows.label(lacking.argmax())} has no {self.time!r}")
+            raise self._no_time(rows.label(lacking.argmax()))
         return rows
+
+    def _no_time(self, owner: str) -> ValueError:
+        either = f" or no {self.clock!r}" * (self.clock is not None)
+        return ValueError(f"a row of {owner} has no {self.time!r}{either}")
 
     def require_regressors(self, rows: Rows, table: Table | None) -> None:
         """One may be missing from a row of the future only if it has been in the past."""
@@ -149,6 +173,17 @@ class Schema(NamedTuple):
             raise TypeError(
                 f"the times of {rows.label(0)} are {found}, but those before were {time_type}"
             )
+        if found.unit and self.clock in table.columns:
+            clocks, places = tables.distinct(table.columns[self.clock])
+            added = np.array([times.since_midnight(self.clock, each) for each in clocks])[places]
+            if ((walls := moments + offsets) % DAY > 0).any():
+                raise ValueError(f"{self.time!r} has times of day, and so has {self.clock!r}")
+            moments = np.where(
+                np.isnan(walls + added),
+                math.nan,
+                found.from_wall_clock(np.nan_to_num(walls + added)),
+            )
+            offsets = found.offsets(moments)
         if found.unit:
             values[:, TIME] = moments
             values[:, OFFSET] = time_type.offsets(moments)

@@ -6,7 +6,7 @@ import enum
 import importlib.util
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -61,10 +61,9 @@ class Table(NamedTuple):
                     found.setdefault(indexed[0] if name is None else name, to_column(column))
         return cls(found, len(frame), frame.implementation.value)
 
-    def dated(self) -> list[Any]:
-        """The names of the columns that start with a date."""
-        firsts = {name: to_list(column[:1]) for name, column in self.columns.items()}
-        return [name for name, first in firsts.items() if any(map(times.is_date, first))]
+    def starting_with(self, is_so: Callable[[Any], bool]) -> list[Any]:
+        """The names of the columns whose first value is so."""
+        return [name for name, own in self.columns.items() if any(map(is_so, to_list(own[:1])))]
 
 
 def to_column(series: nw.Series[Any] | np.ndarray) -> Column:

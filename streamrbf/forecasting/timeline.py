@@ -18,6 +18,7 @@ from streamrbf.numerics.state import Array, State, array
 # Two rows can mislead about the step. So rows are kept, to be learned again on another grid, until
 # some series has more than this many.
 _EARLY_ROWS = 24
+NEAR = 10  # steps: a row further from the last of its series may have a wrong time
 # A series has longer steps of its own if its mean gap is within this ratio of its shortest, and if
 # rows that go missing at random would so rarely leave no shorter one.
 _REGULAR, _CHANCE = 1.5, 1e-6
@@ -72,6 +73,21 @@ class Timeline:
     def _latest(self, values: Array, names: Sequence[Any]) -> Array:
         return np.array([values[self.ids[n]] if n in self.ids else math.nan for n in names], float)
 
+    def times_of(self, names: Sequence[Any]) -> tuple[np.ndarray, Array]:
+        """The early times of these series, or else their last, each with its place in `names`."""
+        places = np.array([at for at, name in enumerate(names) if name in self.ids], np.int64)
+        ids, clocks = self.find([names[at] for at in places]), self.clocks
+        times = clocks.time[ids, None] if self.is_settled else clocks.early[ids, :, TIME]
+        rows, ranks = np.nonzero(~np.isnan(times))
+        return places[rows], times[rows, ranks]
+
+    def ends(self) -> Array:
+        """About the first and the last time of each series that has rows enough to be sure."""
+        clocks = self.clocks
+        first = clocks.time - (clocks.step - clocks.first_step) * self.grid.step
+        is_sure = ~np.isnan(first) & (self.is_settled | (clocks.n_gaps > 1))
+        return np.r_[first[is_sure], clocks.time[is_sure]]
+
     def fill_times(self, rows: Rows, time_type: TimeType) -> None:
         """Give the rows the times that come next in their series."""
         self._refuse_longer_steps(rows)
@@ -119,6 +135,8 @@ class Timeline:
             raise OffGridError(
                 f"{start} twice: a repeated time must be summed, averaged or dropped."
                 + hint * (rows.names == [None])
+                + " If another column holds the time of day, name both as `time`."
+                * (time_type.is_dated and not (time + rows.values[at, OFFSET]) % grids.DAY)
             )
         if time < before:
             raise OffGridError(f"{start}, which goes backward from {time_type.show(before)}")
@@ -159,7 +177,8 @@ class Timeline:
             row[0, TIME] = clocks.time[ids[0]] + 1
         positions = self.grid.positions(row[:, TIME], row[:, OFFSET])
         before = clocks.step[own := ids[0]]
-        if not grids.count_steps(ids, positions, clocks.position, clocks.step, steps):
+        is_far = positions[0] - clocks.position[own] > NEAR
+        if is_far or not grids.count_steps(ids, positions, clocks.position, clocks.step, steps):
             return None
         clocks.time[own] = row[0, TIME]
         clocks.n_gaps[own] += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import math
+import numbers
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrbf.forecasting.grid import DAY
+from streamrbf.forecasting.grid import DAY, HOUR
 from streamrbf.inputs.columns import is_null, to_float
 from streamrbf.numerics.state import Array
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d.*)?)?")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
+_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", re.I)
 _UNITS = "", "number", "D", "s", "ms", "us", "ns"
 
 
@@ -82,6 +84,30 @@ def is_date(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_ISO.fullmatch(value))
     return isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp")
+
+
+def is_clock(value: Any) -> bool:
+    return isinstance(value, dt.time) or (isinstance(value, str) and bool(_CLOCK.fullmatch(value)))
+
+
+def since_midnight(name: Any, value: Any) -> float:
+    """A time of day, a duration or a number of hours, in microseconds. A missing one is NaN."""
+    if is_null(value) or value != value:
+        return math.nan
+    hours = math.inf
+    if found := _CLOCK.fullmatch(str(value)) if is_clock(value) else None:
+        hour, minute, second, half = found.groups("0")
+        hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.lower() == "pm")
+        hours += int(minute) / 60 + float(second) / 3600
+    elif isinstance(value, dt.timedelta | np.timedelta64):
+        hours = np.timedelta64(value) / np.timedelta64(1, "h")
+    elif isinstance(value, numbers.Real):
+        hours = float(value)
+    if not 0 <= hours <= 24:
+        raise ValueError(
+            f"{value!r:.60} in {name!r} is neither a time of day, such as 14:30, nor 0 to 24 hours"
+        )
+    return round(hours * HOUR)
 
 
 def read(name: Any, values: pa.Array | Sequence[Any]) -> tuple[TimeType, Array, Array]:

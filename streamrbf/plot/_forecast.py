@@ -66,8 +66,9 @@ def _history(model: Any, X: Any, y: Any, name: Hashable) -> tuple[pa.Array, np.n
     """The times and values of one series among rows that were learned."""
     schema, rows = model._schema.read_past(*model._read(X, y))
     own = rows.take(np.array([each == name for each in rows.names], bool)[rows.series])
-    values = own.in_time_order().values
+    values, line = own.in_time_order().values, model._timeline
+    last = line.clocks.time[line.ids[name]]
     if not schema.time_type.unit:
-        last = model._timeline.clocks.time[model._timeline.ids[name]]
         values[:, TIME] = last + np.arange(1 - len(values), 1)
+    values = values[values[:, TIME] <= last]  # a later row was set aside
     return schema.time_type.to_arrow(values[:, TIME]), values[:, VALUE]

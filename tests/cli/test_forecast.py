@@ -116,3 +116,49 @@ def test_years_and_months_in_two_columns_are_never_forecast_backward(run):
     command = "forecast - --target y --horizon 1"
     assert numbers(run(command, stdin=rows.to_csv(index=False))) == pytest.approx([36], abs=0.1)
     assert "newest first" in run(command, stdin=rows[::-1].to_csv(index=False), status=1).stderr
+
+
+@pytest.mark.parametrize("year", ["2204", "1924"])
+def test_a_mistyped_year_is_named_and_left_out(run, rows, year):
+    save(rows[:180].drop(100), "sales.csv")
+    expected = run(SALES).stdout
+    save(rows[:180], "sales.csv")
+    Path("sales.csv").write_text(
+        Path("sales.csv").read_text().replace("2021-10-01,7", f"{year}-10-01,7")
+    )
+    result = run(f"{SALES} --plot fan.png")
+    assert result.stdout == expected
+    assert f"series '7' has the time {year}-10-01" in result.stderr
+
+
+def test_first_mondays_are_months(run):
+    save((rows := panel(44, "a", "WOM-1MON"))[:40], "sales.csv")
+    assert [row["month"] for row in run(SALES).rows] == rows.time[40:].astype(str).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "flag"),
+    [
+        ("Time", "%H:%M", ""),
+        ("Time", "%H.%M.%S", "--time Time"),
+        ("at", "%I:%M %p", "--time Date"),
+        ("Hour", "%H", ""),
+        ("h", "%H", "--time Date,h"),
+    ],
+)
+def test_dates_and_times_of_day_in_two_columns_are_joined(run, name, form, flag):
+    rows = panel(60, "ab", "h", 24, "2024-03-13").round({"y": 2})
+    save(rows, "sales.csv")
+    expected = run(SALES).stdout.replace("month", "Date")
+    times = rows.pop("time").dt
+    rows = rows.assign(Date=times.strftime("%d/%m/%Y"), **{name: times.strftime(form)})
+    save(rows[:90], "sales.csv")
+    save(rows[90:], "later.csv")
+    run(f"{SALES} {flag} --out m")
+    assert run("forecast later.csv --resume m").stdout == expected
+
+
+def test_the_time_of_a_daily_reading_is_left_out(run):
+    rows = panel(30, "a", "D").assign(read=["08:00", "17:30", "11:10"] * 10)
+    save(rows, "sales.csv")
+    assert run(SALES).rows[0]["month"] == "2019-01-31"

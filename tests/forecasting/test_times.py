@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import Forecaster
-from tests.forecasting.series import fitted, panel, streamed, wave
+from streamrbf import Forecaster, load
+from tests.forecasting.series import answers, fitted, panel, streamed, wave
 
 GRIDS = {
     "15min": (96, 672),
@@ -181,3 +181,139 @@ def test_series_that_lack_most_rows_by_chance_are_forecast():
     shares = 0.05 + rows.series.astype(int) / 400
     kept = rows[np.random.default_rng(0).random(len(rows)) < shares]
     assert len(fitted(kept).forecast_many(1)) == kept.series.nunique()
+
+
+def mistyped(rows, at, years):
+    times = rows.time.copy()
+    times.iloc[at] += pd.DateOffset(years=years)
+    return rows.assign(time=times)
+
+
+def assert_same_forecasts(model, expected):
+    pd.testing.assert_frame_equal(answers(model), answers(expected))
+
+
+@pytest.mark.parametrize("freq", ["h", "B", "W", "MS", "WOM-1MON"])
+@pytest.mark.parametrize(
+    ("learn", "at", "years"),
+    [(fitted, at, years) for at in (0, 20, -1) for years in (180, -100)]
+    + [(streamed, at, 180) for at in (0, 1, 5, 30)]
+    + [(streamed, 0, -100), (streamed, 1, -100), (streamed, 30, 1)],
+)
+def test_a_row_with_a_mistyped_year_is_left_out(freq, learn, at, years):
+    rows = panel(34, "a", freq)
+    with pytest.warns(UserWarning, match="series 'a' has the time .* set aside"):
+        model = learn(mistyped(rows, at, years), max_size=1)
+    assert_same_forecasts(model, learn(rows.drop(rows.index[at]), max_size=1))
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize("at", [[80], [78, 79, 80], [10, 82], [0, 1, 2]])
+def test_mistyped_years_do_not_vouch_for_each_other(learn, at):
+    rows = panel(40, freq="D")
+    with pytest.warns(UserWarning, match="set aside"):
+        model = learn(mistyped(rows, at, 180), max_size=1)
+    assert_same_forecasts(model, learn(rows.drop(at), max_size=1))
+
+
+def test_a_date_that_is_a_year_late_is_known_by_the_hole_that_it_leaves():
+    rows = panel(365, "a", "D")
+    with pytest.warns(UserWarning, match="2020-03-02"):
+        model = fitted(mistyped(rows, 60, 1), max_size=1)
+    assert_same_forecasts(model, fitted(rows.drop(60), max_size=1))
+
+
+def test_a_mistyped_year_among_numbers_is_left_out():
+    rows = pd.DataFrame({"time": [*range(1990, 2010), 2110, 2011], "y": 1.0})
+    with pytest.warns(UserWarning, match="2110"):
+        assert fitted(rows).forecast_many(1)["time"].tolist() == [2012]
+
+
+def test_the_first_row_after_a_long_break_is_learned_with_the_next(tmp_path):
+    rows = panel(1000, "a", "D").drop(range(40, 998))
+    with pytest.warns(UserWarning, match="set aside"):
+        streamed(rows[:-1], max_size=1).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.n_rows == 40
+    model.learn_one(rows.y.iloc[-1], rows.iloc[-1].drop("y").to_dict())
+    assert_same_forecasts(model, fitted(rows, max_size=1))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("learn", [fitted, streamed])
+def test_a_series_may_come_back_at_any_time_that_others_have_reached(learn):
+    rows = panel(60, "ab")
+    rows = rows[(rows.series == "a") | (rows.time < "2020") | (rows.time == rows.time.max())]
+    assert learn(rows, max_size=1).n_rows == len(rows)
+
+
+MONTHS = pd.date_range("2019-01-01", periods=44, freq="MS")
+BUSINESS_DAY = pd.offsets.BDay()
+RULES = {
+    "first Monday": pd.date_range("2019", periods=44, freq="WOM-1MON"),
+    "third Friday of a quarter": pd.date_range("2019-03", periods=132, freq="WOM-3FRI")[::3],
+    "fourth Thursday of November": pd.date_range("1980-11", periods=528, freq="WOM-4THU")[::12],
+    "last Friday": pd.date_range("2019", periods=44, freq="LWOM-FRI"),
+    "third business day": pd.date_range("2019", periods=44, freq="BMS") + 2 * BUSINESS_DAY,
+    "the 15th or the next business day": MONTHS + pd.Timedelta(days=13) + BUSINESS_DAY,
+    "the 1st or the business day before": MONTHS + pd.Timedelta(days=1) - BUSINESS_DAY,
+    "the last day but one": MONTHS - pd.Timedelta(days=2),
+}
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize("rule", RULES)
+def test_dates_may_follow_a_rule_of_the_calendar(rule, learn):
+    rows = pd.DataFrame({"time": RULES[rule], "y": wave(range(44))})
+    model = pickle.loads(pickle.dumps(learn(rows[:30].drop([8, 9, 26, 27]), max_size=1)))
+    assert model.forecast_many(14)["time"].tolist() == rows.time[30:].tolist()
+    assert model.seasons == {"quarter": (4,), "November": ()}.get(rule.split()[-1], (12,))
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize(("freq", "days"), [("WOM-1MON", 1), ("BMS", 1), ("BME", -1)])
+def test_holidays_may_move_some_dates_off_their_rule(freq, days, learn):
+    rows = panel(40, "a", freq)
+    moved = rows.time.where(~rows.time.dt.month.isin([1, 9]), rows.time + days * BUSINESS_DAY)
+    model = learn(rows.assign(time=moved)[:33], max_size=1)
+    assert model.forecast_many(7)["time"].tolist() == rows.time[33:].tolist()
+
+
+CLOCKS = {
+    "time": lambda times: times.dt.time,
+    "Time": lambda times: times.dt.strftime("%I:%M %p"),
+    "hour": lambda times: times.dt.hour + times.dt.minute / 60,
+    "since": lambda times: times - times.dt.normalize(),
+}
+
+
+@pytest.mark.parametrize("learn", [fitted, streamed])
+@pytest.mark.parametrize("name", CLOCKS)
+def test_days_and_times_of_day_may_have_a_column_each(name, learn):
+    rows = panel(60, "ab", "30min")
+    apart = rows.drop(columns="time").assign(
+        date=rows.time.dt.date, **{name: CLOCKS[name](rows.time)}
+    )
+    named = {} if name.lower() == "time" else {"time": ("date", name)}
+    model, expected = learn(apart[:112], max_size=1, **named), fitted(rows[:112], max_size=1)
+    for future in None, apart[112:].drop(columns="y"):
+        table = pickle.loads(pickle.dumps(model)).forecast_many(4, future)
+        assert table["date"].tolist() == answers(expected)["time"].tolist()
+        assert table["forecast"].tolist() == answers(expected)["forecast"].tolist()
+    with pytest.raises(ValueError, match=f"has no 'date' or no '{name}'"):
+        model.learn_one(1.0, {"date": dt.date(2019, 1, 3), "series": "a"})
+
+
+def test_a_time_of_day_is_part_of_the_time_only_if_days_repeat():
+    for freq, regressors in ("h", ()), ("D", ("opens",)):
+        rows = panel(30, "a", freq)
+        rows = rows.assign(time=rows.time.dt.normalize(), opens=rows.time.dt.strftime("%H:%M"))
+        assert fitted(rows).regressors == regressors
+
+
+def test_a_column_that_may_be_hours_is_asked_for():
+    rows = pd.DataFrame({"date": "2024-01-01", "slot": [900, 1000], "y": 1.0})
+    with pytest.raises(ValueError, match=r"twice.*name both as `time`"):
+        fitted(rows)
+    with pytest.raises(ValueError, match="900 in 'slot' is neither a time of day"):
+        fitted(rows, time=("date", "slot"))

@@ -82,15 +82,19 @@ def are_dotted_times(texts: Sequence[str]) -> bool:
     return are_clocks and not all(_days(text, _NUMBERED) for text in texts)
 
 
+def _split_clock(text: str) -> tuple[str, timedelta]:
+    return _split(re.sub(f"^{_DOTTED_CLOCK}", r"\1:\2:\3", text))
+
+
 def read_time(text: str) -> time:
-    day, clock = _split(re.sub(f"^{_DOTTED_CLOCK}", r"\1:\2:\3", text))
+    day, clock = _split_clock(text)
     if day or clock > timedelta(1):
         raise ValueError(f"{text[:40]!r} is not a time of day, such as 14:30")
     return (datetime.min + clock).time()
 
 
 def read_duration(text: str) -> timedelta:
-    day, clock = _split(text)
+    day, clock = _split_clock(text)
     number, *has_days = re.split(" days?$", day or "0")
     with suppress(ValueError, OverflowError):
         return clock + float(number) * timedelta(days=len(has_days), seconds=not has_days)
