@@ -111,6 +111,9 @@ class Head(Part[Weighed]):
     n_lags: ClassVar[int] = 0  # its own, beside the learners'
     bytes_per_target: ClassVar[int] = 0  # about, at most
     targets_are_indicators: ClassVar[bool] = False  # so that a missing label is 0
+    weighs_learners: ClassVar[bool] = (
+        True  # so that a fit must show it rows that they have not seen
+    )
 
     def __init__(self, **settings: Any) -> None:
         self.settings, self.handle = settings, HeadHandle()

@@ -421,7 +421,7 @@ class Regression(StackHead[RegressionState]):
 class FamilyRegression(Regression):
     """One learner's own function and symmetric intervals. Local learners only add to the level."""
 
-    plain_stage, models_scale = BASE, False
+    plain_stage, models_scale, weighs_learners = BASE, False, False
 
     @property
     def reads_local(self) -> bool:

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamrbf.core import progress
+from streamrbf.core import calendar, progress
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import LARGEST
 from streamrbf.numerics import threads
-from streamrbf.numerics.state import Array
-from streamrbf.stream import (
-    learner_batch,
-    rehearsal,
-    sample,
-    stack_fitting,
-    stack_merging,
-    survey,
-)
+from streamrbf.numerics.state import Array, State
+from streamrbf.stream import held_out, order, rehearsal, stages, survey
 from streamrbf.stream.pipeline import Pipeline
+
+_STREAMED = 16  # rows
+_FEWEST_FOR_LEVEL = 24  # rows
 
 
 @progress.shown()
@@ -39,33 +33,66 @@ def fit(
     pipeline.widen(indicators, data.at_hand.y.shape[1], cells)
     if not np.any(np.abs(data.at_hand.y) <= LARGEST):
         raise ValueError(f"every target is beyond ±{LARGEST:g}: rescale them")
-    data, in_order = survey.begin(pipeline, data)
-    with pipeline.holding(data.bags):
-        if pipeline.transformer:
-            stack_fitting.fit(pipeline, data)
-            stack_merging.keep_bags(pipeline)
+    fit_columns(pipeline, data, **options)
+
+
+def fit_columns(
+    pipeline: Pipeline, data: Dataset, earlier: State | None = None, **options: Any
+) -> None:
+    """Fit a pipeline that has its columns and nothing else: learners and head, then the level.
+
+    `earlier` is a state of its transformer that knows of other rows.
+    """
+    surveyed, in_order = survey.begin(pipeline, data)
+    data, head, stream = surveyed, pipeline.head, pipeline.stream
+    if head.weighs_learners:
+        data = data.map(_with_zeros if head.targets_are_indicators else _labelled)
+    n_rows, is_whole = data.n_rows, data.at_hand.size == data.n_rows and earlier is None
+    has_level = pipeline.parameters["track_level"] and head.has_horizons and stream.follows_units
+    has_level = has_level and is_whole and n_rows >= _FEWEST_FOR_LEVEL
+    by_date = order.by_date(data.at_hand.x.T[stream.role == calendar.TREND]) if is_whole else None
+    newest, is_dated = data.at_hand.take(slice(0)), by_date is not None
+    if by_date is not None:
+        # A batch fit is slower to follow its last rows than the level expects of the learners.
+        first, last = np.split(by_date, [n_rows - has_level * min(_STREAMED, n_rows // _STREAMED)])
+        data, newest = Dataset(data.at_hand.take(first)), data.at_hand.take(last)
+
+    with pipeline.holding(surveyed.bags):
+        x: Array | None
+        if head.weighs_learners:
+            x = held_out.fit(pipeline, data, earlier, may_have_changed=is_whole and not is_dated)
         else:
-            _fit_family(pipeline, data, options)
-        survey.finish(pipeline, data, in_order)
+            x, errors = stages.fit(pipeline, data, **options)
+            head.calibrate(errors)
+        rows = data.at_hand
+        if x is not None and has_level and (is_dated or rehearsal.errors_persist(pipeline, rows)):
+            _fit_level(pipeline, rows, x, **options)
+        pipeline.stream.rows = data.n_rows
+        pipeline.install(pipeline.stream)
+        pipeline.learn_rows(newest)
+        pipeline.stream.rows = pipeline.answer.example.rows = n_rows
+        if pipeline.bags.held:
+            pipeline.bags.keep_rows(stages.window_rows(pipeline), pipeline.answer.example)
+        survey.finish(pipeline, surveyed, in_order)
 
 
-def _fit_family(pipeline: Pipeline, data: Dataset, options: Mapping[str, Any]) -> None:
-    """Its one learner knows its own errors on unseen rows, so none need be held out."""
-    stream, rows = pipeline.stream, data.at_hand
+def _with_zeros(rows: Rows) -> Rows:
+    """A row's other classes come as missing."""
+    return rows._replace(y=np.nan_to_num(rows.y))
 
-    def fit_learner(data: Dataset) -> Array:
-        learner_batch.describe_all(pipeline, data.at_hand, data.n_rows)
-        scalers = pipeline.stream.features, pipeline.stream.targets
-        clean = data.map(functools.partial(learner_batch.clean, *scalers))
-        return pipeline.learners[0].fit(clean, **options)
 
-    def fit_earlier(last: Rows, earlier: NDArray[np.intp], later: NDArray[np.intp]) -> None:
-        pipeline.learners[0].start()
-        fit_learner(Dataset(last.take(earlier)))
+def _labelled(rows: Rows) -> Rows:
+    useful = np.any(np.abs(rows.y) <= LARGEST, axis=1)
+    return rows.take(slice(None) if useful.all() else useful)
 
-    pipeline.head.calibrate(fit_learner(data))
-    stream.sample.start_from(stream.features.inliers(sample.thinned(rows.x)), data.n_rows)
-    may_have_level = stream.follows_units and pipeline.parameters["track_level"]
-    may_have_level = may_have_level and pipeline.head.has_horizons
-    if may_have_level and rows.size == data.n_rows and rehearsal.errors_persist(pipeline, rows):
-        rehearsal.fit_level(pipeline, rows, fit_earlier)
+
+def _fit_level(pipeline: Pipeline, rows: Rows, x: Array, **options: Any) -> None:
+    """After a fit on rows in time order, whose features were `x`: be ready for later rows."""
+    progress.report("the level and the intervals, by horizon")
+    if transformer := pipeline.transformer:
+        transformer.start()  # so that what is recent in its groups is truly so
+        labelled = rows._replace(y=pipeline.stream.targets.inliers(rows.y))
+        transformer.learn_residuals(labelled, stages.base(pipeline, x))
+        stages.keep_cells(pipeline, rows.take(np.concatenate(held_out.folds(pipeline, rows)[-1])))
+        pipeline.fit_parts_together()
+    rehearsal.fit_level(pipeline, rows, **options)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.calendar import CATEGORY, NUMBER, TREND
-from streamrbf.core.dataset import Rows
+from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.head import LEVEL, N_HORIZONS, NEXT, REMEMBER
 from streamrbf.numerics.compile.jit import batch_entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
-from streamrbf.stream import order
+from streamrbf.stream import order, stages
 from streamrbf.stream.learn_step import learn_row, write_row
 from streamrbf.stream.matching import Matcher
 from streamrbf.stream.pending import FIRST_SLOTS
@@ -21,9 +21,7 @@ from streamrbf.stream.pipeline import Pipeline
 from streamrbf.stream.predict_step import predict_row
 from streamrbf.stream.state import Stream
 
-Indices = NDArray[np.intp]
-
-FEWEST_ROWS, _REHEARSED, _MOST_ROWS, _PROBES = 24, 3000, 2**15, 64
+_REHEARSED, _MOST_ROWS, _PROBES = 3000, 2**15, 64
 _LONGEST_UNDATED = NEXT + 3  # the horizon that ends at 15 rows
 _FURTHEST_SHARE = 0.35  # of the rows: a longer horizon would be tested too few times
 
@@ -31,22 +29,22 @@ _FURTHEST_SHARE = 0.35  # of the rows: a longer horizon would be tested too few 
 def errors_persist(pipeline: Pipeline, rows: Rows) -> bool:
     """Whether the order of fitted rows is that of time, and not just that of a sorted feature."""
     stream, (x, y, _) = pipeline.stream, rows.take(slice(-_REHEARSED, None))
-    if rows.size < FEWEST_ROWS or stream.features.heading[stream.role == NUMBER].any():
+    if stream.features.heading[stream.role == NUMBER].any():
         return False
     means = pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0]
     return order.persist(stream.targets.inliers(y) - means, y)
 
 
-def fit_level(
-    pipeline: Pipeline, rows: Rows, fit_earlier: Callable[[Rows, Indices, Indices], None]
-) -> None:
+def fit_level(pipeline: Pipeline, rows: Rows, **options: Any) -> None:
     """After a fit on rows in time order: set the level and the intervals by horizon.
 
     Learners that know only the earlier rows rehearse the later ones, and are then replaced again.
     """
     fitted, last = pipeline.to_arrays(), rows.take(slice(-_MOST_ROWS, None))
     earlier, later = np.split(np.arange(last.size), [max(last.size - _REHEARSED, last.size // 3)])
-    fit_earlier(last, earlier, later)
+    if pipeline.transformer:
+        pipeline.transformer.start()
+    stages.fit(pipeline, Dataset(last), earlier, **options)
     if pipeline.transformer:
         _forget_later_dates(pipeline, last.x[later])
     with pipeline.configured(is_rehearsing=True, forgetting_factor=1.0):

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.row import Cell
-from streamrbf.stream import stack_fitting, survey
+from streamrbf.stream import fitting, stages
 from streamrbf.stream.pipeline import Pipeline
 
 _MOST_ROWS_KEPT = 0.6  # a share: with fewer, the shards' own weights of words are the better
@@ -21,23 +21,8 @@ _MOST_ROWS_KEPT = 0.6  # a share: with fewer, the shards' own weights of words a
 
 def kept_rows(shard: Pipeline) -> Rows:
     """The last rows learned, as far as they were kept whole."""
-    rows = _window_rows(shard)
+    rows = stages.window_rows(shard)
     return rows.take(shard.bags.knows(rows.x, shard.answer.example)) if shard.bags.kept else rows
-
-
-def keep_bags(pipeline: Pipeline) -> None:
-    """After a fit: those of the bags in hand that belong to the rows that it has kept."""
-    if pipeline.bags.held:
-        pipeline.bags.keep_rows(_window_rows(pipeline), pipeline.answer.example)
-
-
-def _window_rows(shard: Pipeline) -> Rows:
-    """The rows of its window, with categories and dates as they were given."""
-    assert shard.transformer
-    x, y, w = shard.transformer.with_cells(shard.stream.window.rows())
-    x[(shard.stream.features.indicator > 0) & (x == 0)] = np.nan  # or it would be no indicator
-    x[x == shard.stream.features.gap] = np.nan
-    return Rows(x, y, w * shard.stream.mean_weight).take(w > 0)
 
 
 def merge(pipeline: Pipeline, shards: Sequence[Pipeline], kept: Sequence[Rows]) -> None:
@@ -50,16 +35,13 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline], kept: Sequence[Rows]) 
     for shard, rows in zip(shards, kept, strict=True):
         assert shard.transformer
         if rows.size and shard.stream.rows > rows.size:  # the fit adds what the kept rows teach
-            others.append(shard.transformer.without(stack_fitting.count_effects(shard, rows)))
+            others.append(shard.transformer.without(stages.count_effects(shard, rows)))
         weighted.append(rows._replace(w=rows.w * shard.stream.rows / max(rows.size, 1)))
     rows = Rows.join(weighted)
     order = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
     earlier = pipeline.transformer.pooled(others) if others else None
-    with pipeline.holding({key: bag for each in shards for key, bag in each.bags.kept.items()}):
-        data, in_order = survey.begin(pipeline, Dataset(rows.take(order)))
-        stack_fitting.fit(pipeline, data, earlier)
-        keep_bags(pipeline)
-        survey.finish(pipeline, data, in_order)
+    bags = {key: bag for each in shards for key, bag in each.bags.kept.items()}
+    fitting.fit_columns(pipeline, Dataset(rows.take(order), bags=bags), earlier)
     pipeline.stream.rows = sum(shard.stream.rows for shard in shards)
     if (sparse := pipeline.sparse) and rows.size < _MOST_ROWS_KEPT * pipeline.stream.rows:
         sparse.take(sparse.pooled([shard.sparse.state for shard in shards if shard.sparse]))
