@@ -115,6 +115,10 @@ class Head(Part[Weighed]):
         True  # so that a fit must show it rows that they have not seen
     )
 
+    # A fit changes these while it rehearses.
+    longest_level = N_HORIZONS  # the last horizon at which a level is learned
+    is_rehearsing = False  # so that it learns only what goes by horizon
+
     def __init__(self, **settings: Any) -> None:
         self.settings, self.handle = settings, HeadHandle()
 

@@ -26,13 +26,13 @@ LARGEST = 1e75  # beyond this a value is always an outlier: its fourth power wou
 Range = tuple[float, float]
 
 
-class Scaling(NamedTuple):
+class ScaleRules(NamedTuple):
     tolerance: float  # an outlier lies this many spans outside the range
     follows_units: bool  # whether a change of units, or a target's shift, starts the model over
 
 
-ADAPTIVE = Scaling(10.0, True)
-FIXED = Scaling(1e6, False)  # when the user has fixed the formula, only the absurd is kept out
+ADAPTIVE = ScaleRules(10.0, True)
+FIXED = ScaleRules(1e6, False)  # when the user has fixed the formula, only the absurd is kept out
 
 _FLAT_SPAN = 1e5  # a column that has never varied is given this span, times its size
 

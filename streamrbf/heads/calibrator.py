@@ -22,7 +22,8 @@ def gaussian_quantile(coverage: float) -> float:
 
 
 _COVERAGE = 0.9
-_WILD = 5.0  # times the factor: a size counts as no larger
+WILD = 5.0  # times its expected size: an error counts as no larger
+MEAN_ERROR = math.sqrt(2 / math.pi)  # of a standard Gaussian
 _QUANTILE = gaussian_quantile(_COVERAGE)
 _SLOWEST_RATE = 0.015
 _MEMORY = 4000.0  # the histogram is halved when it holds this many rows
@@ -72,7 +73,7 @@ class Calibrator(State):
 @inlined
 def averaged(factor: float, size: float, rate: float) -> float:
     """A factor moved towards that of a Gaussian whose errors have this mean size."""
-    seen = clip(size * math.sqrt(math.pi / 2), factor / _WILD, _WILD * factor)
+    seen = clip(size / MEAN_ERROR, factor / WILD, WILD * factor)
     return clip(factor + rate * (seen - factor), 1e-6, 1e6)
 
 

@@ -23,7 +23,7 @@ from streamrbf.core.head import (
 )
 from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.heads import calibrator, lags
-from streamrbf.heads.calibrator import Calibrator
+from streamrbf.heads.calibrator import MEAN_ERROR, WILD, Calibrator
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch
@@ -59,10 +59,8 @@ _SMALL = 0.3  # of the usual error: distances that are well under it are all ali
 _LEAST_HEIGHT = 0.05  # deviations of the target
 _FURTHEST_SHIFT = 1.0  # deviations, so that a 90% interval holds the prediction
 _LOG_LIMIT = 5.0
-_WILD = 5.0  # times its expected size: an error counts as no larger
 _MOST_TIES = 16  # a longer run of exact hits is a stuck target, and says nothing of scale
 _FAMILIAR, _MOST_NOVELTY = 2.0, 10.0  # in the learners' usual deviations
-_MEAN_ERROR = math.sqrt(2 / math.pi)  # of a standard Gaussian
 
 
 class ConditionalScale(State):
@@ -242,7 +240,7 @@ def regress(model: ConditionalScale, target: int, error: float, weight: float) -
     rate = weight * max(1.0 / (model.rows[target] + 1.0), _SLOW_RATE)
     offset = terms[_HEIGHT] - model.mean_height[target]
     model.mean_height[target] += rate * offset
-    model.height_range[target] += rate * (abs(offset) / _MEAN_ERROR - model.height_range[target])
+    model.height_range[target] += rate * (abs(offset) / MEAN_ERROR - model.height_range[target])
 
 
 @inlined
@@ -252,11 +250,11 @@ def _learn_effects(model: ConditionalScale, target: int, error: float, weight: f
     effects, rows = model.effects[target], model.knot_rows[target]
     power = 0.5 * (weights[BELOW, _HEIGHT] + weights[ABOVE, _HEIGHT])
     expected = terms[_FEATURES] + power * terms[_HEIGHT]
-    ratio = abs(error) / (_MEAN_ERROR * model.size[target] * math.exp(expected))
+    ratio = abs(error) / (MEAN_ERROR * model.size[target] * math.exp(expected))
     total = 1.0
     for feature, place in enumerate(model.places):
         total += 1.0 / (rows[feature, int(place)] + _KNOT_PRIOR_ROWS)
-    step = weight * (min(ratio, _WILD) - 1.0) / total
+    step = weight * (min(ratio, WILD) - 1.0) / total
     for feature, place in enumerate(model.places):
         for knot in range(int(place), int(place) + 2):
             hat = 1.0 - abs(place - knot)
@@ -271,13 +269,13 @@ def follow_size(
     """The usual size is steady, but never more than twice or under half the recent one."""
     size, recent = model.size[target], model.recent_size[target]
     usual = model.usual_deviation[target]
-    seen = abs(error) / _MEAN_ERROR
+    seen = abs(error) / MEAN_ERROR
     if not size:
         size, recent, usual = seen, seen, deviation
     model.rows[target] += weight
     youth = 2.0 / (model.rows[target] + 2.0)
     fast, slow = weight * max(youth, _FAST_RATE), weight * max(youth, _SLOW_RATE)
-    model.recent_size[target] = recent = recent + fast * (min(seen, 2 * _WILD * recent) - recent)
-    size += slow * (min(seen, _WILD * size) - size)
+    model.recent_size[target] = recent = recent + fast * (min(seen, 2 * WILD * recent) - recent)
+    size += slow * (min(seen, WILD * size) - size)
     model.size[target] = clip(size, recent / 2, 2 * recent)
-    model.usual_deviation[target] = usual + fast * (min(deviation, _WILD * usual) - usual)
+    model.usual_deviation[target] = usual + fast * (min(deviation, WILD * usual) - usual)

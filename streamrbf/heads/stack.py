@@ -42,8 +42,8 @@ class Stack(State):
     calm_noise: Array = array("targets")  # follows the noise down at once, and up slowly
     plain_stage: int = setting()  # the answer without the level,
     last_stage: int = setting()  # and with it
-    longest_level: int = setting()  # the last horizon at which a level is learned
-    is_rehearsing: int = setting()  # so that it learns only what goes by horizon
+    longest_level: int = setting()  # these two are the head's
+    is_rehearsing: int = setting()
 
 
 class StackState(HeadState):
@@ -154,8 +154,7 @@ class StackHead(Head[Stacked]):
         stack.stacker.clips_range = stack.stacker.keeps_sign = True
         stack.plain_stage = self.plain_stage
         stack.last_stage = PREDICTION if self.parameters["track_level"] else self.plain_stage
-        stack.longest_level = self.parameters.get("longest_level") or N_HORIZONS
-        stack.is_rehearsing = self.parameters.get("is_rehearsing", False)
+        stack.longest_level, stack.is_rehearsing = self.longest_level, self.is_rehearsing
         stack.stacker.n_horizons = self.count_horizons(len(stack.lags.last_value))
 
     def count_horizons(self, n_targets: int) -> int:

@@ -60,41 +60,28 @@ def count(counters: Counters, example: Example) -> bool:
 
 
 @compiled
-def align_seasons(features: Scaler, example: Example) -> None:
-    """Take a season that was held within the dates learned as far as its date's trend goes.
+def hold_seasons(features: Scaler, example: Example, learning: bool, is_new: bool) -> None:
+    """Take a date's season where its trend is taken, if the two could be mistaken for each other.
 
-    Over a few weeks the two are nearly collinear, so a learner's weights on them may be huge and
-    cancel. They would not, if one went on alone.
+    Within a year they are nearly collinear, so a learner's weights on them may be huge and cancel.
+    They would not, if one went on alone. And a stray date, which is learned as the newest one,
+    would have great leverage in its own season. `is_new` says that `made` has just been filled.
     """
     cells, role = example.cells, example.role
     for trend, moment in enumerate(cells):
-        is_short = features.high[trend] - features.low[trend] < YEAR
-        if role[trend] != TREND or not (is_short and features.is_warm[trend]):
+        if role[trend] != TREND or math.isnan(moment):
             continue
-        if features.reach[trend] > COUNTER_REACH:  # a model of format 2 learned them apart
+        low, high = features.low[trend], features.high[trend]
+        is_paired = features.reach[trend] <= COUNTER_REACH  # format 2 learned them apart
+        if learning and is_outlier(features, trend, moment):
+            taken = low if features.heading[trend] < 0 else high
+        elif is_new and is_paired and features.is_warm[trend] and high - low < YEAR:
+            taken = within_reach(features, trend, moment)
+        else:
             continue
-        reached = within_reach(features, trend, moment)
         for cell in range(len(cells)):
             if role[cell] >= YEAR_SINE and cells[cell] == moment:
-                true = calendar.feature(role[cell], moment, _NO_SPAN)
-                if example.made[cell] != true and reached != moment:
-                    true = calendar.feature(role[cell], reached, _NO_SPAN)
-                example.made[cell] = true
-
-
-@compiled
-def hold_stray_seasons(features: Scaler, example: Example) -> None:
-    """Learn a stray date in the season of the newest one, since its trend is not believed either.
-
-    One row in the wrong season would have great leverage on what is season and what is trend.
-    """
-    cells, role = example.cells, example.role
-    for trend, moment in enumerate(cells):
-        if role[trend] == TREND and not math.isnan(moment) and is_outlier(features, trend, moment):
-            newest = features.low[trend] if features.heading[trend] < 0 else features.high[trend]
-            for cell in range(len(cells)):
-                if role[cell] >= YEAR_SINE and cells[cell] == moment:
-                    example.made[cell] = calendar.feature(role[cell], newest, _NO_SPAN)
+                example.made[cell] = calendar.feature(role[cell], taken, _NO_SPAN)
 
 
 @compiled

@@ -30,7 +30,7 @@ def call_head(stream: Stream, step: int) -> None:
 
 
 @compiled
-def _make_features(stream: Stream) -> None:
+def _make_features(stream: Stream, learning: bool) -> None:
     example = stream.answer.example
     for cell, known in enumerate(example.cells):
         value = example.cells[cell] = stream.row[cell]
@@ -42,7 +42,8 @@ def _make_features(stream: Stream) -> None:
             learner = learner_at(stream, index)
             if learner.transform:
                 call(learner.transform, learner.state, example)
-        counters.align_seasons(stream.features, example)
+    if learning or not stream.estimated:
+        counters.hold_seasons(stream.features, example, learning, not stream.estimated)
 
 
 @compiled
@@ -71,9 +72,7 @@ def _gather_estimates(stream: Stream, first: int, stop: int) -> None:
 def estimate(stream: Stream, learning: bool) -> None:
     """Run the learners on the row, unless their estimates hold already."""
     example = stream.answer.example
-    _make_features(stream)
-    if learning:
-        counters.hold_stray_seasons(stream.features, example)
+    _make_features(stream, learning)
     if not scaler.read(stream.features, example.made, learning, example.x) and stream.estimated:
         return
     _gather_estimates(stream, 0, stream.n_smooth)

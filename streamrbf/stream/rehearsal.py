@@ -45,10 +45,8 @@ def fit_level(pipeline: Pipeline, rows: Rows, **options: Any) -> None:
     if pipeline.transformer:
         pipeline.transformer.start()
     stages.fit(pipeline, Dataset(last), earlier, **options)
-    if pipeline.transformer:
-        _forget_later_dates(pipeline, last.x[later])
-    with pipeline.configured(is_rehearsing=True, forgetting_factor=1.0):
-        rehearse(pipeline, last.take(later))
+    with pipeline.configured(forgetting_factor=1.0):
+        rehearse(pipeline, last.take(later), only_horizons=True)
     if pipeline.changes:  # its scales have moved so far that it started over
         pipeline.load_arrays(fitted, *pipeline.shape)
         return
@@ -65,38 +63,25 @@ def _mean_value_now(pipeline: Pipeline, rows: Rows) -> Array:
     return pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0].mean(axis=0)
 
 
-def rehearse(pipeline: Pipeline, rows: Rows) -> None:
+def rehearse(pipeline: Pipeline, rows: Rows, only_horizons: bool = False) -> None:
     """Before each label, ask about one later row, at a distance whose logarithm is uniform."""
-    random, furthest = (
-        np.random.default_rng(pipeline.parameters["seed"]),
-        _FURTHEST_SHARE * rows.size,
-    )
+    random, head = np.random.default_rng(pipeline.parameters["seed"]), pipeline.head
+    furthest = _FURTHEST_SHARE * rows.size
     ahead = np.exp(random.uniform(0.0, np.log(max(furthest, 1.0)), rows.size)).astype(np.int64)
     done, (x, y, w) = 0, [np.array(values, order="C") for values in rows]
     # Without dates, a batch after the fit may as well be rows that were held out at random.
-    longest = N_HORIZONS if TREND in pipeline.stream.role else _LONGEST_UNDATED
-    with pipeline.configured(late_labels=True, longest_level=longest):
+    head.longest_level = N_HORIZONS if TREND in pipeline.stream.role else _LONGEST_UNDATED
+    head.is_rehearsing = only_horizons
+    with pipeline.configured(late_labels=True):
         while done < rows.size:
             pipeline.make_ready(rows.size - done)
             pipeline.expect_questions(2 * int(furthest) + 2, REMEMBER)
             done, events = _rehearse(pipeline.linked(), x, y, w, ahead, done)
             pipeline.stream.key = pipeline.stream.n_ahead = 0
             pipeline.attend(events)
+        head.longest_level, head.is_rehearsing = N_HORIZONS, False
     stream = pipeline.stream
     stream.pending, stream.matcher = stream.pending.with_slots(FIRST_SLOTS), Matcher()
-
-
-def _forget_later_dates(pipeline: Pipeline, x: Array) -> None:
-    """The transformer has seen the dates to come, and the learners have not.
-
-    It would let the seasons run on where the trend is held back. Over a few weeks those are nearly
-    collinear, so the answers would be wild, and the level would learn to distrust them.
-    """
-    assert pipeline.transformer
-    features, x = pipeline.stream.features, np.nan_to_num(x)
-    for trend in np.flatnonzero(pipeline.stream.role == TREND):
-        is_same_date = (x == x[:, [trend]]).all(axis=0)
-        pipeline.transformer.state.span[is_same_date] = features.low[trend], features.high[trend]
 
 
 @inlined

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+from streamrbf.core.learner import Learner
+from streamrbf.core.transformer import Transformer
 
 DEFAULT_MAX_SIZE = 32  # MiB
 _WEIGHTS_SHARE, _BAGS_SHARE = 0.13, 0.04
@@ -14,7 +18,7 @@ _LEAST_PENDING_SHARE = 0.03
 _FEATURE_BYTES, _PAIR_BYTES = 5000, 300
 _COLUMNS_SHARE = 0.36  # at most
 _SHRINKAGE, _MOST_STEPS = 0.9, 18  # the local learners keep some of their shares
-_WINDOWS_LEAD = 1.4  # windows are always in use, so they give way later than the effects do
+_WINDOW_LEAD = 1.4  # the window is always in use, so it gives way later than the effects do
 
 
 def _size_needed(n_features: int, n_targets: int, target_bytes: int) -> float:
@@ -42,19 +46,30 @@ def sparse_bytes(
     return int(_WEIGHTS_SHARE * free), int(_BAGS_SHARE * free)
 
 
-def local_size(max_size: float, most_bytes: Callable[[float], int]) -> float:
-    """The MiB of which the local learners take their shares: `max_size`, if all then fits.
+def share_out(
+    parameters: dict[str, Any],
+    learners: Sequence[Learner[Any]],
+    most_bytes: Callable[[], int],
+    bag_bytes: int,
+) -> None:
+    """Give the local learners a smaller `max_size` than the model's, until `most_bytes` fits."""
+    max_size = parameters["max_size"]
 
-    `most_bytes` tells what the whole model may grow to, if they are given so many.
-    """
-    room = (1 - _LEAST_PENDING_SHARE) * max_size * 2**20
-    sizes = [max_size * _SHRINKAGE**step for step in range(_MOST_STEPS + 1)]
-    return next((size for size in sizes if most_bytes(size) <= room), sizes[-1])
+    def give(size: float) -> None:
+        table, window = _EFFECTS_PART * size, min(_WINDOW_LEAD * size, max_size)
+        for learner in learners:
+            if learner.is_local:
+                own = table if isinstance(learner, Transformer) else window
+                learner.parameters = ChainMap({"max_size": own}, learner.settings, parameters)
 
-
-def split(local: float, max_size: float) -> tuple[float, float]:
-    """A `local_size` as the effects take it, and as the windows do."""
-    return _EFFECTS_PART * local, min(_WINDOWS_LEAD * local, max_size)
+    # What a transformer has beyond its share changes between installs, so it cannot count: a
+    # model that was loaded would choose otherwise than one that carried on.
+    give(0.0)
+    other = bag_bytes - sum(each.most_bytes for each in learners if isinstance(each, Transformer))
+    for step in range(_MOST_STEPS + 1):
+        give(max_size * _SHRINKAGE**step)
+        if most_bytes() + other <= (1 - _LEAST_PENDING_SHARE) * max_size * 2**20:
+            return
 
 
 def left_over(parameters: Mapping[str, Any], taken: float) -> float:
