@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.lanes import WIDTH, fma, load, store
+from streamrbf.numerics.lanes import fma, load, store
 from streamrbf.numerics.state import Array
 
 
@@ -21,8 +21,8 @@ def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
     """result = left @ right, or += if it `adds`. `left` may be larger than is needed."""
     for i in range(0, len(result), 4):
         j, k, m = _next_three(i, len(result))
-        for start in range(0, right.shape[1], WIDTH):
-            a = b = c = d = lanes.broadcast(0.0)
+        for start in range(0, right.shape[1], lanes.width(right)):
+            a = b = c = d = lanes.zeros(right)
             if adds:
                 a, b = load(result[i], start), load(result[j], start)
                 c, d = load(result[k], start), load(result[m], start)
@@ -43,8 +43,8 @@ def fill_dots(result: Array, left: Array, right: Array) -> None:
         dots = result[row]
         for i in range(0, len(right), 4):
             j, k, m = _next_three(i, len(right))
-            a = b = c = d = lanes.broadcast(0.0)
-            for start in range(0, right.shape[1], WIDTH):
+            a = b = c = d = lanes.zeros(right)
+            for start in range(0, right.shape[1], lanes.width(right)):
                 piece = load(left[row], start)
                 a, b = fma(load(right[i], start), piece, a), fma(load(right[j], start), piece, b)
                 c, d = fma(load(right[k], start), piece, c), fma(load(right[m], start), piece, d)

@@ -6,7 +6,7 @@ import math
 
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import inlined
-from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load, store
+from streamrbf.numerics.lanes import Lanes, fma, load, store
 from streamrbf.numerics.state import Array
 
 _LN2 = math.log(2.0)
@@ -19,6 +19,7 @@ _LOG_SERIES = tuple(2 / (2 * n + 1) for n in range(10))
 
 # e^−150 is zero for every purpose here, and products of a few such values are never subnormal.
 LOWEST_EXPONENT = -150.0
+_LOWEST_SINGLE_EXPONENT, _WHOLE_SINGLE, _SINGLE_BIAS = -25.0, 2.0**23, 127.0
 
 
 @inlined
@@ -33,6 +34,16 @@ def exp(x: Lanes) -> Lanes:
     even = fma(fma(fma(fma(c[12], square, c[10]), square, c[8]), square, c[6]), square, c[4])
     odd = fma(fma(fma(fma(c[11], square, c[9]), square, c[7]), square, c[5]), square, c[3])
     series = fma(fma(odd, r, fma(even, square, c[2])), square, r) + 1.0
+    return series * lanes.mantissa_to_exponent(biased)
+
+
+@inlined
+def single_exp(x: Lanes) -> Lanes:
+    """As `exp`, in single precision, for x ≤ 80."""
+    x = lanes.maximum(x, _LOWEST_SINGLE_EXPONENT)
+    biased = fma(x, 1 / _LN2, _WHOLE_SINGLE + _SINGLE_BIAS)
+    c, r = _EXP_SERIES, fma(biased - (_WHOLE_SINGLE + _SINGLE_BIAS), -_LN2, x)
+    series = fma(fma(fma(fma(fma(fma(c[6], r, c[5]), r, c[4]), r, c[3]), r, c[2]), r, 1.0), r, 1.0)
     return series * lanes.mantissa_to_exponent(biased)
 
 
@@ -53,8 +64,8 @@ def log(x: Lanes) -> Lanes:
 @inlined
 def dot(a: Array, b: Array, length: int) -> float:
     """The dot product of two padded rows, over the whole `Lanes` that cover `length` entries."""
-    products = lanes.broadcast(0.0)
-    for start in range(0, length, WIDTH):
+    products = lanes.zeros(a)
+    for start in range(0, length, lanes.width(a)):
         products = fma(load(a, start), load(b, start), products)
     return lanes.total(products)
 
@@ -62,7 +73,7 @@ def dot(a: Array, b: Array, length: int) -> float:
 @inlined
 def add_scaled(target: Array, scale: float, source: Array, length: int) -> None:
     """target += scale·source, for padded rows, over the whole `Lanes` that cover `length`."""
-    for start in range(0, length, WIDTH):
+    for start in range(0, length, lanes.width(target)):
         store(target, start, fma(scale, load(source, start), load(target, start)))
 
 

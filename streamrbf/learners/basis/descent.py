@@ -1,12 +1,16 @@
 """Adam on every parameter of a Gaussian network: metric, centres, widths, weights and linear tail.
 
 The network is y = Σⱼ wⱼ exp(−rⱼ |L(u − cⱼ)|²) + tail·(u, 1), on standardised rows.
+Single precision is enough for such noisy steps, and takes half the time.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
+
+import numpy as np
 
 from streamrbf.learners.basis import adam
 from streamrbf.learners.basis.adam import GRADIENT, VALUE
@@ -16,43 +20,47 @@ from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
 BATCH_ROWS = 24
+_WIDTH = 2 * WIDTH
 _LARGEST_ERROR = 3.0
+
+_array = functools.partial(array, padded=True, dtype=np.float32)
+_scratch = functools.partial(scratch, padded=True, dtype=np.float32)
 
 
 class Descent(State):
     """Each parameter's first axis holds its value, its gradient and Adam's two moments."""
 
-    rows: Array = array("rows", "columns", padded=True)  # the inputs, then 1
-    y: Array = array("rows", "targets")
-    metric: Array = array(4, "coordinates", "columns", padded=True)
-    tail: Array = array(4, "targets", "columns", padded=True)
-    points: Array = array(4, "inputs", "centers", padded=True)
-    log_rates: Array = array(4, 1, "centers", padded=True)
-    weights: Array = array(4, "targets", "centers", padded=True)
-    in_use: Array = array("centers", fill=1.0, padded=True)
+    rows: Array = _array("rows", "columns")  # the inputs, then 1
+    y: Array = _array("rows", "targets", padded=False)
+    metric: Array = _array(4, "coordinates", "columns")
+    tail: Array = _array(4, "targets", "columns")
+    points: Array = _array(4, "inputs", "centers")
+    log_rates: Array = _array(4, 1, "centers")
+    weights: Array = _array(4, "targets", "centers")
+    in_use: Array = _array("centers", fill=1.0)
 
     steps: int = whole()
     total_steps: int = whole()
     step_size: float = real()
     decay: float = real()  # the penalty on squared weights, for each row
     rate_decay: float = real()  # likewise on the log rates' deviations from their mean
-    metric_decay: Array = array("columns", padded=True)  # and on each column of the metric
+    metric_decay: Array = _array("columns")  # and on each column of the metric
     has_own_widths: int = whole()
     has_slopes: int = whole()
 
     # For the batch in hand. The gradients with respect to positions are halved.
-    batch: Array = scratch(BATCH_ROWS, "columns", padded=True)
-    positions: Array = scratch(BATCH_ROWS, "coordinates")
-    row_gradients: Array = scratch(BATCH_ROWS, "coordinates")
-    centers: Array = scratch("coordinates", "centers", padded=True)
-    center_gradients: Array = scratch("coordinates", "centers", padded=True)
-    rates: Array = scratch("centers", padded=True)
-    lengths: Array = scratch("centers", padded=True)  # squared, of the centres
-    squares: Array = scratch(BATCH_ROWS, "centers", padded=True)  # rⱼ |L(u − cⱼ)|²
-    deltas: Array = scratch(BATCH_ROWS, "centers", padded=True)
-    center_deltas: Array = scratch("centers", padded=True)
-    row_deltas: Array = scratch(BATCH_ROWS)
-    values: Array = scratch("centers", padded=True)
+    batch: Array = _scratch(BATCH_ROWS, "columns")
+    positions: Array = _scratch(BATCH_ROWS, "coordinates")
+    row_gradients: Array = _scratch(BATCH_ROWS, "coordinates")
+    centers: Array = _scratch("coordinates", "centers")
+    center_gradients: Array = _scratch("coordinates", "centers")
+    rates: Array = _scratch("centers")
+    lengths: Array = _scratch("centers")  # squared, of the centres
+    squares: Array = _scratch(BATCH_ROWS, "centers")  # rⱼ |L(u − cⱼ)|²
+    deltas: Array = _scratch(BATCH_ROWS, "centers")
+    center_deltas: Array = _scratch("centers")
+    row_deltas: Array = _scratch(BATCH_ROWS)
+    values: Array = _scratch("centers")
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:
@@ -65,18 +73,17 @@ def _measure(net: Descent) -> None:
     products.fill_dots(net.positions, net.batch, net.metric[VALUE])
     products.multiply(net.centers, net.metric[VALUE], net.points[VALUE], adds=False)
     products.multiply(net.squares, net.positions, net.centers, adds=False)
-    for start in range(0, len(net.rates), WIDTH):
-        length = lanes.broadcast(0.0)
+    for start in range(0, len(net.rates), _WIDTH):
+        length = lanes.zeros(net.rates)
         for axis in range(len(net.centers)):
             length = fma(load(net.centers[axis], start), load(net.centers[axis], start), length)
         store(net.lengths, start, length)
         log_rates = lanes.minimum(load(net.log_rates[VALUE, 0], start), 20.0)
-        store(net.rates, start, vector.exp(log_rates))
+        store(net.rates, start, vector.single_exp(log_rates))
     for row in range(BATCH_ROWS):
-        squares, own = net.squares[row], 0.0
-        for axis in range(len(net.centers)):
-            own += net.positions[row, axis] ** 2
-        for start in range(0, len(squares), WIDTH):
+        squares, position = net.squares[row], net.positions[row]
+        own = vector.dot(position, position, len(position))
+        for start in range(0, len(squares), _WIDTH):
             square = fma(-2.0, load(squares, start), own + load(net.lengths, start))
             store(squares, start, lanes.maximum(square, 0.0) * load(net.rates, start))
 
@@ -89,9 +96,9 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
     """
     size, inputs = len(net.rates), net.batch[row]
     squares, deltas, values = net.squares[row], net.deltas[row], net.values
-    for start in range(0, size, WIDTH):
-        store(values, start, load(net.in_use, start) * vector.exp(0.0 - load(squares, start)))
-        store(deltas, start, lanes.broadcast(0.0))
+    for start in range(0, size, _WIDTH):
+        store(values, start, load(net.in_use, start) * vector.single_exp(0.0 - load(squares, start)))
+        store(deltas, start, lanes.zeros(net.rates))
     for target in range(len(y)):
         if not math.isnan(y[target]):
             weights, tail = net.weights[VALUE, target], net.tail[VALUE, target]
@@ -100,8 +107,8 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
             vector.add_scaled(net.weights[GRADIENT, target], error, values, size)
             vector.add_scaled(net.tail[GRADIENT, target], error, inputs, len(inputs))
             vector.add_scaled(deltas, -error, weights, size)
-    gradient, total = net.log_rates[GRADIENT, 0], lanes.broadcast(0.0)
-    for start in range(0, size, WIDTH):
+    gradient, total = net.log_rates[GRADIENT, 0], lanes.zeros(net.rates)
+    for start in range(0, size, _WIDTH):
         share = load(deltas, start) * load(values, start)
         store(gradient, start, fma(share, load(squares, start), load(gradient, start)))
         share *= load(net.rates, start)
@@ -130,7 +137,7 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
             net.row_gradients[row, axis] = own - net.row_gradients[row, axis]
             net.positions[row, axis] *= -1.0
     for axis in range(n_axes):
-        for start in range(0, size, WIDTH):
+        for start in range(0, size, _WIDTH):
             own = load(net.center_deltas, start) * load(net.centers[axis], start)
             store(net.center_gradients[axis], start, own)
     products.multiply(net.center_gradients, net.positions.T, net.deltas, adds=True)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -15,23 +16,32 @@ from streamrbf.numerics.compile.lowering import WIDTH
 
 Lanes = Any
 
-_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
-_BITS = ir.VectorType(ir.IntType(64), WIDTH)
-_MANTISSA_BITS = 52
-
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(f"Lanes({dtype})")
+        self.dtype = dtype
 
-
-_lanes = _LanesType()
+    @property
+    def vector(self) -> Any:
+        is_single = self.dtype == types.float32
+        return ir.VectorType(ir.FloatType() if is_single else ir.DoubleType(), WIDTH << is_single)
 
 
 @extending.register_model(_LanesType)
 class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
-        super().__init__(manager, lanes_type, _FLOATS)
+        super().__init__(manager, lanes_type, lanes_type.vector)
+
+
+def _lanes(*operands: Any) -> _LanesType:
+    """The type of the first that is `Lanes`. Plain numbers alone fill doubles."""
+    return next((a for a in operands if isinstance(a, _LanesType)), _LanesType(types.float64))
+
+
+def _as_bits(builder: Any, vector: Any) -> Any:
+    count = vector.type.count
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(64 * WIDTH // count), count))
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -39,35 +49,36 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _widen(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
-    if value_type == _lanes:
+def _widen(context: Any, builder: Any, kind: _LanesType, value: Any, value_type: Any) -> Any:
+    if isinstance(value_type, _LanesType):
         return value
-    number = context.cast(builder, value, value_type, types.float64)
-    first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
-    return _shuffle(builder, first, [0] * WIDTH)
+    number = context.cast(builder, value, value_type, kind.dtype)
+    first = builder.insert_element(kind.vector(None), number, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * kind.vector.count)
 
 
 def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_widen(context, builder, *pair) for pair in pairs))
+        kind, pairs = _lanes(*signature.args), zip(values, signature.args, strict=True)
+        return emit(builder, *(_widen(context, builder, kind, *pair) for pair in pairs))
 
     return generate
 
 
-def _unary(emit: Callable[..., Any], result: Any = _lanes) -> Any:
-    return extending.intrinsic(lambda _, a: (result(a), _lower(emit)))
+def _unary(emit: Callable[..., Any]) -> Any:
+    return extending.intrinsic(lambda _, a: (_lanes(a)(a), _lower(emit)))
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
-    return extending.intrinsic(lambda _, a, b: (_lanes(a, b), _lower(emit)))
+    return extending.intrinsic(lambda _, a, b: (_lanes(a, b)(a, b), _lower(emit)))
 
 
 def _call(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *vectors: Any) -> Any:
-        shape = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-        function = cgutils.get_or_insert_function(builder.module, shape, f"{name}.v{WIDTH}f64")
-        return builder.call(function, vectors)
+        kind = vectors[0].type
+        shape = ir.FunctionType(kind, [kind] * len(vectors))
+        own = f"{name}.v{kind.count}{kind.element.intrinsic_name}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, own), vectors)
 
     return emit
 
@@ -76,7 +87,7 @@ def _pick(comparison: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
-def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+def _fold(combine: Callable[..., Any]) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
         while (half := vector.type.count // 2) > 0:
             low = _shuffle(builder, vector, list(range(half)))
@@ -84,21 +95,22 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
             vector = combine(builder, low, high)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return emit
+    return extending.intrinsic(lambda _, a: (a.dtype(a), _lower(emit)))
 
 
 def _shift(instruction: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, vector: Any) -> Any:
-        bits = instruction(builder, builder.bitcast(vector, _BITS), _BITS(_MANTISSA_BITS))
-        return builder.bitcast(bits, _FLOATS)
+        bits = _as_bits(builder, vector)
+        mantissa = bits.type(np.finfo(f"float{bits.type.element.width}").nmant)
+        return builder.bitcast(instruction(builder, bits, mantissa), vector.type)
 
     return emit
 
 
 def _on_bits(instruction: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        bits = instruction(builder, builder.bitcast(a, _BITS), builder.bitcast(b, _BITS))
-        return builder.bitcast(bits, _FLOATS)
+        bits = instruction(builder, _as_bits(builder, a), _as_bits(builder, b))
+        return builder.bitcast(bits, a.type)
 
     return emit
 
@@ -106,7 +118,7 @@ def _on_bits(instruction: Callable[..., Any]) -> Callable[..., Any]:
 def _define_operator(function: Any, instruction: Callable[..., Any]) -> None:
     @extending.type_callable(function)
     def _type(context: Any) -> Any:
-        return lambda a, b: _lanes if _lanes in (a, b) else None
+        return lambda a, b: _lanes(a, b) if _lanes(a, b) in (a, b) else None
 
     for pair in [(_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)]:
         extending.lower_builtin(function, *pair)(_lower(instruction))
@@ -122,8 +134,8 @@ sqrt = _unary(_call("llvm.sqrt"))
 absolute = _unary(_call("llvm.fabs"))
 maximum = _binary(_pick(">"))
 minimum = _binary(_pick("<"))
-total = _unary(_fold(ir.IRBuilder.fadd), types.float64)
-largest = _unary(_fold(_pick(">")), types.float64)
+total = _fold(ir.IRBuilder.fadd)
+largest = _fold(_pick(">"))
 mantissa_to_exponent = _unary(_shift(ir.IRBuilder.shl))
 exponent_to_mantissa = _unary(_shift(ir.IRBuilder.lshr))
 bitwise_or = _binary(_on_bits(ir.IRBuilder.or_))
@@ -132,7 +144,7 @@ bitwise_or = _binary(_on_bits(ir.IRBuilder.or_))
 @extending.intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, in one instruction where the processor has one."""
-    return _lanes(a, b, c), _lower(_call("llvm.fmuladd"))
+    return _lanes(a, b, c)(a, b, c), _lower(_call("llvm.fmuladd"))
 
 
 @extending.intrinsic
@@ -140,14 +152,18 @@ def where_above(_: Any, a: Any, b: Any, value: Any) -> Any:
     """`value` in the lanes where a > b, and 0 in the others."""
 
     def emit(builder: Any, a: Any, b: Any, value: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), value, _FLOATS(0.0))
+        return builder.select(builder.fcmp_ordered(">", a, b), value, value.type(0.0))
 
-    return _lanes(a, b, value), _lower(emit)
+    return _lanes(a, b, value)(a, b, value), _lower(emit)
+
+
+def _of(row: Any) -> _LanesType:
+    return _LanesType(row.dtype)
 
 
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     start = context.cast(builder, values[1], signature.args[1], types.intp)
-    return arrays.locate_vector(context, builder, values[0], start, _FLOATS)
+    return arrays.locate_vector(context, builder, values[0], start, _of(signature.args[0]).vector)
 
 
 def _is_row(row: Any) -> bool:
@@ -156,23 +172,23 @@ def _is_row(row: Any) -> bool:
 
 @extending.intrinsic
 def load(_: Any, row: Any, start: Any) -> Any:
-    """`row[start : start + WIDTH]`, of a contiguous row."""
+    """`row[start : start + width(row)]`, of a contiguous row."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_locate(context, builder, signature, values), align=8)
+        return builder.load(_locate(context, builder, signature, values), align=4)
 
-    return (_lanes(row, start), generate) if _is_row(row) else None
+    return (_of(row)(row, start), generate) if _is_row(row) else None
 
 
 @extending.intrinsic
 def store(_: Any, row: Any, start: Any, value: Any) -> Any:
-    """`row[start : start + WIDTH] = value`, in a contiguous row."""
+    """`row[start : start + width(row)] = value`, in a contiguous row."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _locate(context, builder, signature, values), align=8)
+        builder.store(values[2], _locate(context, builder, signature, values), align=4)
         return context.get_dummy_value()
 
-    return (types.none(row, start, _lanes), generate) if _is_row(row) else None
+    return (types.none(row, start, _of(row)), generate) if _is_row(row) else None
 
 
 @extending.intrinsic
@@ -180,7 +196,20 @@ def unit(_: Any, index: Any) -> Any:
     """1 in lane `index`, and 0 in the others."""
 
     def emit(builder: Any, indices: Any) -> Any:
-        chosen = builder.fcmp_ordered("==", indices, _FLOATS([float(n) for n in range(WIDTH)]))
-        return builder.select(chosen, _FLOATS(1.0), _FLOATS(0.0))
+        kind = indices.type
+        chosen = builder.fcmp_ordered("==", indices, kind([float(n) for n in range(WIDTH)]))
+        return builder.select(chosen, kind(1.0), kind(0.0))
 
-    return _lanes(index), _lower(emit)
+    return _lanes()(index), _lower(emit)
+
+
+@extending.intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """In the precision of an array."""
+    return _of(array)(array), lambda *_: _of(array).vector(None)
+
+
+@extending.intrinsic
+def width(_: Any, array: Any) -> Any:
+    """How many of an array's entries one `Lanes` holds."""
+    return types.int64(array), lambda *_: ir.IntType(64)(_of(array).vector.count)

@@ -1,5 +1,7 @@
 """The pilot network's compiled gradient, against differences of its loss."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -19,6 +21,11 @@ def loss(net):
     penalty = net.decay * np.sum(weights**2) + np.sum(net.metric_decay * metric**2)
     penalty += net.rate_decay * np.sum((log_rates - log_rates.mean()) ** 2)
     return 0.5 * np.nansum(errors**2) + 0.5 * BATCH_ROWS * penalty
+
+
+def in_doubles(net):
+    fields = {name: np.array(values, float) for name, values in net.to_arrays().items()}
+    return SimpleNamespace(**fields)
 
 
 def differences(net, name, step=1e-6):
@@ -47,4 +54,4 @@ def test_the_gradient_is_that_of_the_loss(inputs, coordinates, centers):
     for name in PARAMETERS:
         factor = 2 if name in ("metric", "points") else 1  # it keeps half of these two
         found = factor * getattr(net, name)[ADAM_MEAN] / FIRST_SHARE
-        assert_allclose(found, differences(net, name), atol=1e-6, err_msg=name)
+        assert_allclose(found, differences(in_doubles(net), name), rtol=1e-5, atol=1e-6, err_msg=name)
