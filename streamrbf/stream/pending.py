@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamrbf.core.head import N_HORIZONS, N_SCALES, N_STAGES, Answer
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
+from streamrbf.numerics.hashing import split_mix
 from streamrbf.numerics.state import Array, State, array, derived, scratch, whole
 from streamrbf.numerics.vector import copy
 
@@ -84,14 +85,10 @@ class Pending(State):
 
 @inlined
 def term(column: int, value: float) -> np.uint64:
-    """A column's part of a row's hash, by SplitMix64. A missing value has none."""
+    """A column's part of a row's hash. A missing value has none."""
     if math.isnan(value):
         return np.uint64(0)
-    bits = np.float64(value + 0.0).view(np.uint64)
-    bits += np.uint64(column + 2) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    return split_mix(np.float64(value + 0.0).view(np.uint64), column + 2)
 
 
 @inlined

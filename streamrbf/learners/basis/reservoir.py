@@ -10,6 +10,7 @@ from streamrbf.core.learner import NO_VARIANCE
 from streamrbf.learners.basis.state import Reservoir
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.hashing import split_mix
 from streamrbf.numerics.state import Array
 
 RESERVOIR_ROWS = 4096
@@ -20,11 +21,8 @@ _HEAVIEST_REPEAT = 20.0
 
 @inlined
 def uniform(seed: int, count: int) -> float:
-    """The `count`-th number in [0, 1) of the sequence `seed`, by the SplitMix64 hash."""
-    bits = np.uint64(seed) + np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    """The `count`-th number in [0, 1) of the sequence `seed`."""
+    return float(split_mix(np.uint64(seed), count) >> np.uint64(11)) * 2.0**-53
 
 
 @compiled
