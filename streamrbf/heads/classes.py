@@ -64,7 +64,8 @@ def _watch(state: SoftmaxState, answer: Answer) -> None:
     own, label, example = state.softmax, argmax(answer.labels), answer.example
     softmax.predict(own, own.plain, 0)
     odds = softmax.share(own, label) / own.probabilities[label]
-    worth = softmax.worth(own, example.weight / example.mean_weight)
+    # Until the model has beaten the classes' shares, a surprise shows no change in the world.
+    worth = softmax.worth(own, example.weight / example.mean_weight) * softmax.has_skill(own)
     if drift.watch_class(state.stack.drift, example.rows, odds, worth):
         answer.fade, answer.fresh_rows = state.stack.drift.fade, state.stack.drift.fresh_rows
 

@@ -115,6 +115,11 @@ def count_loss(softmax: SoftmaxWeights, label: int, probability: float, weight: 
 
 
 @inlined
+def has_skill(softmax: SoftmaxWeights) -> bool:
+    return softmax.losses[1] < softmax.losses[2]
+
+
+@inlined
 def worth(softmax: SoftmaxWeights, weight: float) -> float:
     """A row's part in the effective number of rows, (Σw)²/Σw², and at most 1."""
     return min(weight * (softmax.total_weight + weight) / (softmax.squared_weight + weight**2), 1.0)

@@ -271,8 +271,9 @@ def test_weights_move_the_odds(level):
     assert said.mean() == pytest.approx(np.mean(5 * truth / (1 + 4 * truth)), abs=0.04)
 
 
-def test_weights_that_balance_the_classes_are_no_change():
-    X, y, _ = logistic(4000, offset=6.1)
+@pytest.mark.parametrize("seed", [0, 4, 6])
+def test_weights_that_balance_the_classes_are_no_change(seed):
+    X, y, _ = logistic(4000, offset=6.1, seed=seed)
     model = taught(X, y, np.where(y, 99.0, 1.0))
     assert model.changes == []
     said = model.predict_proba_many(logistic(4000, seed=1)[0], level=False)[True]
