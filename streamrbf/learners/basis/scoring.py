@@ -8,7 +8,13 @@ import numpy as np
 
 from streamrbf.learners.basis.building import Steps, design, equations
 from streamrbf.learners.basis.norms import WeightNorm, norm_of
-from streamrbf.learners.basis.solving import Normal, normal_equations, slices, weighted_system
+from streamrbf.learners.basis.solving import (
+    JITTER,
+    Normal,
+    normal_equations,
+    slices,
+    weighted_system,
+)
 from streamrbf.learners.basis.state import Basis
 from streamrbf.learners.basis.tuning_set import TuningSet, Validation
 from streamrbf.numerics.state import Array
@@ -53,13 +59,15 @@ def score(
     norm = norm_of(basis)
     whitener = _whitener(norm)
     yield
+    # A rebuild solves with jitter, which for a wide kernel outweighs the ridge. Score what it gets.
+    gram = normal.gram + np.diag(JITTER * normal.gram.diagonal() * (not tuning.thorough))
     if norm.is_diagonal:
-        gram = normal.gram * np.outer(whitener.diagonal(), whitener.diagonal())
-    elif rows.size <= 3 * basis.count:  # as cheap, and rounding errors are not blown up
+        gram *= np.outer(whitener.diagonal(), whitener.diagonal())
+    elif tuning.thorough and rows.size <= 3 * basis.count:  # rounding errors are not blown up
         whitened = weighted_system(basis, rows, normal.offset)[0] @ whitener
         gram = whitened.T @ whitened
     else:
-        gram = whitener.T @ normal.gram @ whitener
+        gram = whitener.T @ gram @ whitener
     size = norm.typical_size(gram.diagonal()[basis.n_tail :] / rows.w.sum())
     yield
     eigenvalues, vectors = np.linalg.eigh(gram)

@@ -19,6 +19,7 @@ from streamrbf.numerics.state import Array
 FLAT_PRIOR = 1e-14  # the precision of a weight that is not penalised
 NO_STRENGTH = 1e-40  # stands for a coupling's eigenvalue of 0
 TRUSTED_ERROR = 1e-6  # a fit warns if rounding may reach this share of the targets' size
+JITTER = 1e-12  # of the normal equations' diagonal: more than rounding can take away
 _SLICE_WORK = 3e7  # multiplications in one slice of a rebuild: about a millisecond
 
 
@@ -194,7 +195,7 @@ def penalised(prior: Array, factor: Array) -> tuple[Array, Array]:
 def _penalised_normal(prior: Array, normal: Normal, is_diagonal: bool) -> tuple[Array, Array]:
     """As `penalised`, from the normal equations."""
     information = normal.gram + (prior**2 if is_diagonal else prior.T @ prior)
-    information[np.diag_indices_from(prior)] *= 1 + 1e-12  # more than rounding can take away
+    information[np.diag_indices_from(prior)] *= 1 + JITTER
     root = np.asarray(np.linalg.cholesky(information, upper=True), float)
     return root, solve_triangular(root, normal.cross, trans="T", check_finite=False)
 

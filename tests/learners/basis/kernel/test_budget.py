@@ -40,6 +40,13 @@ def test_every_coupling_learns_past_its_budget(name, learn):
     assert rmse(model.predict_many(NEW), truth(NEW)) < 0.05
 
 
+def test_a_stream_never_takes_a_width_that_it_cannot_solve_for():
+    for seed in range(20):
+        x, model = points(500, seed + 2), MultiKernelRegressor(budget=50)
+        model.learn_many(x, noisy(pair(x), 0.1))
+        assert rmse(model.predict_many(NEW), pair(NEW)) < 0.04
+
+
 @pytest.mark.parametrize("kernel", naive.KERNELS)
 def test_every_kernel_learns_past_its_budget(kernel, learn):
     truth = {
