@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrbf import Classifier, NGnetRegressor, RBFRegressor, Regressor, merge
+from streamrbf import Classifier, KernelRegressor, NGnetRegressor, RBFRegressor, Regressor, merge
 
 pytestmark = pytest.mark.filterwarnings("ignore:outliers set aside")
 KINDS = pytest.mark.parametrize("kind", [Regressor, RBFRegressor])
@@ -120,12 +120,20 @@ def test_the_names_and_order_of_columns_leave_the_error_alone(teach, seed):
 
 
 @KINDS
-@pytest.mark.parametrize("step", [1, -60])
+@pytest.mark.parametrize("step", [1, 8, 13, -60])
 def test_a_counter_leaves_the_error_alone(teach, kind, step):
     X, y, _ = table(3000, abs(step))
     tables = X.assign(n=10**9 + step * X.index), X
     errors = [error(teach(kind(), Z[:1500], y[:1500]), Z[1500:], y[1500:]) for Z in tables]
-    assert errors[0] < 1.7 * errors[1]
+    assert errors[0] < 1.2 * errors[1]
+
+
+@pytest.mark.parametrize("kind", [RBFRegressor, KernelRegressor])
+def test_a_feature_by_which_the_rows_are_sorted_is_still_learned(teach, kind):
+    X = np.random.default_rng(0).uniform(-2, 2, (3000, 5))
+    truth = np.sin(3 * X[:, 0]) * np.cos(X[:, 1])
+    y, order = truth + np.random.default_rng(1).normal(0, 0.1, 3000), np.argsort(X[:2500, 0])
+    assert error(teach(kind(), X[order], y[order]), X[2500:], truth[2500:]) < 0.15  # flat, 0.45
 
 
 def daily(n_days, seed=0):

@@ -21,7 +21,7 @@ _RATE_DECAY = 3.0  # times that: else idle centres narrow to spikes on single ro
 _RENEWED_SHARE = 0.1
 _ROUNDING = 0.04  # of the metric's mean square is added in every direction
 MOST_COORDINATES = 32
-_SLICE_WORK = 3e6  # centre coordinates visited in one slice: about a millisecond
+_SLICE_WORK = 12e6  # centre coordinates visited in one slice: about a millisecond
 _PROBE_ROWS = 400
 _MOST_GROWTH = 1.5  # of a feature's deviation between rebuilds, that the metric is kept through
 
@@ -119,6 +119,8 @@ def train(
     net.rate_decay = _RATE_DECAY * net.decay
     # A feature that holds its value for many rows has been tried at only so many fewer.
     persistence = tuning.persistence[scaling.columns]
+    if not kept:  # all still counts as noise, and a feature that the rows are sorted by would go
+        persistence[np.isin(scaling.columns, tuning.counters)] = 0.0
     persistence = persistence if directions is None else persistence @ directions**2
     persistence = np.minimum(persistence, 1.0 - rows.size**-0.5)
     net.metric_decay[:-1] = net.decay * 2.0 * persistence / (1.0 - persistence)

@@ -38,6 +38,8 @@ _SETBACK = 1.5  # times the last error: the rows now show detail that they did n
 _NOISY = 0.55
 _FEW_DIMENSIONS = 3  # in which a reservoir can show fine detail, so the width matters most
 _WORTHWHILE = 0.998
+_EARNED = 1.05  # times the error with a counter: what the error without it must exceed
+_FLATTENED = 1e-3  # not 0, which would make it new to the pilot
 
 
 # A family's basis as a function of the factor on 1/width², under a pilot's metric or a plain one.
@@ -184,6 +186,15 @@ class Selector(abc.ABC):
                 best = plain
         else:
             best, pilot = yield from with_pilot()
+        # A counter takes the stream away from the centres, so it must earn its part in distances.
+        if not tuning.thorough and 0 < len(tuning.counters) < len(scaling.columns):
+            flat = pilot.copy()
+            flat.metric[:, tuning.counters] *= _FLATTENED
+            basis = (yield from bases(flat))(flat.rate)
+            trial = yield from score(basis, tuning, validation, self.ridge)
+            if trial.error < _EARNED * best.error:
+                # A pilot that gives its own centres must go on to place them without the counter.
+                best, pilot = trial, flat if own_widths else pilot
         pilot.noise_share = min(best.error, 1.0)
         return Selection(best, pilot)
 

@@ -29,6 +29,12 @@ class Validation(NamedTuple):
     left_out: Array  # the weight that leave-one-out takes from the fit with each
 
 
+def _correlation(first: Array, second: Array) -> Array:
+    """Along the first axis, of values that are centred and of about unit size or more."""
+    spread = np.sum(first**2 + second**2, axis=0)
+    return 2.0 * np.sum(first * second, axis=0) / np.maximum(spread, len(first) + 1.0)
+
+
 @dataclass(frozen=True)
 class TuningSet:
     """What basis selection starts from."""
@@ -67,18 +73,33 @@ class TuningSet:
         return first[labels]
 
     @cached_property
+    def _in_order(self) -> Indices:
+        return np.argsort(self.serials, kind="stable")
+
+    @cached_property
     def persistence(self) -> Array:
-        """For each feature, its correlation between successive rows; 0 unless that is high."""
-        order = np.argsort(self.serials, kind="stable")
-        step, found = self.rows.size // _PAIRS + 1, np.zeros(self.rows.x.shape[1])
-        first, second = (
-            self.scaling.standardise(self.rows.x[rows[::step]]) for rows in (order[:-1], order[1:])
+        """For each feature, its correlation between successive rows; 0 unless that is high.
+
+        It must be so in ranks too. One move to new ground leaves the rows as independent as ever.
+        """
+        starts = np.arange(0, self.rows.size - 1, self.rows.size // _PAIRS + 1)
+        pairs, found = (
+            self._in_order[np.stack([starts, starts + 1])],
+            np.zeros(self.rows.x.shape[1]),
         )
-        spread = np.sum(first**2 + second**2, axis=0)
-        found[self.columns] = (
-            2.0 * np.sum(first * second, axis=0) / np.maximum(spread, len(first) + 1.0)
-        )
+        found[self.columns] = _correlation(*map(self.scaling.standardise, self.rows.x[pairs]))
+        for feature in np.flatnonzero(found > _DEPENDENT):
+            values = self.rows.x[pairs, feature]
+            ranks = np.sort(values, axis=None).searchsorted(values)
+            found[feature] *= _correlation(*(ranks - ranks.mean())) > _DEPENDENT
         return found * (found > _DEPENDENT)
+
+    @cached_property
+    def counters(self) -> Indices:
+        """The features that move in tiny steps, of which most go the same way."""
+        slow = np.flatnonzero(self.persistence > 1.0 - 1.0 / self.rows.size)
+        steps = np.sign(np.diff(self.rows.x[:, slow][self._in_order], axis=0))
+        return slow[np.abs(steps.sum(axis=0)) > 0.5 * np.abs(steps).sum(axis=0)]
 
     @cached_property
     def is_dependent(self) -> bool:
