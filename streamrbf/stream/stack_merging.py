@@ -38,12 +38,14 @@ def merge(pipeline: Pipeline, shards: Sequence[Pipeline], kept: Sequence[Rows]) 
             others.append(shard.transformer.without(stages.count_effects(shard, rows)))
         weighted.append(rows._replace(w=rows.w * shard.stream.rows / max(rows.size, 1)))
     rows = Rows.join(weighted)
-    order = np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size)
+    rows = rows.take(np.random.default_rng(pipeline.parameters["seed"]).permutation(rows.size))
     earlier = pipeline.transformer.pooled(others) if others else None
     bags = {key: bag for each in shards for key, bag in each.bags.kept.items()}
-    fitting.fit_columns(pipeline, Dataset(rows.take(order), bags=bags), earlier)
+    fitting.fit_columns(pipeline, Dataset(rows, bags=bags), earlier)
     pipeline.stream.rows = sum(shard.stream.rows for shard in shards)
     if (sparse := pipeline.sparse) and rows.size < _MOST_ROWS_KEPT * pipeline.stream.rows:
         sparse.take(sparse.pooled([shard.sparse.state for shard in shards if shard.sparse]))
+        with pipeline.holding(bags):  # those weights corrected other bases than the new one
+            stages.learn_sparse(pipeline, rows, pipeline.transformer.features_of(rows.x))
     pipeline.stream.mean_weight = rows.w.sum() / pipeline.stream.rows
     pipeline.install(pipeline.stream)

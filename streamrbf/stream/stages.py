@@ -135,10 +135,10 @@ def _fit_sparse(pipeline: Pipeline, data: Dataset, rows: Rows, x: Array) -> None
         pool = functools.partial(_pool, sparse.pooled)
         if remote := data.reduce_remote(functools.partial(_count_sparse, pipeline), pool, True):
             sparse.take(remote)
-        _learn_sparse(pipeline, rows, x)
+        learn_sparse(pipeline, rows, x)
 
 
-def _learn_sparse(pipeline: Pipeline, rows: Rows, x: Array) -> State:
+def learn_sparse(pipeline: Pipeline, rows: Rows, x: Array) -> State:
     assert pipeline.sparse
     clean = learner_batch.clean_features(pipeline.stream.features, x)
     with pipeline.configured(forgetting_factor=1.0):
@@ -172,7 +172,7 @@ def _count_sparse(fitted: Pipeline, rows: Rows, bags: Bags) -> State:
     pipeline = copy.deepcopy(fitted)
     pipeline.hold(bags)
     x, y = transformer_of(pipeline).features_of(rows.x), pipeline.stream.targets.inliers(rows.y)
-    return _learn_sparse(pipeline, rows._replace(y=y), x)
+    return learn_sparse(pipeline, rows._replace(y=y), x)
 
 
 def _pool(pooled: Callable[[list[State]], State], first: State, second: State) -> State:

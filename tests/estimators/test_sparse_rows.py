@@ -160,7 +160,7 @@ def test_an_id_is_harmless(pattern):
 @pytest.mark.parametrize("max_size", [1, 32])
 def test_merged_shards_know_all_their_words(max_size):
     shards = [taught(Regressor(max_size=max_size), *reviews(400, seed)) for seed in range(3)]
-    assert rmse(streamrbf.merge(shards)) < min(map(rmse, shards))
+    assert rmse(streamrbf.merge(shards)) < 0.9 * min(map(rmse, shards))
 
 
 def test_dask_learns_from_rows_that_are_not_at_hand(monkeypatch):
