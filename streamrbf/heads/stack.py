@@ -30,7 +30,7 @@ from streamrbf.numerics.state import Array, State, array, part, setting
 from streamrbf.numerics.vector import copy
 
 _FIRST_CONTRIBUTION = 0.1  # presumed at the start, and again when the errors grow
-_CONTRIBUTION_MEMORY, _CALM_MEMORY = 64.0, 256.0  # probes
+_CONTRIBUTION_MEMORY = 64.0  # probes
 _WAKING_NOISE = 1.5  # times the calm noise
 
 
@@ -39,7 +39,7 @@ class Stack(State):
     lags: Lags = part(Lags)
     drift: Drift = part(Drift)
     contributions: Array = array("corrections", fill=_FIRST_CONTRIBUTION)
-    calm_noise: Array = array("targets")  # follows the noise down at once, and up slowly
+    calm_noise: Array = array("targets")  # the noise's running mean
     plain_stage: int = setting()  # the answer without the level,
     last_stage: int = setting()  # and with it
     longest_level: int = setting()  # these two are the head's
@@ -91,7 +91,7 @@ def _measure_contributions(stack: Stack, answer: Answer) -> None:
     least = 0.0
     for target, noise in enumerate(detail.noise):
         calm = stack.calm_noise[target] or noise
-        stack.calm_noise[target] = min(noise, calm + (noise - calm) / _CALM_MEMORY)
+        stack.calm_noise[target] = calm + (noise - calm) / _CONTRIBUTION_MEMORY
         if noise > _WAKING_NOISE * calm:  # the weights would take far longer to show it
             least = _FIRST_CONTRIBUTION
     for index, usual in enumerate(stack.contributions):
@@ -111,8 +111,8 @@ def take_labels(stack: Stack, answer: Answer) -> None:
     first_local = len(stack.stacker.blend.prior)
     for target, label in enumerate(answer.labels):
         if not math.isnan(label):
-            error = label - answer.predictions[target, stack.plain_stage]
-            drift.count_error(stack.drift, target, error, weight)
+            # The base's error, as the corrections would soon hide what a change of units does.
+            drift.count_error(stack.drift, target, label - answer.predictions[target, BASE], weight)
         for index in range(len(detail.prior)):
             own = answer.stack_weights[first_local + index]
             own[target] = lasso.weight_of(detail, target, index)
