@@ -182,28 +182,24 @@ class Model(Base):
         """
         with self._lock:
             pipeline, encoder = self._pipeline, self._encoder
-            has_bags = encoder.has_usual_bags
-            if pipeline.is_ready and type(x) is dict and (has_bags or len(x) == encoder.n_names):
+            is_quick = pipeline.is_ready and encoder.is_quick and type(x) is dict
+            if is_quick and (len(x) == encoder.n_names or encoder.hashes_numbers):
                 try:
-                    row = self._hold_bags(x) if has_bags else encoder.usual_row(x)
+                    row, bags = encoder.usual_row(x)
                     pipeline.write(pipeline.row, 0, *row, *self._usual_labels(y), w)
                 except (KeyError, TypeError, OverflowError, struct.error):
                     pass
                 else:
+                    if bags:
+                        pipeline.hold(bags)
                     if (events := pipeline.learn_row()) != REFUSED:
-                        if has_bags and w >= 1 / HEAVIEST:
-                            pipeline.bags.keep(pipeline.bags.held)
+                        if bags and w >= 1 / HEAVIEST:
+                            pipeline.bags.keep(bags)
                         if events:
                             pipeline.attend(events)
                             self._warn_of_outliers()
                         return
             self._learn_checked(x, self._read_labels(y), w)
-
-    def _hold_bags(self, x: dict[Name, Any]) -> Sequence[float]:
-        """Give the pipeline the bags of a usual row, and return its cells."""
-        row, bags = self._encoder.usual_row_and_bags(x)
-        self._pipeline.hold(bags)
-        return row
 
     def learn_label(self, id: Id, y: Any, w: float = 1.0) -> None:
         """Learn the row that was asked about with this `id`, which is then forgotten.
@@ -303,13 +299,15 @@ class Model(Base):
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
         pipeline, encoder, features = self._pipeline, self._encoder, self._encoder.features
         # Other mappings may invent a value for an absent key.
-        if type(x) is dict and id is None and (encoder.n_names > 0 or encoder.has_usual_bags):
+        if type(x) is dict and id is None and encoder.is_quick and encoder.n_names:
             try:
-                row = self._hold_bags(x) if encoder.has_usual_bags else encoder.usual_row(x)
+                row, bags = encoder.usual_row(x)
                 features.write(pipeline.row, 0, *row)
             except (KeyError, TypeError, OverflowError, struct.error):
                 pass
             else:
+                if bags:
+                    pipeline.hold(bags)
                 value = pipeline.predict_row(wanted)
                 if value == value:
                     return value

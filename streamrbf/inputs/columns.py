@@ -142,6 +142,13 @@ def check_mapping(role: str, record: Any) -> None:
         raise TypeError(f"{role}s must be given as a dict, not as {type(record).__name__}")
 
 
+def getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """`operator.itemgetter`, but with a tuple however few the keys are."""
+    if len(keys) > 1:
+        return operator.itemgetter(*keys)
+    return lambda container: tuple([container[key] for key in keys])
+
+
 class Columns:
     """An ordered set of names, features or targets, and a fast way to read them from a dict.
 
@@ -169,11 +176,7 @@ class Columns:
             raise ValueError(f"the names {self.names} and {self.as_given} do not pair up")
         self.shown = [self.position[name] for name in self.as_given]
         self.write = struct.Struct(f"{len(names)}d").pack_into
-        self.values_of: Callable[[Record], tuple[Any, ...]]
-        if len(names) > 1:
-            self.values_of = operator.itemgetter(*names)
-        else:
-            self.values_of = lambda record: tuple([record[name] for name in names])
+        self.values_of = getter(names)
 
     def _place_in_array(self, name: Name) -> int:
         place = feature_of(name)

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import decimal
 import math
 import operator
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Rows
-from streamrbf.inputs import columns, dates, frames, kinds, limits, series, sparse, spelling
+from streamrbf.inputs import columns, dates, frames, kinds, limits, quick, series, sparse, spelling
 from streamrbf.inputs.columns import (
     NO_COLUMNS,
     WORDS,
     Category,
-    Columns,
     Layout,
     Name,
     Reading,
@@ -30,15 +28,10 @@ from streamrbf.inputs.columns import (
     to_float,
 )
 from streamrbf.inputs.frames import Batch, Table
-from streamrbf.inputs.kinds import Kind, Part
+from streamrbf.inputs.kinds import Kind
 from streamrbf.numerics.state import Array
 
-_NO_QUICK_WAY = -1
 _HASHED_ROWS = 1024
-# Other types convert to floats too, and should not: NumPy's dates would become nanoseconds.
-_NUMBER_TYPES = frozenset(
-    {float, int, bool, decimal.Decimal, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
-)
 
 
 class Features(Table):
@@ -92,18 +85,15 @@ class Encoder:
             cell: (feature_of(cell), self.features.position[cell], found.salt)
             for cell, found in zip(bagged, kinds.cells_of(bagged), strict=True)
         }
-        # Whether each key of a dict fills cells of its own, and nothing else.
-        self.is_plain = not (
-            self.ignore or bagged or (self.categorical and not self.takes_raw_rows)
-        )
-        # A quick way to the cells of a dict that has just so many names, all known. It lets
-        # infinity pass, and raises `KeyError` or `TypeError` at anything else that needs `row`.
-        self.n_names = len(self.names) if self.is_plain else _NO_QUICK_WAY
-        self.has_usual_bags = bool(bagged) and not self.ignore
-        self.usual_row = _quick_reader(self.features, self._kinds)
+        salts = {feature: salt for feature, _, salt in self._bagged.values()}
+        self._read_known = quick.reader(self.features, self._kinds, salts)
+        # A quick way to read a dict of `n_names` names or, if numbers are hashed, of any.
+        self.usual_row = self._read_any_names if self.hashes_numbers else self._read_known
+        self.is_quick = not (self.ignore or (self.categorical and not self.takes_raw_rows))
+        self.n_names = len(self.names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "usual_row": None, "_kinds": None, "_last": None}
+        return vars(self) | dict.fromkeys(["usual_row", "_read_known", "_kinds", "_last"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -162,7 +152,7 @@ class Encoder:
         columns.check_mapping("feature", x)
         if self.takes_raw_rows and type(x) is dict:
             with contextlib.suppress(KeyError, TypeError, OverflowError):
-                row, bags = self.usual_row_and_bags(x)
+                row, bags = self._read_any_names(x)
                 if not any(map(math.isinf, row)):
                     return list(map(float, row)), bags
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
@@ -170,32 +160,33 @@ class Encoder:
         row = self._read_row(rest, new)
         if new and self.takes_bags:
             self._hash_if_too_many(row, new)
-        return row, self._fill_bags(x, row, numbers)
+        bags = {
+            int(row[place]) ^ salt: kinds.bag_of(x[feature])
+            for cell, (feature, place, salt) in self._bagged.items()
+            if cell != sparse.CELL and row[place] == row[place]
+        }
+        return row, (bags | self._bag_of_numbers(row, numbers) if self.hashes_numbers else bags)
 
-    def usual_row_and_bags(self, x: dict[Name, Any]) -> tuple[Any, Bags]:
-        """As `usual_row`, though `x` may lack names. It is often the row last asked about."""
+    def _read_any_names(self, x: Record) -> quick.Row:
+        """The quick way, though `x` may lack names. It is often the row last asked about."""
         names, values, found = self._last
         if all(map(operator.is_, x.values(), values)) and list(x) == names:
             return found
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
         if len(whole := {**self._when_absent, **rest}) > len(self._when_absent):
             raise KeyError
-        found = (row := self.usual_row(whole)), self._fill_bags(x, row, numbers)
+        found = self._read_known(whole)
+        if self.hashes_numbers:
+            found = (row := list(found[0])), {**found[1], **self._bag_of_numbers(row, numbers)}
         if self._is_immutable:
             self._last = list(x), list(x.values()), found
         return found
 
-    def _fill_bags(self, x: Record, row: Any, numbers: Mapping[Name, float]) -> Bags:
-        """Return the row's bags. That of its numbers also fills a cell."""
-        bags = {}
-        for feature, place, salt in self._bagged.values():
-            if feature == sparse.CELL.feature:
-                bag = sparse.bag_of_dict(numbers)
-                row[place] = sparse.code_of_bytes(bag)
-                bags[int(row[place]) ^ salt] = bag
-            elif row[place] == row[place]:
-                bags[int(row[place]) ^ salt] = kinds.bag_of(x[feature])
-        return bags
+    def _bag_of_numbers(self, row: list[float], numbers: Mapping[Name, float]) -> dict[int, bytes]:
+        """It also fills a cell of the row."""
+        (_, place, salt), bag = self._bagged[sparse.CELL], sparse.bag_of_dict(numbers)
+        row[place] = sparse.code_of_bytes(bag)
+        return {int(row[place]) ^ salt: bag}
 
     def _may_be_number(self, name: Name) -> bool:
         return self._kind(name) in (None, kinds.NUMBER) and name not in self.ignore
@@ -434,56 +425,3 @@ def _indicators(name: Name, column: Any, known: Collection[Name] | None, n_other
         table[category] = np.full(len(column), np.nan)
         table[category][rows_of[category]] = 1.0
     return table
-
-
-def _quick_reader(
-    features: Columns, known: Mapping[Name, Kind]
-) -> Callable[[Record], Sequence[Any]]:
-    values_of = features.values_of
-
-    def read_numbers(x: Record) -> Sequence[Any]:
-        values = values_of(x)
-        try:  # A sum is the quickest test of types, and one that starts at NaN cannot overflow.
-            if isinstance(sum(values, math.nan), float):
-                return values
-        except (TypeError, OverflowError):
-            pass
-        return list(map(_number, values))
-
-    numbers = [(name, features.position[name]) for name in known if name in features.position]
-    others = [
-        (name, kind.read, _places(features, name, kind))
-        for name, kind in known.items()
-        if kind is not kinds.NUMBER
-    ]
-    blank = [math.nan] * len(features)
-
-    def read_row(x: Record) -> Sequence[Any]:
-        row = blank.copy()
-        for name, place in numbers:
-            value = x[name]
-            row[place] = value if type(value) in _NUMBER_TYPES else _number(value)
-        for name, read, places in others:
-            for part, number in read(x[name]):
-                for place in places[part]:
-                    row[place] = number
-        return row
-
-    return read_row if others else read_numbers
-
-
-def _number(value: Any) -> float:
-    if value is not None and type(value) not in _NUMBER_TYPES:
-        raise TypeError
-    return math.nan if value is None else value
-
-
-def _places(features: Columns, name: Name, kind: Kind) -> dict[Part, list[int]]:
-    """The places in the row of each part that this column has had."""
-    cells = {part: kinds.names_of(name, part) for part in kind.parts}
-    places = {
-        part: [features.position[cell] for cell in cells[part]]
-        for part in cells
-        if all(cell in features.position for cell in cells[part])
-    }
-    return places | {(mark.cell,): [] for mark in features.marks if mark.feature == name}

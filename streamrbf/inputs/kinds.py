@@ -129,7 +129,7 @@ def _read_number(value: Any) -> Read:
 
 def _read_date(value: Any) -> Read:
     if type(value) is dt.datetime and value.tzinfo is None:
-        return ((_DATE, (value - EPOCH) / SECOND),)
+        return ((_DATE, (value - EPOCH).total_seconds()),)
     if is_pandas(value, "Period"):
         value = value.start_time
     if not isinstance(value, DATE.types) or value != value:

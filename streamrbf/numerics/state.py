@@ -17,7 +17,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -37,25 +37,25 @@ class _Field:
     slot: int
     n_slots = 1
     kept = True
+    is_lent = True  # a borrowed state shares it
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
+    def assign(self, state: State, value: Any) -> None:
+        raise NotImplementedError
+
 
 class _Number(_Field):
     def __init__(self, initial: float, kept: bool, at_most: str | int | None = None) -> None:
-        self.initial, self.kept, self.at_most = initial, kept, at_most
+        self.initial, self.at_most, self.kept, self.is_lent = initial, at_most, kept, kept
         self.view = "_reals" if isinstance(initial, float) else "_table"
 
     def __get__(self, state: State | None, owner: type) -> Any:
-        return self if state is None else getattr(state, self.view).item(self.slot)
+        return self if state is None else state.__dict__[self.view].item(self.slot)
 
-    def __set__(self, state: State, value: float) -> None:
-        getattr(state, self.view)[self.slot] = value
-
-
-class _Setting(_Number):
-    """Unlike other numbers that are not kept, it holds in a borrowed state."""
+    def assign(self, state: State, value: float) -> None:
+        state.__dict__[self.view][self.slot] = value
 
 
 class _Array(_Field):
@@ -63,60 +63,67 @@ class _Array(_Field):
         self, axes: tuple[str | int, ...], fill: float, role: str, padded: bool, dtype: DTypeLike
     ) -> None:
         self.axes, self.fill, self.padded, self.dtype = axes, fill, padded, np.dtype(dtype)
-        self.kept, self.is_scratch = role == "kept", role == "scratch"
+        self.kept, self.is_lent = role == "kept", role != "scratch"
         self.n_slots = 1 + len(axes)
 
-    def __set__(self, state: State, value: Any) -> None:
+    def __get__(self, state: State | None, owner: type) -> Any:
+        """Most arrays are never read from Python, so the view is made at first use."""
+        if state is None:
+            return self
+        if self.is_lent and state._lender:
+            return getattr(state._lender, self.name)
+        shape, length, start = state._plan().places[self.name]
+        values = np.ndarray(shape, self.dtype, state._memory, start)
+        values = state.__dict__[self.name] = values[..., :length] if self.padded else values
+        return values
+
+    def assign(self, state: State, value: Any) -> None:
         # Compiled code holds the array's address, so assignment copies into it.
-        state.__dict__[self.name][...] = value
-
-
-class _Plan(NamedTuple):
-    """Where a state's arrays lie in one block of memory, after its table. Like states share one."""
-
-    places: list[tuple[_Array, list[int], int, int]]  # each field's padded shape, length and start
-    n_bytes: int
-    slots: NDArray[np.int64]  # those of the table that describe these arrays
-    entries: NDArray[np.int64]  # for them, if the block began at address 0
-    is_address: NDArray[np.int64]
-
-
-@functools.lru_cache(maxsize=1024)
-def _plan(kind: type[State], lengths: tuple[int, ...], scratch_only: bool) -> _Plan:
-    """`lengths` are those of the kind's own axes: its owner's others would defeat the cache."""
-    sizes: dict[Any, Any] = dict(zip(kind._axes, lengths, strict=True))
-    places, end = [], 8 * kind._n_slots
-    slots, entries, is_address = list[int](), list[int](), list[int]()
-    for field in kind._arrays:
-        if field.is_scratch or not scratch_only:
-            shape = list(map(sizes.get, field.axes, field.axes))
-            length, start = shape[-1], end + -end % _LINE
-            if field.padded:
-                shape[-1] += -length % (_LINE // field.dtype.itemsize)
-            places.append((field, shape, length, start))
-            slots += range(field.slot, field.slot + field.n_slots)
-            entries += start, *shape
-            is_address += [1] + [0] * len(shape)
-            end = start + math.prod(shape) * field.dtype.itemsize
-    return _Plan(places, end + -end % _LINE, *np.array([slots, entries, is_address], np.int64))
-
-
-_empty = functools.lru_cache(maxsize=512)(np.empty)  # shared, for a young model has hundreds
+        getattr(state, self.name)[...] = value
 
 
 class _Part(_Field):
     def __init__(self, kind: type[State], axes: dict[str, str], kept: bool) -> None:
         self.kind, self.axes, self.kept = kind, axes, kept
 
-    def __set__(self, state: State, value: State) -> None:
+    def assign(self, state: State, value: State) -> None:
         state.__dict__[self.name] = value
         state._table[self.slot] = value._address
 
-    def translate(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
+    def translate(self, sizes: Mapping[str, Any]) -> Mapping[str, Any]:
         if not self.axes:
-            return dict(sizes)
+            return sizes
         alike = {axis: size for axis, size in sizes.items() if axis not in self.axes}
         return alike | {own: sizes[to] for own, to in self.axes.items() if to in sizes}
+
+
+class _Plan:
+    """Where a state's arrays lie in one block of memory, each from the start of a cache line.
+
+    The table comes first, and then the arrays that are kept. Like states share a plan.
+    """
+
+    def __init__(self, kind: type[State], lengths: tuple[int, ...], is_borrowed: bool) -> None:
+        sizes: dict[Any, Any] = dict(zip(kind._axes, lengths, strict=True))
+        self.places: dict[str, tuple[list[int], int, int]] = {}  # padded shape, length and start
+        table, is_address = [0] * kind._n_slots, [0] * kind._n_slots
+        end = kept_end = self.n_used = 8 * kind._n_slots
+        for field in kind._arrays:
+            if not (is_borrowed and field.is_lent):
+                shape, size = list(map(sizes.get, field.axes, field.axes)), field.dtype.itemsize
+                self.n_used += size * math.prod(shape)
+                length, start = shape[-1], end + -end % _LINE
+                shape[-1] += field.padded * (-length % (_LINE // size))
+                self.places[field.name] = shape, length, start
+                table[field.slot : field.slot + field.n_slots] = start, *shape
+                is_address[field.slot], end = 1, start + size * math.prod(shape)
+                kept_end = end if field.kept else kept_end
+        self.n_bytes, self.kept = end, slice(8 * kind._n_slots, kept_end)
+        self.table, self.is_address = np.array([table, is_address], np.int64)
+        self.table += kind._initial  # as it would be if the block began at address 0
+
+
+_shared_plan: Any = functools.lru_cache(maxsize=1024)(_Plan)
 
 
 def real(initial: float = 0.0, *, kept: bool = True) -> Any:
@@ -131,7 +138,9 @@ def whole(initial: int = 0, *, at_most: str | int | None = None, kept: bool = Tr
 
 def setting() -> Any:
     """Declare an integer that the owner writes from its parameters. It is not stored."""
-    return _Setting(0, kept=False)
+    field = _Number(0, kept=False)
+    field.is_lent = True
+    return field
 
 
 def array(
@@ -168,8 +177,17 @@ class State(lowering.Typed):
     _axes: ClassVar[list[str]] = []  # of those
     _parts: ClassVar[list[_Part]] = []
     _numbers: ClassVar[list[_Number]] = []
-    _kept_slots: ClassVar[NDArray[np.int64]]  # of the numbers
+    _kept_slots: ClassVar[NDArray[np.intp]]  # of the numbers
+    _lent_slots: ClassVar[NDArray[np.intp]]
+    _initial: ClassVar[NDArray[np.int64]]  # the table, with only the numbers
     _n_slots: ClassVar[int] = 0
+
+    _sizes: dict[Any, int]
+    _lengths: tuple[int, ...]  # of `_axes`
+    _lender: State | None
+    _memory: NDArray[np.uint8]
+    _address: int
+    _table: NDArray[np.int64]
 
     def __init_subclass__(cls) -> None:
         cls._fields = dict(cls._fields)
@@ -180,47 +198,58 @@ class State(lowering.Typed):
                 field.slot, cls._fields[name] = cls._n_slots, field
                 cls._n_slots += field.n_slots
         fields = cls._fields.values()
-        cls._arrays = [field for field in fields if isinstance(field, _Array)]
+        arrays = [field for field in fields if isinstance(field, _Array)]
+        cls._arrays = sorted(arrays, key=lambda field: not field.kept)
         cls._axes = list({a: 0 for each in cls._arrays for a in each.axes if isinstance(a, str)})
         cls._parts = [field for field in fields if isinstance(field, _Part)]
         cls._numbers = [field for field in fields if isinstance(field, _Number)]
-        cls._kept_slots = np.array([field.slot for field in cls._numbers if field.kept], np.int64)
+        cls._kept_slots = np.array([field.slot for field in cls._numbers if field.kept], np.intp)
+        cls._lent_slots = np.flatnonzero([f.is_lent for f in fields for _ in range(f.n_slots)])
+        cls._initial = np.zeros(cls._n_slots, np.int64)
+        for number in cls._numbers:
+            cls._initial.view(type(number.initial))[number.slot] = number.initial
         super().__init_subclass__()
 
     def __init__(self, **sizes: int) -> None:
         self._allocate(sizes)
+        self._fill()
         for nested in self._parts:
             if nested.kept:
-                nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
+                nested.assign(self, nested.kind(**nested.translate(self._sizes)))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._fields:
+            self._fields[name].assign(self, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _plan(self) -> _Plan:
+        return _shared_plan(type(self), self._lengths, self._lender is not None)
 
     def _allocate(self, sizes: Mapping[str, int]) -> None:
-        self._sizes = {**sizes, **self.derived_sizes(sizes)}
-        self._carve(scratch_only=False)
-        for number in self._numbers:
-            if number.initial:
-                number.__set__(self, number.initial)
+        sizes = {**sizes, **self.derived_sizes(sizes)}
+        lengths = tuple(map(sizes.__getitem__, self._axes))
+        self.__dict__.update(_sizes=sizes, _lengths=lengths, _lender=None)
+        self._take_memory()
         for nested in self._parts:
             if not nested.kept:
-                nested.__set__(self, nested.kind(**nested.translate(self._sizes)))
+                nested.assign(self, nested.kind(**nested.translate(sizes)))
 
-    def _carve(self, scratch_only: bool, table: Any = 0) -> None:
-        """Take a new table and new arrays, each starting on a cache line."""
-        lengths = tuple(map(self._sizes.__getitem__, self._axes))
-        plan = _plan(type(self), lengths, scratch_only)  # type: ignore[arg-type]
+    def _take_memory(self) -> None:
+        plan = self._plan()
         memory = np.zeros(plan.n_bytes + _LINE, np.uint8)
         address = lowering.address_of(memory)
-        first = -address % _LINE
-        self._address = address + first
-        self._table: NDArray[np.int64] = np.ndarray(self._n_slots, np.int64, memory, first)
-        self._table[:], self._reals = table, self._table.view(np.float64)
-        self._table[plan.slots] = plan.entries + self._address * plan.is_address
-        for field, shape, length, start in plan.places:
-            values = np.ndarray(shape, field.dtype, memory, first + start)
-            if length < shape[-1]:
-                values = values[..., :length]
+        memory, address = memory[-address % _LINE :], address + -address % _LINE
+        table = np.ndarray(self._n_slots, np.int64, memory)
+        np.add(plan.table, address * plan.is_address, table)
+        self.__dict__.update(
+            _memory=memory, _address=address, _table=table, _reals=table.view(float)
+        )
+
+    def _fill(self) -> None:
+        for field in self._arrays:
             if field.fill:
-                values[...] = field.fill
-            self.__dict__[field.name] = values if values.size else _empty(values.shape, field.dtype)
+                field.assign(self, field.fill)
 
     @classmethod
     def _layout(cls, name: str) -> tuple[int, Any] | None:
@@ -249,12 +278,16 @@ class State(lowering.Typed):
         copy._allocate({**self._sizes, **sizes})
         sizes |= self.derived_sizes(copy._sizes)
         copy._table[self._kept_slots] = self._table[self._kept_slots]
-        for field in self._arrays:
-            if field.kept and (values := self.__dict__[field.name]).size:
-                _copy_overlap(copy.__dict__[field.name], values)
+        if (plan := copy._plan()) is self._plan():
+            copy._memory[plan.kept] = self._memory[plan.kept]
+        else:
+            copy._fill()
+            for field in self._arrays:
+                if field.kept and 0 not in map(self._sizes.get, field.axes):
+                    _copy_overlap(getattr(copy, field.name), getattr(self, field.name))
         for nested in self._parts:
             if nested.kept:
-                nested.__set__(copy, self.__dict__[nested.name].resized(**nested.translate(sizes)))
+                nested.assign(copy, getattr(self, nested.name).resized(**nested.translate(sizes)))
         copy.restore()
         return copy
 
@@ -281,20 +314,18 @@ class State(lowering.Typed):
     def borrow(self) -> Self:
         """A twin for another thread to read: it shares every array but the working space."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        twin._carve(scratch_only=True, table=self._table)
+        own = {name: value for name, value in vars(self).items() if name not in self._fields}
+        twin.__dict__.update(own, _lender=self)
+        twin._take_memory()
+        twin._table[self._lent_slots] = self._table[self._lent_slots]
         for nested in self._parts:
-            nested.__set__(twin, self.__dict__[nested.name].borrow())
-        for number in self._numbers:
-            if not number.kept and type(number) is _Number:
-                number.__set__(twin, number.initial)
+            nested.assign(twin, getattr(self, nested.name).borrow())
         return twin
 
     @property
     def nbytes(self) -> int:
         """The memory that the fields take."""
-        fields = *self._arrays, *self._parts
-        return self._table.nbytes + sum([self.__dict__[field.name].nbytes for field in fields])
+        return self._plan().n_used + sum([getattr(self, each.name).nbytes for each in self._parts])
 
     def __int__(self) -> int:
         return self._address
@@ -328,6 +359,7 @@ class State(lowering.Typed):
                 raise ValueError(f"{prefix}* has {sizes[axis]} {axis}, where {length} are needed")
         state = object.__new__(cls)
         state._allocate(sizes)
+        state._fill()
         for name, field in cls._fields.items():
             if arrays.get(prefix + name, ()) is None:
                 if isinstance(field, _Part):

@@ -20,16 +20,10 @@ from streamrbf.core.transformer import Transformer
 from streamrbf.core.window import FIRST_ROWS
 from streamrbf.core.window_learner import Readers
 from streamrbf.numerics.compile.jit import prepare
-from streamrbf.stream import (
-    learn_step,
-    predict_step,
-    size,
-)
+from streamrbf.stream import counters, learn_step, predict_step, size
 from streamrbf.stream.bag_store import BagStore
 from streamrbf.stream.pending import FIRST_SLOTS
-from streamrbf.stream.state import (
-    Stream,
-)
+from streamrbf.stream.state import Stream
 
 
 class Assembly:
@@ -214,7 +208,9 @@ class Assembly:
             return
         if n_new_rows:
             self.check_room(*self.shape, n_new_rows)
-            prepare(predict_step.predict_row, self.stream, LEVEL)  # now, and not in mid-stream
+            stream = self.stream  # so that nothing compiles in mid-stream:
+            prepare(predict_step.predict_row, stream, LEVEL)
+            prepare(counters.find_headings, stream.counters, stream.features, stream.role)
         are_ready = [learner.make_ready(n_new_rows) for learner in self.learners]
         self.is_ready, self.stream.estimated = all(are_ready) and self.shape[1] > 0, 0
 

@@ -34,7 +34,7 @@ class BagStore:
 
     def hold(self, bags: Bags, example: Example) -> None:
         """Let compiled code find these, and no others."""
-        if bags is self.held:
+        if bags is self.held or bags == self.held:
             return
         keys = sorted(bags)
         entries = b"".join(map(bags.__getitem__, keys))

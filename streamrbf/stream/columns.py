@@ -9,9 +9,7 @@ import numpy as np
 from streamrbf.core import calendar
 from streamrbf.core.row import Cell
 from streamrbf.core.scaler import Scaler
-from streamrbf.stream import (
-    scale_review,
-)
+from streamrbf.stream import scale_review
 from streamrbf.stream.assembly import Assembly
 
 

@@ -16,8 +16,8 @@ from streamrbf.core.calendar import NUMBER, TREND, YEAR, YEAR_SINE
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example
 from streamrbf.core.scaler import COUNTER_REACH, Scaler, is_outlier, within_reach
-from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.state import Array, State, array, whole
+from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
+from streamrbf.numerics.state import Array, State, array, scratch, whole
 from streamrbf.numerics.vector import clip
 
 Predict = Callable[[Array], Array]  # from rows of cells to the targets, without the level
@@ -40,11 +40,24 @@ class Counters(State):
     mean: Array = array("features")  # these two are over the rows of the blocks
     variance: Array = array("features")
     slope: Array = array("features", "targets")
+    advances: Array = scratch("features")
+
+
+@compiled
+def _join_neighbours(sums: Array) -> None:
+    for block in range(_BLOCKS // 2):
+        for column in range(sums.shape[1]):
+            sums[block, column] = sums[2 * block, column] + sums[2 * block + 1, column]
+    sums[_BLOCKS // 2 :] = 0.0
 
 
 @inlined
 def count(counters: Counters, example: Example) -> bool:
-    """Return whether `review` is due."""
+    """Return whether `find_headings` is due."""
+    if counters.rows >= _BLOCKS * counters.block_rows:
+        for sums in counters.x, counters.y, counters.labels:
+            _join_neighbours(sums)
+        counters.block_rows *= 2
     block, share = min(counters.rows // counters.block_rows, _BLOCKS - 1), 1 / (counters.rows + 1)
     for feature, value in enumerate(example.x):
         counters.x[block, feature] += value
@@ -96,28 +109,38 @@ def rise(counters: Counters, features: Scaler, example: Example, target: int) ->
     return total
 
 
+@entry_point
+def find_headings(counters: Counters, features: Scaler, role: Array) -> bool:
+    """Set each feature's `heading`, and drop the slopes. Return whether any feature advances."""
+    n_blocks = min(counters.rows // max(counters.block_rows, 1), _BLOCKS)
+    if n_blocks < _BLOCKS // 2 or not counters.block_rows:
+        return False
+    counters.slope[:], any_advances = 0.0, False
+    for feature in range(len(role)):
+        sums, steps, total, variance = counters.x[:n_blocks, feature], 0.0, 0.0, 0.0
+        for block, own in enumerate(sums):
+            steps, total = steps + np.sign(own - sums[max(block - 1, 0)]), total + own
+        for own in sums:
+            variance += ((own - total / n_blocks) / counters.block_rows) ** 2 / n_blocks
+        advances = role[feature] in (NUMBER, TREND) and abs(steps) == n_blocks - 1
+        advances &= variance > _BETWEEN_BLOCKS * counters.variance[feature]
+        features.heading[feature] = np.sign(steps) if advances else role[feature] == TREND
+        counters.advances[feature] = advances
+        any_advances |= advances
+    return any_advances
+
+
 def review(counters: Counters, features: Scaler, role: Array, has_trends: bool) -> None:
-    """Set each feature's `heading`, and its slope as the labels alone show it."""
-    n_blocks = min(counters.rows // counters.block_rows, _BLOCKS) if counters.block_rows else 0
-    if n_blocks < _BLOCKS // 2:
+    """Find the headings, and each counter's slope as the labels alone show it."""
+    if not (find_headings(counters, features, role) and has_trends):
         return
+    n_blocks, advances = min(counters.rows // counters.block_rows, _BLOCKS), counters.advances > 0
     x, labels = counters.x[:n_blocks] / counters.block_rows, counters.labels[:n_blocks]
-    y, steps = counters.y[:n_blocks] / np.maximum(labels, 1.0), np.sign(np.diff(x, axis=0))
-    advances = np.abs(steps.sum(axis=0)) == len(steps)
-    advances &= ((role == NUMBER) | (role == TREND)) & (
-        x.var(axis=0) > _BETWEEN_BLOCKS * counters.variance
-    )
-    features.heading = np.where(advances, steps[0], role == TREND)
-    counters.slope[:] = 0.0
-    if has_trends and advances.any():
-        for dates in x.T[advances & (role == TREND)][:1]:
-            y = _without_seasons(dates, y)
-        for feature in np.flatnonzero(advances):
-            counters.slope[feature] = _earned_slope(x[:, feature], y) * labels.all(axis=0)
-    if n_blocks == _BLOCKS:
-        for sums in counters.x, counters.y, counters.labels:
-            sums[: _BLOCKS // 2], sums[_BLOCKS // 2 :] = sums[::2] + sums[1::2], 0.0
-        counters.block_rows *= 2
+    y = counters.y[:n_blocks] / np.maximum(labels, 1.0)
+    for dates in x.T[advances & (role == TREND)][:1]:
+        y = _without_seasons(dates, y)
+    for feature in np.flatnonzero(advances):
+        counters.slope[feature] = _earned_slope(x[:, feature], y) * labels.all(axis=0)
 
 
 def _without_seasons(dates: Array, y: Array) -> Array:

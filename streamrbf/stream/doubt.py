@@ -13,7 +13,7 @@ from streamrbf.numerics.state import Array, State, array, whole
 from streamrbf.stream.counters import Predict
 
 _FIRST_DUE, _LONGEST_WAIT = 64, 16_384  # rows
-_MOST_PROBES, _FEWEST_ROWS, _MOST_ROWS = 1024, 4, 128
+_MOST_PROBES, _FEWEST_ROWS, _MOST_ROWS = 512, 4, 128
 _FURTHEST = 10.0  # deviations
 _LEAST_UNEARNED = 0.05  # of a trend
 

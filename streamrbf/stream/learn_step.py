@@ -22,7 +22,6 @@ from streamrbf.stream.predict_step import (
     learner_at,
 )
 from streamrbf.stream.state import (
-    BLOCK_ENDED,
     CHANGED,
     HEAD_CALLS,
     LEARNER_CALLS,
@@ -30,6 +29,7 @@ from streamrbf.stream.state import (
     REFUSED,
     SCALES_DUE,
     SET_ASIDE,
+    TRENDS_DUE,
     WINDOW_DUE,
     Stream,
 )
@@ -141,7 +141,9 @@ def _learn(stream: Stream, weight: float, slot: int) -> int:
     call_head(stream, stream.head.watch)
     if stream.follows_units and stream.counters.block_rows:  # a fit has settled these already
         gaps.learn(stream.gaps, stream.features, example)
-        events += BLOCK_ENDED * counters.count(stream.counters, example)
+        if counters.count(stream.counters, example):
+            advances = counters.find_headings(stream.counters, stream.features, stream.role)
+            events += TRENDS_DUE * advances
     if stream.follows_units:
         events += PROBES_DUE * (stream.rows >= stream.doubt.due)
     return events + CHANGED * (answer.fade < 1.0) + HEAD_CALLS * answer.needs_upkeep

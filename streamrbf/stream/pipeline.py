@@ -10,24 +10,17 @@ from streamrbf.core.dataset import Rows
 from streamrbf.core.head import REMEMBER
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
-from streamrbf.stream import (
-    counters,
-    doubt,
-    learn_step,
-    predict_batch,
-    scale_review,
-    set_aside,
-)
+from streamrbf.stream import counters, doubt, learn_step, predict_batch, scale_review, set_aside
 from streamrbf.stream.columns import Columns
 from streamrbf.stream.horizon import Clock
 from streamrbf.stream.state import (
-    BLOCK_ENDED,
     CHANGED,
     HEAD_CALLS,
     LEARNER_CALLS,
     PROBES_DUE,
     SCALES_DUE,
     SET_ASIDE,
+    TRENDS_DUE,
     WINDOW_DUE,
 )
 
@@ -64,11 +57,11 @@ class Pipeline(Columns):
             self._review_scales()
         if n_lags and n_lags != [learner.n_lags for learner in self.learners]:
             self.fit_parts_together()  # late, as the answer does not outlive it
-        if not (freed or events & (BLOCK_ENDED | PROBES_DUE)):
+        if not (freed or events & (TRENDS_DUE | PROBES_DUE)):
             return
         earlier = [self.stream.sample.rows, *([freed.x] if freed else [])]
         with self.holding(self.bags.kept_for(earlier, self.answer.example)):
-            if events & BLOCK_ENDED:
+            if events & TRENDS_DUE:
                 self.review_counters()
             if events & PROBES_DUE:
                 self.measure_doubt()

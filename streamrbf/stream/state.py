@@ -24,7 +24,7 @@ from streamrbf.stream.set_aside import SetAside
 
 # What a learning step can report, as bits. Rare work is left to Python.
 REFUSED, SCALES_DUE, CHANGED, LEARNER_CALLS = 1, 2, 4, 8
-SET_ASIDE, BLOCK_ENDED, PROBES_DUE = 16, 32, 64
+SET_ASIDE, TRENDS_DUE, PROBES_DUE = 16, 32, 64
 HEAD_CALLS, WINDOW_DUE = 128, 256
 
 

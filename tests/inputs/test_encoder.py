@@ -105,7 +105,7 @@ def test_scalars_of_other_libraries_agree():
 def test_the_fast_path_agrees_and_survives_pickling():
     encoder = pickle.loads(pickle.dumps(knowing(ROWS[0])))
     for row in ROWS:
-        np.testing.assert_array_equal(encoder.usual_row(row), encoder.row(row))
+        np.testing.assert_array_equal(encoder.usual_row(row)[0], encoder.row(row))
 
 
 def test_enums_are_text():

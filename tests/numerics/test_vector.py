@@ -34,6 +34,18 @@ def test_exp_is_exact_at_zero_and_stops_at_its_floor():
     assert exps.tolist() == [1.0] * 3 + [exps[3]] * 5
 
 
+@entry_point
+def apply_single_exp(x, exps):
+    for start in range(0, len(x), lanes.width(x)):
+        store(exps, start, vector.single_exp(load(x, start)))
+
+
+def test_exp_in_single_precision():
+    x = np.linspace(-40, 80, 16_000, dtype=np.float32)
+    apply_single_exp(x, exps := np.empty_like(x))
+    assert_allclose(exps, np.exp(np.maximum(x, -25), dtype=float), rtol=5e-6)
+
+
 def test_log_to_rounding_error():
     near_one = 1 + np.linspace(-1e-8, 1e-8, 800)
     x = np.concatenate([np.logspace(-300, 300, 80_000), np.linspace(0.5, 2, 8000), near_one])
@@ -78,9 +90,12 @@ def apply_dot_and_add(a, b, length):
     return product
 
 
-@pytest.mark.parametrize(("length", "covered"), [(0, 0), (1, 8), (8, 8), (9, 16)])
-def test_row_loops_cover_whole_lanes_and_no_more(length, covered):
-    a, b = np.arange(24.0), np.arange(24.0) ** 2
+@pytest.mark.parametrize(
+    ("length", "covered", "dtype"),
+    [(0, 0, "f8"), (1, 8, "f8"), (8, 8, "f8"), (9, 16, "f8"), (1, 16, "f4"), (17, 32, "f4")],
+)
+def test_row_loops_cover_whole_lanes_and_no_more(length, covered, dtype):
+    a, b = np.arange(48, dtype=dtype), np.arange(48, dtype=dtype) ** 2
     expected, product = a + 0.5 * b * (a < covered), a[:covered] @ b[:covered]
     assert apply_dot_and_add(a, b, length) == product
     assert_array_equal(a, expected)

@@ -97,7 +97,9 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
     size, inputs = len(net.rates), net.batch[row]
     squares, deltas, values = net.squares[row], net.deltas[row], net.values
     for start in range(0, size, _WIDTH):
-        store(values, start, load(net.in_use, start) * vector.single_exp(0.0 - load(squares, start)))
+        store(
+            values, start, load(net.in_use, start) * vector.single_exp(0.0 - load(squares, start))
+        )
         store(deltas, start, lanes.zeros(net.rates))
     for target in range(len(y)):
         if not math.isnan(y[target]):

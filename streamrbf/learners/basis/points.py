@@ -21,9 +21,9 @@ def distinct_rows(x: Array) -> tuple[Indices, Indices]:
     if not x.shape[1]:
         return np.zeros(1, np.intp), np.zeros(len(x), np.intp)
     whole_rows = np.ascontiguousarray(x + 0.0).view(f"V{8 * x.shape[1]}").ravel()
-    _, first, labels = np.unique(whole_rows, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[labels]
+    numbers: dict[bytes, int] = {}
+    labels = np.array([numbers.setdefault(row, len(numbers)) for row in whole_rows.tolist()], int)
+    return np.flatnonzero(np.diff(np.maximum.accumulate(labels), prepend=-1)), labels
 
 
 def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:

@@ -6,11 +6,13 @@
 from __future__ import annotations
 
 from streamrbf.numerics import lanes, vector
-from streamrbf.numerics.compile.jit import compiled
-from streamrbf.numerics.lanes import WIDTH, fma, load, store
+from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load, store
 from streamrbf.numerics.state import Array
 
 _FASTEST_UNLEARNING = 20.0
+
+_Column = tuple[int, float, float]  # its number; its factor in the gain; and the gain's in it
 
 
 @compiled
@@ -48,28 +50,51 @@ def forgetful_weight(weight: float, leverage: float, loss: float) -> float:
     return weight - min(loss / (leverage + 1e-300), _FASTEST_UNLEARNING * weight)
 
 
+@inlined
+def _pivot(
+    diagonal: Array, projected: Array, j: int, size: int, weight: float, total: float
+) -> tuple[_Column, float]:
+    """Update a pivot. Return its column, which past the last changes nothing, and the new total."""
+    if j >= size:
+        return (size - 1, 0.0, 0.0), total
+    pull, inverse = diagonal[j] * projected[j], 1.0 / total
+    following = total + weight * pull * projected[j]
+    diagonal[j] *= total * (1.0 / following)
+    return (j, pull, -weight * projected[j] * inverse), following
+
+
+@inlined
+def _sweep(upper: Array, column: _Column, start: int, gain: Lanes) -> Lanes:
+    j, pull, correction = column
+    entries = load(upper[j], start)
+    store(upper[j], start, fma(correction, gain, entries))
+    return fma(pull, entries, gain)
+
+
 @compiled
 def absorb(
     upper: Array, diagonal: Array, projected: Array, size: int, weight: float, gain: Array
 ) -> None:
     """Add weight·row·rowᵀ to the information, and fill `gain` with the new covariance times row."""
     gain[:] = 0.0
-    total, inverse = 1.0, 1.0
-    for j in range(size):
-        column, pull = upper[j], diagonal[j] * projected[j]
-        correction = -weight * projected[j] * inverse
-        for start in range(0, j, WIDTH):
-            entries, partial = load(column, start), load(gain, start)
-            store(column, start, fma(correction, partial, entries))
-            store(gain, start, fma(pull, entries, partial))
-        # A scalar store here would stall the next column's vector load of the same entries.
-        start = j // WIDTH * WIDTH
-        store(gain, start, fma(pull, lanes.unit(j - start), load(gain, start)))
-        previous, total = total, total + weight * pull * projected[j]
-        inverse = 1.0 / total
-        diagonal[j] *= previous * inverse
+    total = 1.0
+    # Four columns at a time share each load and store of the gain, and end in the same `Lanes`.
+    for j in range(0, size, 4):
+        a, total = _pivot(diagonal, projected, j, size, weight, total)
+        b, total = _pivot(diagonal, projected, j + 1, size, weight, total)
+        c, total = _pivot(diagonal, projected, j + 2, size, weight, total)
+        d, total = _pivot(diagonal, projected, j + 3, size, weight, total)
+        last = j // WIDTH * WIDTH
+        for start in range(0, last, WIDTH):
+            partial = _sweep(upper, b, start, _sweep(upper, a, start, load(gain, start)))
+            store(gain, start, _sweep(upper, d, start, _sweep(upper, c, start, partial)))
+        partial = load(gain, last)
+        for offset, column in enumerate((a, b, c, d)):
+            partial = _sweep(upper, column, last, partial)
+            partial = fma(column[1], lanes.unit(j + offset - last), partial)
+        store(gain, last, partial)
     for start in range(0, size, WIDTH):
-        store(gain, start, inverse * load(gain, start))
+        store(gain, start, load(gain, start) * (1.0 / total))
 
 
 @compiled

@@ -15,9 +15,8 @@ from streamrbf.learners.basis.state import Expansion
 from streamrbf.numerics import threads
 from streamrbf.numerics.compile.jit import prepare
 
-_AT_ONCE = 32  # a rebuild from no more rows than this is not spread out
-_SHORT_SLICES = 1024  # from fewer rows, slices are short enough to do two at a time
-_LONGEST_BACKLOG = 256  # nor is any spread over more rows than this
+_FULL_SLICE = 2048  # rows in the reservoir: with fewer, slices are shorter, and a row does several
+_LONGEST_BACKLOG = 256  # no rebuild is spread over more rows than this
 
 
 class SlicedRebuild:
@@ -25,7 +24,7 @@ class SlicedRebuild:
 
     def __init__(self, snapshot: Expansion, selector: Selector) -> None:
         self.snapshot = snapshot
-        self._slices_done, self._pace = 0, 2 if snapshot.reservoir.count < _SHORT_SLICES else 1
+        self._slices_done, self._pace = 0, 1 + _FULL_SLICE // (snapshot.reservoir.count + 1)
         self._steps = rebuild(snapshot, selector)
         self._result: Rebuilt | None = None
 
@@ -41,8 +40,7 @@ class SlicedRebuild:
         """Do the slices for each row of the backlog. Return the result, if there is one by then."""
         backlog = model.backlog
         longest = min(int(BACKLOG_SHARE * model.reservoir.limit), _LONGEST_BACKLOG)
-        at_once = model.reservoir.count <= _AT_ONCE or backlog.count >= longest
-        n_slices = math.inf if at_once else (backlog.count + 1) * self._pace
+        n_slices = math.inf if backlog.count >= longest else (backlog.count + 1) * self._pace
         with threads.serial_blas:
             while self._result is None and self._slices_done < n_slices:
                 self._slices_done += 1
@@ -50,7 +48,7 @@ class SlicedRebuild:
                     next(self._steps)
                 except StopIteration as stop:
                     self._result = stop.value
-        if backlog.count == len(backlog.w) < longest:
+        if self._result is None and backlog.count == len(backlog.w) < longest:
             model.backlog = backlog.resized(slots=min(max(2 * backlog.count, 16), longest))
         return self._result
 
@@ -65,10 +63,11 @@ def take_over(model: Expansion, rebuilt: Rebuilt, handle: Handle, example: Examp
     """Put the new basis in place, and teach it the backlog."""
     model.pilot = rebuilt.pilot.resized(features=len(example.x), targets=len(example.y))
     model.adopt(rebuilt.basis, rebuilt.posterior)
-    model.is_replaying = 1
-    online.replay(handle, example.borrow(), model.backlog)
+    if len(model.backlog.w):
+        model.is_replaying = 1
+        online.replay(handle, example.borrow(), model.backlog)
+        model.backlog = model.backlog.resized(slots=0)
     model.is_replaying = model.rebuilding = model.backlog.count = 0
-    model.backlog = model.backlog.resized(slots=0)
     model.rebuilds += 1
     model.farthest, model.misfit, model.least_noise = model.basis.reach, 0.0, model.noise
     known = model.least_noise[: len(rebuilt.noise)]

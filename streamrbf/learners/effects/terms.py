@@ -48,6 +48,7 @@ _MOST_TRACKED = 20  # within `MOST_LAGS`
 _MOST_OF_NUMBERS = 64  # main effects of whole numbers and of gaps
 _FIRST_SLOTS = 64
 _TRIAL_SHARE, _FEWEST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 0.125, 256, 2048  # the share is of the budget
+_LONGEST_WAIT = 8192  # rows, between trials
 _SPARED = 30.0  # labels of each key outlast a change: a rare key would take long to recover
 # An hour's labels come in a run, whose first few foretell the next and not the same hour next week.
 _CALENDAR_PRIOR = 15.0
@@ -110,12 +111,12 @@ def _with_selected(own: Encoding) -> Encoding:
 
 
 def _with_next_trial(own: Encoding) -> Encoding:
-    """Each has twice the rows of the last, up to a limit."""
+    """Each has twice the rows of the last, up to a limit, and then they come ever more rarely."""
     written = own.trial.written
     n_rows = min(max(2 * written, _FEWEST_TRIAL_ROWS), own.trial.limit)
     if n_rows != len(own.trial.errors):
         own = _resized(own, trial_rows=n_rows)
-    own.trial.due = n_rows if written < n_rows else written + _MOST_TRIAL_ROWS
+    own.trial.due = n_rows if written < n_rows else written + min(2 * written, _LONGEST_WAIT)
     return own
 
 

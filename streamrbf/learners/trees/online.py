@@ -16,7 +16,7 @@ from streamrbf.numerics.vector import clip, copy
 LEARNING_RATE = 0.7
 SAMPLE_SIZE = 256  # rows on which a split is chosen
 NEW_SHARE = 0.024  # of the window's weight: when so much has arrived, a tree is replaced
-LONGEST_WAIT = 112  # rows; more if a fit has left a longer window than a stream keeps
+LONGEST_WAIT = 224  # rows; more if a fit has left a longer window than a stream keeps
 _MOST_PASSED_PER_ROW = 1024  # rows of the window: bounds the cost when little weight is left
 FULL_EFFORT = 0.1  # a contribution: with a third of it, say, only every third row shortens the wait
 _SLOWEST = 16  # rows

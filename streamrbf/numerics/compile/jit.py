@@ -12,6 +12,8 @@ from streamrbf.numerics.compile.compiler import CalleeCompiler, EntryCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_addresses: dict[tuple[Any, ...], int] = {}
+
 
 def _compile(function: Any, cache: bool, **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
@@ -62,10 +64,13 @@ def prepare(function: Any, *examples: Any) -> Callable[..., Any]:
     return _compiled_for(function, examples).entry_point
 
 
-def address_of(function: Any, *examples: Any) -> int:
+def address_of(function: Any, *states: Any) -> int:
     """Compile an entry point that returns nothing, and find it for `lowering.call`."""
-    result = _compiled_for(function, examples)
-    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    key = function, *map(type, states)
+    if key not in _addresses:
+        result = _compiled_for(function, states)
+        _addresses[key] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    return _addresses[key]
 
 
 def _compiled_for(function: Any, examples: tuple[Any, ...]) -> Any:

@@ -54,4 +54,6 @@ def test_the_gradient_is_that_of_the_loss(inputs, coordinates, centers):
     for name in PARAMETERS:
         factor = 2 if name in ("metric", "points") else 1  # it keeps half of these two
         found = factor * getattr(net, name)[ADAM_MEAN] / FIRST_SHARE
-        assert_allclose(found, differences(in_doubles(net), name), rtol=1e-5, atol=1e-6, err_msg=name)
+        assert_allclose(
+            found, differences(in_doubles(net), name), rtol=1e-5, atol=1e-6, err_msg=name
+        )
