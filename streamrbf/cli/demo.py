@@ -15,7 +15,7 @@ from streamrbf.cli.terminal import show_table, working
 _YEAR = 12  # months
 _SURGE = range(700, 720)  # rows
 
-Rows = Sequence[tuple[dict, Any]]
+Examples = Sequence[tuple[dict, Any]]
 
 
 @click.command(cls=Command)
@@ -49,7 +49,7 @@ def demo() -> None:
     print("\nNext, your own data: streamrbf fit data.csv --target COLUMN --out my.model")
 
 
-def _compare(models: Mapping[str, Any], rows: Rows, *, classes: bool) -> None:
+def _compare(models: Mapping[str, Any], rows: Examples, *, classes: bool) -> None:
     lines = []
     for name, model in models.items():
         with working("Warming up"):
@@ -62,13 +62,13 @@ def _compare(models: Mapping[str, Any], rows: Rows, *, classes: bool) -> None:
     show_table(["model", measure, "rows per second"], lines, stderr=False)
 
 
-def _predictions(model: Any, rows: Rows) -> Iterator[Any]:
+def _predictions(model: Any, rows: Examples) -> Iterator[Any]:
     for x, y in rows:
         yield model.predict_one(x)
         model.learn_one(x, y)
 
 
-def _forecast(rows: Rows) -> None:
+def _forecast(rows: Examples) -> None:
     model = streamrbf.Forecaster(horizon=_YEAR)
     with working("Learning"):
         for x, y in rows[:-_YEAR]:

@@ -12,7 +12,7 @@ import click
 
 from streamrbf.cli.models import FAMILIES, ModelSpec, parse_settings
 from streamrbf.cli.passes import Checkpoints
-from streamrbf.cli.predictors import Uncertainty
+from streamrbf.cli.predictors import IntervalOptions
 from streamrbf.cli.tables.roles import Choice
 from streamrbf.cli.tables.values import DEFAULT_ENCODING, Spelling
 
@@ -89,7 +89,7 @@ checkpoints = _group(
 
 uncertainty = _group(
     "uncertainty",
-    lambda interval, quantile: Uncertainty(interval, list(dict.fromkeys(quantile))),
+    lambda interval, quantile: IntervalOptions(interval, list(dict.fromkeys(quantile))),
     click.option(
         "--interval",
         type=COVERAGE,

@@ -12,7 +12,7 @@ from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import load_trained, parts_of, takes_raw_rows
 from streamrbf.cli.output import Output
 from streamrbf.cli.paths import expand
-from streamrbf.cli.predictors import Predictor, Uncertainty
+from streamrbf.cli.predictors import IntervalOptions, Predictor
 from streamrbf.cli.tables.contents import Content
 from streamrbf.cli.tables.rows import Row
 from streamrbf.cli.tables.values import Spelling
@@ -28,7 +28,7 @@ from streamrbf.cli.terminal import notice, working
 def predict(
     model_path: Path,
     data: tuple[str, ...],
-    uncertainty: Uncertainty,
+    uncertainty: IntervalOptions,
     defuse: bool,
     spelling: Spelling,
 ) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamrbf.cli.models import has_several_targets, is_classifier, is_interpolator
 
 
-class Uncertainty(NamedTuple):
+class IntervalOptions(NamedTuple):
     """What the user asked for beside each prediction."""
 
     coverage: float | None = None
@@ -20,9 +20,13 @@ class Predictor:
     """Gives, for each target in turn, its prediction and then the cells that go with it."""
 
     def __init__(
-        self, model: Any, targets: Sequence[Hashable], uncertainty: Uncertainty | None = None
+        self, model: Any, targets: Sequence[Hashable], uncertainty: IntervalOptions | None = None
     ):
-        self._model, self._targets, self._uncertainty = model, targets, uncertainty or Uncertainty()
+        self._model, self._targets, self._uncertainty = (
+            model,
+            targets,
+            uncertainty or IntervalOptions(),
+        )
         self._classifies, self._has_several = is_classifier(model), has_several_targets(model)
         endings = ["pred"] if self._uncertainty.coverage is None else ["pred", "lower", "upper"]
         endings += [f"q{share}" for share in self._uncertainty.quantiles]

@@ -13,7 +13,7 @@ from streamrbf.cli.command import Command
 from streamrbf.cli.matching import match_schema, open_for
 from streamrbf.cli.models import is_interpolator, load_trained
 from streamrbf.cli.paths import expand
-from streamrbf.cli.predictors import Predictor, Uncertainty
+from streamrbf.cli.predictors import IntervalOptions, Predictor
 from streamrbf.cli.scores import Scores, show_coverage
 from streamrbf.cli.tables.names import matches
 from streamrbf.cli.tables.values import Spelling
@@ -68,7 +68,7 @@ def score(model_path: Path, data: tuple[str, ...], interval: float, spelling: Sp
             print(f"On {MOST_INTERVALS_CHECKED:,} of those rows, drawn at random:")
             drawn = np.random.default_rng(0).choice(len(rows), MOST_INTERVALS_CHECKED, False)
             rows = rows.take(np.sort(drawn))
-        ends = Predictor(model, present, Uncertainty(interval)).many(rows)
+        ends = Predictor(model, present, IntervalOptions(interval)).many(rows)
         bounded = {t: (rows[t], ends[f"{t}_lower"], ends[f"{t}_upper"]) for t in targets}
         show_coverage(interval, bounded)
     print()

@@ -18,7 +18,7 @@ from streamrbf.cli.models import ModelSpec, has_several_targets, learn, load_pre
 from streamrbf.cli.output import Output
 from streamrbf.cli.passes import Checkpoints, Pass
 from streamrbf.cli.paths import check_checkpoint, expand
-from streamrbf.cli.predictors import Predictor, Uncertainty
+from streamrbf.cli.predictors import IntervalOptions, Predictor
 from streamrbf.cli.scores import Baselines, Scores
 from streamrbf.cli.source import Source, open_source
 from streamrbf.cli.tables.cells import as_category
@@ -96,7 +96,7 @@ class Run(Pass):
         checkpoints: Checkpoints,
         delay: int | None,
         report_every: int | None,
-        uncertainty: Uncertainty,
+        uncertainty: IntervalOptions,
         defuse: bool,
     ) -> None:
         super().__init__(source, checkpoints)

@@ -6,11 +6,10 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.numerics.compile.jit import compiled
-from streamrbf.numerics.state import Array, State, array, real, whole
+from streamrbf.numerics.state import Array, Indices, State, array, real, whole
 from streamrbf.numerics.vector import copy
 
 FIRST_ROWS = 64
@@ -44,7 +43,7 @@ class Window(State):
         if self.next_slot >= max(self.capacity, 1):
             raise ValueError("a window of rows has no slot for the next one")
 
-    def oldest_first(self) -> NDArray[np.intp]:
+    def oldest_first(self) -> Indices:
         return np.roll(np.arange(self.count), -self.next_slot)
 
     def rows(self) -> Rows:

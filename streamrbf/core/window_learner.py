@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example, Learner, LearnerState
 from streamrbf.core.window import FIRST_ROWS, MOST_ROWS, Window
 from streamrbf.numerics.compile.jit import compiled, entry_point
-from streamrbf.numerics.state import Array, array
+from streamrbf.numerics.state import Array, Indices, array
 from streamrbf.numerics.vector import copy
 
 MOST_LABELS = 2**19  # rows × targets
@@ -72,7 +71,7 @@ class WindowLearner(Learner[Windowed]):
     def count_bytes(self, n_features: int, n_targets: int) -> tuple[int, int]:
         """What its state takes at most, apart from the window's rows, and for each of those."""
 
-    def follow(self, kept: NDArray[np.intp]) -> None:
+    def follow(self, kept: Indices) -> None:
         """The window has been replaced by one that starts with the rows of these slots."""
         if kept[:1].any():
             self.state.reorder({"rows": np.resize(kept, len(self.state.residual))})

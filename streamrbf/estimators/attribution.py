@@ -7,16 +7,15 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.heads.stack import Stack, StackHead
 from streamrbf.inputs.columns import Category, Record, feature_of
 from streamrbf.inputs.encoder import Encoder
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 from streamrbf.stream import sample, stack_merging
 from streamrbf.stream.pipeline import Pipeline
 
-Owners = NDArray[np.intp]  # for each column, the place of its feature among the user's own
+Owners = Indices  # for each column, the place of its feature among the user's own
 
 
 def owners_of(encoder: Encoder) -> Owners:

@@ -12,9 +12,9 @@ from streamrbf.core.head import LEVEL
 from streamrbf.core.learner import Learner
 from streamrbf.core.window import MOST_ROWS
 from streamrbf.estimators import attribution, default, explain
-from streamrbf.estimators.model import asking
 from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.protocols import NamedTarget
+from streamrbf.estimators.wiring import asking
 from streamrbf.heads.classes import Softmax
 from streamrbf.inputs import labels
 from streamrbf.inputs.columns import Layout, Name, Record

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from streamrbf.core.learner import Learner
 from streamrbf.estimators.model import Model
 from streamrbf.estimators.protocols import MultiTarget, SingleTarget
-from streamrbf.estimators.regression import Regression
+from streamrbf.estimators.regression import RegressionModel
 from streamrbf.heads import regression
 from streamrbf.inputs import parameters
 from streamrbf.inputs.columns import Name, Record
@@ -57,7 +57,7 @@ class DefaultModel(Model):
         self._take_arguments(locals())
 
 
-class _DefaultRegression(DefaultModel, Regression):
+class _DefaultRegression(DefaultModel, RegressionModel):
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         learners: list[Learner[Any]] = [
             RBFNetwork(**RBF_SETTINGS, n_centers=80, share=0.25),

@@ -18,8 +18,8 @@ from streamrbf.forecasting import futures, merging, strays, tables
 from streamrbf.forecasting.engine import Engine
 from streamrbf.forecasting.grid import Grid
 from streamrbf.forecasting.room import capacity_for
-from streamrbf.forecasting.schema import TIME, Rows, Schema
-from streamrbf.forecasting.tables import Table
+from streamrbf.forecasting.schema import TIME, SeriesRows, SeriesSchema
+from streamrbf.forecasting.tables import RawTable
 from streamrbf.forecasting.timeline import Clocks, OffGridError, Timeline
 from streamrbf.inputs import frames, parameters
 from streamrbf.inputs.columns import Name, Record
@@ -117,7 +117,10 @@ class Forecaster(Base, base.Forecaster):
     def _configure(self, **given: Any) -> None:
         super()._configure(**given)
         time, clock = self.time if isinstance(self.time, tuple) else (self.time, None)
-        self._schema, self._timeline = Schema(time, self.series, clock=clock), Timeline(Grid())
+        self._schema, self._timeline = (
+            SeriesSchema(time, self.series, clock=clock),
+            Timeline(Grid()),
+        )
         self._engine = Engine.on_grid(Grid(), self.horizon, self.season, None)
         self._held: strays.Held = {}
 
@@ -183,7 +186,7 @@ class Forecaster(Base, base.Forecaster):
             if row is not None and (placed := self._timeline.advance_one(x.get(self.series), row)):
                 self._engine.learn(*placed, row)
             else:
-                self._learn(Table.of_dicts([x]), tables.to_numbers("target", "y", [y])[0])
+                self._learn(RawTable.of_dicts([x]), tables.to_numbers("target", "y", [y])[0])
 
     def learn_many(self, X: Any, y: Any) -> None:
         """Learn a long frame, in any order, as `learn_one` would learn it in order of time.
@@ -209,20 +212,20 @@ class Forecaster(Base, base.Forecaster):
             self._held = other._held
         return self
 
-    def _table(self, argument: str, frame: Any) -> Table:
-        return Table.of_frame(argument, frame, (self._schema.time, self.series))
+    def _table(self, argument: str, frame: Any) -> RawTable:
+        return RawTable.of_frame(argument, frame, (self._schema.time, self.series))
 
-    def _read(self, X: Any, y: Any) -> tuple[Table, Array]:
+    def _read(self, X: Any, y: Any) -> tuple[RawTable, Array]:
         if X is None and hasattr(getattr(y, "index", None), "names"):
             X = y.to_frame().iloc[:, :0]
-        table = Table({}, len(y)) if X is None else self._table("X", X)
+        table = RawTable({}, len(y)) if X is None else self._table("X", X)
         name, column = frames.one_column("target", "y", y, table.n_rows)
         if name in table.columns:
             raise ValueError(f"X holds the target, {name!r}: drop that column")
         name = "y" if name is None else name
         return table, tables.to_numbers("target", name, tables.to_column(column))[0]
 
-    def _learn(self, table: Table, y: Array) -> None:
+    def _learn(self, table: RawTable, y: Array) -> None:
         with self._lock:
             known = self._timeline.ids
             schema = self._schema if known else self._schema.starting_with(table)
@@ -242,14 +245,14 @@ class Forecaster(Base, base.Forecaster):
                 aside = self._learn_sound(schema, rows)
             strays.hold(self._held, rows.names, aside, self._schema.width, schema.time_type)
 
-    def _learn_sound(self, schema: Schema, rows: Rows) -> Rows:
+    def _learn_sound(self, schema: SeriesSchema, rows: SeriesRows) -> SeriesRows:
         """Learn the rows but for those whose times are astray, which are returned."""
         line, sound, aside = strays.screen(self._timeline, rows, schema.time_type)
         if sound.names:
             self._learn_rows(schema, line, sound)
         return aside
 
-    def _learn_rows(self, schema: Schema, line: Timeline, rows: Rows) -> None:
+    def _learn_rows(self, schema: SeriesSchema, line: Timeline, rows: SeriesRows) -> None:
         engine, grid = self._engine, line.grid_for(rows, schema.time_type)
         if not (line.ids and grid.agrees_with(line.grid)):
             rows, line = line.with_early_rows(rows), Timeline(grid)
@@ -262,7 +265,7 @@ class Forecaster(Base, base.Forecaster):
         self._adopt(schema, line, engine)
         engine.learn(line.advance(rows, steps, capacity), steps, rows.values)
 
-    def _adopt(self, schema: Schema, line: Timeline, engine: Engine) -> None:
+    def _adopt(self, schema: SeriesSchema, line: Timeline, engine: Engine) -> None:
         engine.panel.slopes.is_text = np.array([each.kind == "text" for each in schema.regressors])
         self._schema, self._timeline, self._engine = schema, line, engine
 
@@ -306,11 +309,11 @@ class Forecaster(Base, base.Forecaster):
         self, horizon: int, xs: Sequence[Record] | None, series: Hashable, levels: Sequence[float]
     ) -> Array:
         horizon = _checked_horizon(horizon, 1)
-        table = None if xs is None else Table.of_dicts(list(xs)[:horizon])
+        table = None if xs is None else RawTable.of_dicts(list(xs)[:horizon])
         with self._lock:
             if not self._timeline.ids and series is None:
                 return np.tile([0.0, -math.inf, math.inf], (horizon, 1))
-            rows = self._schema.read_future(table or Table({}, horizon))
+            rows = self._schema.read_future(table or RawTable({}, horizon))
             futures.name_rows(self._timeline, rows, series, horizon)
             return self._forecast(rows, table, levels)
 
@@ -344,7 +347,7 @@ class Forecaster(Base, base.Forecaster):
             names = list(dict.fromkeys(line.ids if series is None else series))
             horizon = _checked_horizon(horizon, len(names))
             table = None if future is None else self._table("future", future)
-            given = schema.read_future(table or Table({}, horizon))
+            given = schema.read_future(table or RawTable({}, horizon))
             rows = futures.next_rows(line, given, names, horizon, series is None)
             answers = self._forecast(rows, table, levels).T
         named = {} if names == [None] else {self.series: tables.names_at(rows.names, rows.series)}
@@ -352,7 +355,7 @@ class Forecaster(Base, base.Forecaster):
         named |= zip(["forecast", *(f"q{q}" for q in levels)], map(pa.array, answers), strict=True)
         return named, (table and table.backend) or schema.backend
 
-    def _forecast(self, rows: Rows, table: Table | None, levels: Sequence[float]) -> Array:
+    def _forecast(self, rows: SeriesRows, table: RawTable | None, levels: Sequence[float]) -> Array:
         line, time_type = self._timeline, self._schema.time_type
         ids = line.find(rows.names)[rows.series]
         self._schema.require_regressors(rows, table)
@@ -378,7 +381,7 @@ class Forecaster(Base, base.Forecaster):
             self._adopt(schema, line, merging.engines(parts, counts, merge))
         # A shard of short series may have mistaken the step, but it still has all its rows.
         if early := [s._timeline.early_rows(schema.width) for s in shards if s not in settled]:
-            self._learn_rows(schema, self._timeline, Rows.join(early).in_time_order())
+            self._learn_rows(schema, self._timeline, SeriesRows.join(early).in_time_order())
         self._held = {name: rows for shard in shards for name, rows in shard._held.items()}
 
     # Storing.
@@ -397,7 +400,7 @@ class Forecaster(Base, base.Forecaster):
         }
 
     def _restore(self, contents: Mapping[str, Any]) -> None:
-        schema, arrays = Schema.restored(*contents["schema"]), contents["arrays"]
+        schema, arrays = SeriesSchema.restored(*contents["schema"]), contents["arrays"]
         own = {n.removeprefix(_CORRECTION): arrays[n] for n in arrays if n.startswith(_CORRECTION)}
         stored = contents["correction"]
         correction = Regressor._from_state({**stored, "arrays": own}) if stored else None

@@ -18,7 +18,7 @@ from streamrbf.inputs import columns, frames, parameters
 from streamrbf.inputs.columns import Columns, Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.learners.basis.patches import tuning
-from streamrbf.learners.basis.patches.interpolant import Form, Interpolant, check_room
+from streamrbf.learners.basis.patches.interpolant import Interpolant, PatchForm, check_room
 from streamrbf.learners.basis.patches.trend import Trend
 from streamrbf.learners.basis.shapes import BY_NAME, TRANSFERS
 from streamrbf.numerics.state import Array, State, array, real, whole
@@ -122,7 +122,7 @@ class _Interpolator(Base):
             return old.add(rows)
         is_auto = self.ridge == "auto"
         ridge, scale = 0.0 if is_auto else float(self.ridge), (1.0,) * len(layout[0])
-        form = old.form if old else Form(BY_NAME[self.transfer], ridge, scale)
+        form = old.form if old else PatchForm(BY_NAME[self.transfer], ridge, scale)
         every = Rows.join([old.rows, rows]) if old else rows
         check_room(every, most_bytes)
         form = tuning.choose(form, every, is_auto)
@@ -249,7 +249,7 @@ class _Interpolator(Base):
         sizes = {"axes": len(layout[0]), "targets": len(layout[1])}
         stored = _Stored.from_arrays(contents["arrays"], sizes)
         trend = Trend.from_arrays(contents["arrays"], sizes, "trend.")
-        form = Form(BY_NAME[self.transfer], stored.ridge, tuple(stored.scale.tolist()))
+        form = PatchForm(BY_NAME[self.transfer], stored.ridge, tuple(stored.scale.tolist()))
         rows = Rows(stored.x, stored.y, stored.w)
         self._interpolant = Interpolant(form, rows, self.max_size * 2**20, trend)
         (self._features, self._targets), self._next_review = layout, stored.next_review

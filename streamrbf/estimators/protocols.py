@@ -9,9 +9,10 @@ import numpy as np
 from river import base
 
 from streamrbf.core.head import LEVEL, REMEMBER
-from streamrbf.estimators.model import Model, asking
+from streamrbf.estimators.model import Model
 from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.uncertainty import Uncertainty
+from streamrbf.estimators.wiring import asking
 from streamrbf.inputs import columns, frames, limits, spelling
 from streamrbf.inputs.columns import Name, Record
 from streamrbf.inputs.frames import Batch, Table

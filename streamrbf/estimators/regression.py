@@ -1,4 +1,4 @@
-"""`Regression`: the answers that only a model of numbers can give."""
+"""`RegressionModel`: the answers that only a model of numbers can give."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from streamrbf.inputs.frames import Batch
 _LEVEL_ENTRY = "(level)"
 
 
-class Regression(Model):
+class RegressionModel(Model):
     @abc.abstractmethod
     def _per_target(self, values: Sequence[Any]) -> Any:
         """One value for each of the pipeline's targets, shaped like a prediction."""

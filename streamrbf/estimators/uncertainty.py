@@ -10,10 +10,10 @@ from typing import Any, cast
 import numpy as np
 
 from streamrbf.core.head import AS_ASKED, DEVIATION, LEVEL
-from streamrbf.estimators.model import asking
 from streamrbf.estimators.named_rows import Id
-from streamrbf.estimators.regression import Regression
+from streamrbf.estimators.regression import RegressionModel
 from streamrbf.estimators.river_private import gaussian
+from streamrbf.estimators.wiring import asking
 from streamrbf.heads import regression
 from streamrbf.heads.distribution import Distribution
 from streamrbf.inputs import parameters
@@ -29,7 +29,7 @@ def interval_ends(coverage: float) -> list[float]:
     return [tail, min(1 - tail, math.nextafter(1.0, 0.0))]
 
 
-class Uncertainty(Regression):
+class Uncertainty(RegressionModel):
     """Until it has learned a row, a model takes the target for a standard Gaussian."""
 
     def _distribution_one(self, x: Record, wanted: int, id: Id | None = None) -> Distribution:

@@ -21,11 +21,11 @@ from streamrbf.forecasting.step import (
 )
 from streamrbf.heads import calibrator, lasso
 from streamrbf.heads.calibrator import Calibrator
-from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.lasso import ElasticNet, Lasso
 from streamrbf.numerics.compile.jit import batch_entry_point
 from streamrbf.numerics.state import Array, State, array, part, real
 
-_PENALTY = Penalty(prior_rows=20.0, threshold=2.0, lowest=0.0, highest=1.0, memory=2000.0)
+_PENALTY = ElasticNet(prior_rows=20.0, threshold=2.0, lowest=0.0, highest=1.0, memory=2000.0)
 _DEVIATION = math.sqrt(math.pi / 2)  # of a Gaussian, over its mean absolute error
 # Errors are skewed where a forecast is near zero, as with intermittent counts. So each band of
 # forecast over scale is calibrated apart, and so are errors below and above.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from streamrbf.forecasting import tables
-from streamrbf.forecasting.schema import TIME, Rows, label
+from streamrbf.forecasting.schema import TIME, SeriesRows, label
 from streamrbf.forecasting.timeline import Timeline
 
 
-def name_rows(line: Timeline, rows: Rows, series: Any, horizon: int) -> None:
+def name_rows(line: Timeline, rows: SeriesRows, series: Any, horizon: int) -> None:
     """Say whose future the rows of `xs` are: that of `series`, or else of the only one."""
     if series is not None and rows.names not in ([None], [series]):
         raise ValueError(f"xs is of {rows.names}, but {label(series)} was asked for")
@@ -22,7 +22,9 @@ def name_rows(line: Timeline, rows: Rows, series: Any, horizon: int) -> None:
         raise _too_short("xs", rows.names[0], len(rows.series), horizon)
 
 
-def next_rows(line: Timeline, given: Rows, names: list[Any], horizon: int, is_all: bool) -> Rows:
+def next_rows(
+    line: Timeline, given: SeriesRows, names: list[Any], horizon: int, is_all: bool
+) -> SeriesRows:
     """The first `horizon` rows of the future that follow each series, by series and time.
 
     `is_all` if the user chose no series. Then one that has stopped may be left out.
@@ -30,12 +32,12 @@ def next_rows(line: Timeline, given: Rows, names: list[Any], horizon: int, is_al
     ids = line.find(names)
     if given.names == [None]:
         series = np.repeat(np.arange(len(names)), len(given.series))
-        rows = Rows(names, series, np.tile(given.values, (len(names), 1)))
+        rows = SeriesRows(names, series, np.tile(given.values, (len(names), 1)))
     else:
         places = np.full(len(line.ids) + 1, -1)
         places[ids] = np.arange(len(ids))
         found = line.find(given.names) if is_all else [line.ids.get(n, -1) for n in given.names]
-        rows = Rows(names, places[found][given.series], given.values)
+        rows = SeriesRows(names, places[found][given.series], given.values)
     is_listed = np.isin(np.arange(len(names)), rows.series)
     is_past = rows.values[:, TIME] <= line.clocks.time[ids][rows.series]
     rows = rows.take((rows.series >= 0) & ~is_past)

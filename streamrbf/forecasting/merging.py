@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.forecasting.engine import Engine
-from streamrbf.forecasting.schema import Known, Schema, label
+from streamrbf.forecasting.schema import Known, SeriesSchema, label
 from streamrbf.forecasting.timeline import Timeline
 from streamrbf.numerics.state import State
 
@@ -28,7 +28,7 @@ def check_series(names: Sequence[Any]) -> None:
         raise ValueError(f"cannot merge: several models have {label(twice[0])}. Shard by series")
 
 
-def schemas(parts: Sequence[Schema]) -> Schema:
+def schemas(parts: Sequence[SeriesSchema]) -> SeriesSchema:
     _agreed(
         "times",
         [

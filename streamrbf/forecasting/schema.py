@@ -11,7 +11,7 @@ import numpy as np
 
 from streamrbf.forecasting import tables, times
 from streamrbf.forecasting.grid import DAY, HOUR
-from streamrbf.forecasting.tables import Table
+from streamrbf.forecasting.tables import RawTable
 from streamrbf.forecasting.times import TimeType
 from streamrbf.inputs.columns import in_sorted_order
 from streamrbf.numerics.state import Array
@@ -19,29 +19,31 @@ from streamrbf.numerics.state import Array
 TIME, OFFSET, VALUE, REGRESSORS = range(4)  # the columns of a checked row
 
 
-class Rows(NamedTuple):
+class SeriesRows(NamedTuple):
     names: list[Any]  # of the series; `None` stands for the only one, if rows name none
     series: np.ndarray  # each row's place in `names`
     values: Array
 
     @staticmethod
-    def join(parts: Sequence[Rows]) -> Rows:
+    def join(parts: Sequence[SeriesRows]) -> SeriesRows:
         ids: dict[Any, int] = {}
         series = [
             np.array([ids.setdefault(name, len(ids)) for name in part.names], np.int64)[part.series]
             for part in parts
         ]
-        return Rows(list(ids), np.concatenate(series), np.vstack([part.values for part in parts]))
+        return SeriesRows(
+            list(ids), np.concatenate(series), np.vstack([part.values for part in parts])
+        )
 
-    def take(self, chosen: np.ndarray) -> Rows:
-        return Rows(self.names, self.series[chosen], self.values[chosen])
+    def take(self, chosen: np.ndarray) -> SeriesRows:
+        return SeriesRows(self.names, self.series[chosen], self.values[chosen])
 
-    def only(self, chosen: np.ndarray) -> Rows:
+    def only(self, chosen: np.ndarray) -> SeriesRows:
         """As `take`, without the names that are left with no row."""
         kept, series = np.unique(self.series[chosen], return_inverse=True)
-        return Rows([self.names[at] for at in kept], series, self.values[chosen])
+        return SeriesRows([self.names[at] for at in kept], series, self.values[chosen])
 
-    def in_time_order(self) -> Rows:
+    def in_time_order(self) -> SeriesRows:
         return self.take(np.argsort(self.values[:, TIME], kind="stable"))
 
     def label(self, row: Any) -> str:
@@ -60,7 +62,7 @@ class Known(NamedTuple):
     has_gaps: bool = False
 
 
-class Schema(NamedTuple):
+class SeriesSchema(NamedTuple):
     time: Any
     series: Any
     time_type: TimeType = TimeType()
@@ -71,7 +73,7 @@ class Schema(NamedTuple):
     @classmethod
     def restored(
         cls, time: Any, series: Any, time_type: Any, regressors: Any, *rest: Any
-    ) -> Schema:
+    ) -> SeriesSchema:
         """From its fields as plain tuples."""
         (time_type := TimeType(*time_type)).check()
         return cls(time, series, time_type, tuple(map(Known._make, regressors)), *rest)
@@ -80,7 +82,7 @@ class Schema(NamedTuple):
     def width(self) -> int:
         return REGRESSORS + len(self.regressors)
 
-    def starting_with(self, table: Table) -> Schema:
+    def starting_with(self, table: RawTable) -> SeriesSchema:
         """Settle which columns hold the times. If none has their name, the only dates do."""
         for parameter, name in ("time", self.time), ("series", self.series):
             if name != parameter and name not in table.columns:
@@ -108,7 +110,7 @@ class Schema(NamedTuple):
             time_type = time_type._replace(unit="us")
         return self._replace(time=time, clock=clock, time_type=time_type)
 
-    def read_past(self, table: Table, y: Array) -> tuple[Schema, Rows]:
+    def read_past(self, table: RawTable, y: Array) -> tuple[SeriesSchema, SeriesRows]:
         """The rows to learn, and the schema once their regressors have joined it."""
         known = {self.time, self.clock, self.series, *(each.name for each in self.regressors)}
         joining = map(Known, in_sorted_order(table.columns.keys() - known))
@@ -137,7 +139,7 @@ class Schema(NamedTuple):
         is_usual = str(found) == str(self.time_type) and found.zone == self.time_type.zone
         return np.array([[time, offset, *numbers]], float) if is_usual else None
 
-    def read_future(self, table: Table) -> Rows:
+    def read_future(self, table: RawTable) -> SeriesRows:
         """The rows to forecast. Those of a series that was only counted may give step numbers."""
         time_type = self.time_type if self.time_type.unit else TimeType("number")
         rows = self._replace(time_type=time_type)._read(table)[1]
@@ -149,7 +151,7 @@ class Schema(NamedTuple):
         either = f" or no {self.clock!r}" * (self.clock is not None)
         return ValueError(f"a row of {owner} has no {self.time!r}{either}")
 
-    def require_regressors(self, rows: Rows, table: Table | None) -> None:
+    def require_regressors(self, rows: SeriesRows, table: RawTable | None) -> None:
         """One may be missing from a row of the future only if it has been in the past."""
         for each, values in zip(self.regressors, rows.values[:, REGRESSORS:].T, strict=True):
             is_given = table is not None and (not table.backend or each.name in table.columns)
@@ -159,7 +161,7 @@ class Schema(NamedTuple):
                     f"{each.name!r}: give its value for each step ahead, or learn without it"
                 )
 
-    def _read(self, table: Table) -> tuple[Schema, Rows]:
+    def _read(self, table: RawTable) -> tuple[SeriesSchema, SeriesRows]:
         time_type, regressors = self.time_type, self.regressors
         names, series = [None], np.zeros(table.n_rows, np.int64)
         if self.series in table.columns:
@@ -167,7 +169,7 @@ class Schema(NamedTuple):
             if (lacking := np.array(list(map(tables.is_missing, names)), bool)[series]).any():
                 raise ValueError(f"row {lacking.argmax()} names no series in {self.series!r}")
         values = np.full((table.n_rows, self.width), math.nan)
-        rows, read = Rows(names, series, values), []
+        rows, read = SeriesRows(names, series, values), []
         found, moments, offsets = times.read(self.time, table.columns.get(self.time, []))
         if found.unit and str(found) != str(time_type):
             raise TypeError(

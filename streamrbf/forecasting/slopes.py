@@ -9,11 +9,11 @@ from __future__ import annotations
 import math
 
 from streamrbf.heads import lasso
-from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.lasso import ElasticNet, Lasso
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch
 
-_PENALTY = Penalty(prior_rows=1e-9, threshold=0.0, lowest=-1e9, highest=1e9, memory=1e4)
+_PENALTY = ElasticNet(prior_rows=1e-9, threshold=0.0, lowest=-1e9, highest=1e9, memory=1e4)
 _SIGNIFICANT = 2.0  # a t statistic
 _NO_TEXT = -1.0  # which no text has for its code
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamrbf.forecasting.grid import DAY, Grid
-from streamrbf.forecasting.schema import TIME, Rows
+from streamrbf.forecasting.schema import TIME, SeriesRows
 from streamrbf.forecasting.timeline import NEAR, Timeline
 from streamrbf.forecasting.times import TimeType
 from streamrbf.numerics.state import Array
@@ -26,7 +26,7 @@ _YEARS = 1800, 2100
 _RUN = 3  # rows that are believed even if none is near another
 
 
-def with_held(held: Held, rows: Rows) -> Rows:
+def with_held(held: Held, rows: SeriesRows) -> SeriesRows:
     """These rows, which are in time order, and any held ones that they follow."""
     parts = []
     for at, name in enumerate(rows.names if held else ()):
@@ -35,11 +35,11 @@ def with_held(held: Held, rows: Rows) -> Rows:
             own = np.pad(
                 own, [(0, 0), (0, rows.values.shape[1] - own.shape[1])], constant_values=math.nan
             )
-            parts += [Rows([name], np.zeros(len(own), np.int64), own)] if len(own) else []
-    return Rows.join([rows, *parts]).in_time_order() if parts else rows
+            parts += [SeriesRows([name], np.zeros(len(own), np.int64), own)] if len(own) else []
+    return SeriesRows.join([rows, *parts]).in_time_order() if parts else rows
 
 
-def hold(held: Held, names: list[Any], strays: Rows, width: int, time_type: TimeType) -> None:
+def hold(held: Held, names: list[Any], strays: SeriesRows, width: int, time_type: TimeType) -> None:
     """Hold the strays in place of the earlier ones of these series, and say which are new."""
     before = {name: held.pop(name)[:, TIME] for name in names if name in held}
     new = []
@@ -57,7 +57,9 @@ def hold(held: Held, names: list[Any], strays: Rows, width: int, time_type: Time
         )
 
 
-def screen(line: Timeline, rows: Rows, time_type: TimeType) -> tuple[Timeline, Rows, Rows]:
+def screen(
+    line: Timeline, rows: SeriesRows, time_type: TimeType
+) -> tuple[Timeline, SeriesRows, SeriesRows]:
     """A timeline, the rows to learn on it, and the strays.
 
     Nothing could judge a series' first rows. If one proves a stray, the timeline is a new one, and
@@ -80,7 +82,7 @@ def screen(line: Timeline, rows: Rows, time_type: TimeType) -> tuple[Timeline, R
         for at, time in zip(own_series[was_stray], own_times[was_stray], strict=True):
             is_own = early.series == line.ids[rows.names[at]]
             is_early_stray |= is_own & (early.values[:, TIME] == time)
-        line, rows = Timeline(Grid()), Rows.join([early, rows])
+        line, rows = Timeline(Grid()), SeriesRows.join([early, rows])
         is_stray = np.r_[is_early_stray, is_stray]
     return line, rows.only(~is_stray) if is_stray.any() else rows, rows.take(is_stray)
 

@@ -23,7 +23,7 @@ LARGEST = 1e100
 Column = Any  # an Arrow array, or a list
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     """Rows as the user gave them, by column."""
 
     columns: dict[Any, Column]
@@ -31,7 +31,7 @@ class Table(NamedTuple):
     backend: str | None = None  # the library of a frame
 
     @classmethod
-    def of_dicts(cls, given: Sequence[Mapping[Any, Any] | None]) -> Table:
+    def of_dicts(cls, given: Sequence[Mapping[Any, Any] | None]) -> RawTable:
         rows = [{} if row is None else row for row in given]
         for row in rows:
             columns.check_mapping("feature", row)
@@ -39,7 +39,7 @@ class Table(NamedTuple):
         return cls({name: [row.get(name) for row in rows] for name in names}, len(rows))
 
     @classmethod
-    def of_frame(cls, argument: str, data: Any, indexed: Sequence[Any]) -> Table:
+    def of_frame(cls, argument: str, data: Any, indexed: Sequence[Any]) -> RawTable:
         """A pandas index is read too if it holds dates, or has one of the names `indexed`.
 
         Dates in an index that has no name take the first of those names.

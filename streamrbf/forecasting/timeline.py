@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrbf.forecasting import grid as grids
 from streamrbf.forecasting.grid import Grid
-from streamrbf.forecasting.schema import OFFSET, REGRESSORS, TIME, Rows, label
+from streamrbf.forecasting.schema import OFFSET, REGRESSORS, TIME, SeriesRows, label
 from streamrbf.forecasting.tables import rank_within
 from streamrbf.forecasting.times import TimeType
 from streamrbf.numerics.state import Array, State, array
@@ -88,7 +88,7 @@ class Timeline:
         is_sure = ~np.isnan(first) & (self.is_settled | (clocks.n_gaps > 1))
         return np.r_[first[is_sure], clocks.time[is_sure]]
 
-    def fill_times(self, rows: Rows, time_type: TimeType) -> None:
+    def fill_times(self, rows: SeriesRows, time_type: TimeType) -> None:
         """Give the rows the times that come next in their series."""
         self._refuse_longer_steps(rows)
         last = np.nan_to_num(self._latest(self.clocks.time, rows.names), nan=-1.0)[rows.series]
@@ -101,7 +101,7 @@ class Timeline:
             times = self.grid.after(last, ahead)
         rows.values[:, TIME], rows.values[:, OFFSET] = times, time_type.offsets(times)
 
-    def _refuse_longer_steps(self, rows: Rows) -> None:
+    def _refuse_longer_steps(self, rows: SeriesRows) -> None:
         """A monthly series among daily ones would be forecast for the next days."""
         clocks, present = self.clocks, np.unique(rows.series)
         names = [name for at in present.tolist() if (name := rows.names[at]) in self.ids]
@@ -117,7 +117,7 @@ class Timeline:
                 "model of its own, or give the times to forecast"
             )
 
-    def steps(self, rows: Rows, time_type: TimeType) -> np.ndarray:
+    def steps(self, rows: SeriesRows, time_type: TimeType) -> np.ndarray:
         """Each row's step, or an error for the first that has none. Nothing changes."""
         positions = self.grid.positions(rows.values[:, TIME], rows.values[:, OFFSET])
         last = [self._latest(each, rows.names) for each in (self.clocks.position, self.clocks.step)]
@@ -145,7 +145,7 @@ class Timeline:
             f"{start}{after}, which is irregular for {self.grid}: resample to regular times"
         )
 
-    def grid_for(self, rows: Rows, time_type: TimeType) -> Grid:
+    def grid_for(self, rows: SeriesRows, time_type: TimeType) -> Grid:
         """The grid that the early rows and these show together."""
         if self.is_settled:
             return self.grid
@@ -160,13 +160,13 @@ class Timeline:
         known = self.grid._replace(is_dated=time_type.is_dated)
         return grids.infer(known, every.series, every.values[:, TIME], every.values[:, OFFSET])
 
-    def early_rows(self, width: int) -> Rows:
+    def early_rows(self, width: int) -> SeriesRows:
         kept = self.clocks.resized(columns=width).early
         series, ranks = np.nonzero(~np.isnan(kept[:, :, TIME]))
-        return Rows(list(self.ids), series, kept[series, ranks]).in_time_order()
+        return SeriesRows(list(self.ids), series, kept[series, ranks]).in_time_order()
 
-    def with_early_rows(self, rows: Rows) -> Rows:
-        return Rows.join([self.early_rows(rows.values.shape[1]), rows])
+    def with_early_rows(self, rows: SeriesRows) -> SeriesRows:
+        return SeriesRows.join([self.early_rows(rows.values.shape[1]), rows])
 
     def advance_one(self, name: Any, row: Array) -> tuple[np.ndarray, np.ndarray] | None:
         """Move a known series on, and give the id and the step, if the row is in order."""
@@ -186,7 +186,7 @@ class Timeline:
             clocks.shortest_gap[own] = gap
         return ids, steps
 
-    def advance(self, rows: Rows, steps: np.ndarray, capacity: int) -> np.ndarray:
+    def advance(self, rows: SeriesRows, steps: np.ndarray, capacity: int) -> np.ndarray:
         """Move the series on to these checked rows, and return each row's id."""
         known = [self.ids.setdefault(name, len(self.ids)) for name in rows.names]
         ids, values, clocks = np.array(known)[rows.series], rows.values, self.clocks

@@ -21,7 +21,7 @@ MEAN_MEMORY = 50.0  # rows
 LEAST_NOISE = 1e-8  # of the inputs' square, or rows without noise would outweigh all later ones
 
 
-class Penalty(NamedTuple):
+class ElasticNet(NamedTuple):
     prior_rows: float
     threshold: float  # the t statistic that a weight needs to leave its prior
     lowest: float
@@ -66,7 +66,7 @@ def combine(lasso: Lasso, target: int, inputs: Array) -> float:
 @compiled
 def learn(
     lasso: Lasso,
-    penalty: Penalty,
+    penalty: ElasticNet,
     target: int,
     inputs: Array,
     response: float,
@@ -117,7 +117,7 @@ def add_row(lasso: Lasso, target: int, kept: float, error: float) -> None:
 
 
 @compiled
-def sweep(lasso: Lasso, penalty: Penalty, target: int, n_exempt: int) -> None:
+def sweep(lasso: Lasso, penalty: ElasticNet, target: int, n_exempt: int) -> None:
     """Move each weight in turn. The first `n_exempt` need not pass the threshold."""
     size, gram = len(lasso.prior), lasso.gram[target]
     gradient, departure = lasso.gradient[target], lasso.departure[target]

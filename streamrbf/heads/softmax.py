@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 from streamrbf.core.head import BASE, N_HORIZONS, N_STAGES, VALUE
 from streamrbf.heads import lasso
-from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.lasso import ElasticNet, Lasso
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting
@@ -25,7 +25,7 @@ _PRIORS = 2.0, 0.7, 0.0, 1.0
 _SHARP_PRIORS = 0.6, 0.1
 
 # The threshold is for the level's inputs alone, which on shuffled rows are all idle.
-_PENALTY = Penalty(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
+_PENALTY = ElasticNet(prior_rows=1.0, threshold=0.75, lowest=-20.0, highest=20.0, memory=3000.0)
 _LEAST_SHARE = 0.005  # or a class that has just come would be far outside what the weights know
 _RESOLUTION = 0.06  # times the root of a class's share: learners cannot tell smaller values apart
 _NEGLIGIBLE = 1e-3  # the probability of a class that adds nothing to the curvature

@@ -19,17 +19,17 @@ import numpy as np
 from streamrbf.core.head import BASE, N_HORIZONS, N_STAGES, NEXT, PAST, PREDICTION, START, VALUE
 from streamrbf.core.learner import Scale
 from streamrbf.heads import lasso
-from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.lasso import ElasticNet, Lasso
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, part, setting
 from streamrbf.numerics.vector import clip
 
 FURTHEST = 1.0  # spans beyond the targets' range that an estimate may go
 
-BLEND_PENALTY = Penalty(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)
-DETAIL_PENALTY = Penalty(prior_rows=10.0, threshold=0.5, lowest=-1.0, highest=2.0, memory=2000.0)
+BLEND_PENALTY = ElasticNet(prior_rows=3.0, threshold=0.0, lowest=0.0, highest=1.0, memory=1000.0)
+DETAIL_PENALTY = ElasticNet(prior_rows=10.0, threshold=0.5, lowest=-1.0, highest=2.0, memory=2000.0)
 # Most of the level's inputs are idle on any one stream, and all are on shuffled rows.
-LEVEL_PENALTY = Penalty(prior_rows=20.0, threshold=1.5, lowest=-2.0, highest=2.0, memory=3000.0)
+LEVEL_PENALTY = ElasticNet(prior_rows=20.0, threshold=1.5, lowest=-2.0, highest=2.0, memory=3000.0)
 _KEPT_AFTER_CHANGE = 0.1
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 
 def squared_distances(points: Array, centers: Array) -> Array:
@@ -16,9 +15,7 @@ def squared_distances(points: Array, centers: Array) -> Array:
     return np.maximum(squares, 0.0, out=squares)
 
 
-def spread_out(
-    points: Array, count: int, weights: Array, random: np.random.Generator
-) -> NDArray[np.intp]:
+def spread_out(points: Array, count: int, weights: Array, random: np.random.Generator) -> Indices:
     """The indices of up to `count` distinct points, chosen by k-means++."""
     chosen: list[int] = []
     columns = np.ascontiguousarray(points.T)

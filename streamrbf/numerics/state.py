@@ -26,6 +26,7 @@ from streamrbf.numerics.compile import lowering
 from streamrbf.numerics.compile.lowering import WIDTH
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _LINE = 8 * WIDTH  # bytes
 
@@ -177,8 +178,8 @@ class State(lowering.Typed):
     _axes: ClassVar[list[str]] = []  # of those
     _parts: ClassVar[list[_Part]] = []
     _numbers: ClassVar[list[_Number]] = []
-    _kept_slots: ClassVar[NDArray[np.intp]]  # of the numbers
-    _lent_slots: ClassVar[NDArray[np.intp]]
+    _kept_slots: ClassVar[Indices]  # of the numbers
+    _lent_slots: ClassVar[Indices]
     _initial: ClassVar[NDArray[np.int64]]  # the table, with only the numbers
     _n_slots: ClassVar[int] = 0
 

@@ -14,10 +14,10 @@ from streamrbf.core import progress
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.head import DEVIATION
 from streamrbf.core.learner import Learner
-from streamrbf.numerics.state import Array, State
+from streamrbf.numerics.state import Array, Indices, State
 from streamrbf.stream import learner_batch, order, rehearsal, stages
 from streamrbf.stream.pipeline import Pipeline
-from streamrbf.stream.stages import Indices, transformer_of
+from streamrbf.stream.stages import transformer_of
 
 _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more

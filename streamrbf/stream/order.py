@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.learner import inverse_roots
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _IN_ORDER = 0.99  # the correlation of a date's rank with the row's: a few rows may come late
 _ONE_WAY = 0.6  # the excess of steps in one direction, as a share of all
@@ -16,7 +15,7 @@ _ROWS_PER_SLOPE, _FEWEST_ROWS = 8, 64
 _OF_ERROR, _OF_VARIANCE = 0.5, 0.1
 
 
-def by_date(columns: Array) -> NDArray[np.intp] | None:
+def by_date(columns: Array) -> Indices | None:
     """The order of time, if the rows follow a column of dates: either way, or series by series."""
     for dates in columns:
         is_dated = ~np.isnan(dates)
@@ -41,7 +40,7 @@ def persist(errors: Array, labels: Array) -> bool:
     return bool(np.any(correlations[~is_sorted] > _SIGNIFICANT / np.sqrt(len(errors))))
 
 
-def stratified(classes: NDArray[np.intp]) -> NDArray[np.intp]:
+def stratified(classes: Indices) -> Indices:
     """An order that spreads each class evenly, so that any stretch has its share of a rare one."""
     counts, by_class = np.bincount(classes), np.argsort(classes, kind="stable")
     ranks = np.arange(len(classes)) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -11,7 +11,6 @@ from streamrbf.core.head import REMEMBER
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 from streamrbf.stream import counters, doubt, learn_step, predict_batch, scale_review, set_aside
-from streamrbf.stream.columns import Columns
 from streamrbf.stream.horizon import Clock
 from streamrbf.stream.state import (
     CHANGED,
@@ -23,12 +22,13 @@ from streamrbf.stream.state import (
     TRENDS_DUE,
     WINDOW_DUE,
 )
+from streamrbf.stream.widening import Widening
 
 _CHANGES_KEPT = 1000
 _LEARNING_BLOCK = 4096  # rows between chances for Ctrl-C
 
 
-class Pipeline(Columns):
+class Pipeline(Widening):
     """Learns and predicts rows of numbered columns."""
 
     def attend(self, events: int) -> None:

@@ -17,11 +17,11 @@ from streamrbf.core.calendar import CATEGORY, NUMBER
 from streamrbf.core.dataset import Rows
 from streamrbf.core.scaler import LARGEST, SHIFT_ROWS, Range, Scaler
 from streamrbf.numerics.compile.jit import inlined
-from streamrbf.numerics.state import Array, State, array, real, whole
+from streamrbf.numerics.state import Array, Indices, State, array, real, whole
 from streamrbf.numerics.vector import copy
 
 Mask = NDArray[np.bool_]
-Counts = NDArray[np.intp] | int
+Counts = Indices | int
 
 _KEPT = 32  # rows
 _MOST_CONDITIONS = 3
@@ -176,7 +176,7 @@ def review_all(rows: Rows, role: Array, features: Scaler, targets: Scaler) -> No
     """Before a fit: believe what the features predict. The scalers describe the rows."""
     random, kinds = np.random.default_rng(0), (role == CATEGORY, role <= CATEGORY)
 
-    def cells(places: NDArray[np.intp]) -> Array:
+    def cells(places: Indices) -> Array:
         return _comparable(rows.x[places], features, role)
 
     inliers = targets.inliers(rows.y)

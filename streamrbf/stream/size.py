@@ -12,7 +12,6 @@ from streamrbf.core.transformer import Transformer
 
 DEFAULT_MAX_SIZE = 32  # MiB
 _WEIGHTS_SHARE, _BAGS_SHARE = 0.13, 0.04
-_EFFECTS_PART = 0.72  # of the effects' share: the rest goes to the hashed learner
 _LEAST_PENDING_SHARE = 0.03
 # The bytes that no share bounds: for each feature, and each pair of a feature and a target.
 _FEATURE_BYTES, _PAIR_BYTES = 5000, 300
@@ -56,10 +55,10 @@ def share_out(
     max_size = parameters["max_size"]
 
     def give(size: float) -> None:
-        table, window = _EFFECTS_PART * size, min(_WINDOW_LEAD * size, max_size)
+        window = min(_WINDOW_LEAD * size, max_size)
         for learner in learners:
             if learner.is_local:
-                own = table if isinstance(learner, Transformer) else window
+                own = size if isinstance(learner, Transformer) else window
                 learner.parameters = ChainMap({"max_size": own}, learner.settings, parameters)
 
     # What a transformer has beyond its share changes between installs, so it cannot count: a

@@ -9,17 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core import calendar, progress
 from streamrbf.core.bags import Bags
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.transformer import Transformer
-from streamrbf.numerics.state import Array, State
+from streamrbf.numerics.state import Array, Indices, State
 from streamrbf.stream import learner_batch, sample
 from streamrbf.stream.pipeline import Pipeline
-
-Indices = NDArray[np.intp]
 
 
 def fit(

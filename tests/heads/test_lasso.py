@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import Lasso as Reference
 
 from streamrbf.heads import lasso
-from streamrbf.heads.lasso import Lasso, Penalty
+from streamrbf.heads.lasso import ElasticNet, Lasso
 from streamrbf.numerics.compile.jit import entry_point
 
 
@@ -36,7 +36,7 @@ def run(penalty, Z, r, prior):
 
 def test_without_a_threshold_it_is_ridge_regression_towards_the_prior():
     (Z, r), prior = problem(), np.array([0.3, 0, 0, 0.5, 0])
-    weights, scales = run(Penalty(30.0, 0.0, -9.0, 9.0, 300.0), Z, r, prior)
+    weights, scales = run(ElasticNet(30.0, 0.0, -9.0, 9.0, 300.0), Z, r, prior)
     gram = (Z.T * scales) @ Z + 30 * np.eye(5)
     expected = prior + np.linalg.solve(gram, (Z.T * scales) @ (r - Z @ prior))
     assert weights == pytest.approx(expected, abs=2e-3)
@@ -44,7 +44,7 @@ def test_without_a_threshold_it_is_ridge_regression_towards_the_prior():
 
 def test_with_a_threshold_it_is_the_lasso_on_standardised_inputs():
     Z, r = problem()
-    weights, scales = run(Penalty(1e-9, 2.0, -9.0, 9.0, 300.0), Z, r, 0.0)
+    weights, scales = run(ElasticNet(1e-9, 2.0, -9.0, 9.0, 300.0), Z, r, 0.0)
     rows = Z * scales[:, None] ** 0.5
     lengths = np.linalg.norm(rows, axis=0)
     reference = Reference(2.0 / len(r), fit_intercept=False).fit(rows / lengths, r * scales**0.5)
@@ -53,5 +53,5 @@ def test_with_a_threshold_it_is_the_lasso_on_standardised_inputs():
 
 
 def test_weights_keep_within_their_bounds():
-    weights, _ = run(Penalty(1.0, 0.0, 0.0, 0.5, 300.0), *problem(), 0.1)
+    weights, _ = run(ElasticNet(1.0, 0.0, 0.0, 0.5, 300.0), *problem(), 0.1)
     assert weights[:2] == pytest.approx([0.5, 0.0])

@@ -11,7 +11,6 @@ from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.basis import blockwise, exact, solving, validation
 from streamrbf.learners.basis.building import (
     Form,
-    Indices,
     Scaling,
     evaluate,
     make_basis,
@@ -24,7 +23,7 @@ from streamrbf.learners.basis.selector import Plan, Selector, plain_metric
 from streamrbf.learners.basis.shapes import Gaussian
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Posterior
 from streamrbf.learners.basis.tuning_set import TuningSet
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _TUNING_ROWS = 12_000
 _ROUGH_CENTERS = 100

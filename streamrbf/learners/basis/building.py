@@ -7,26 +7,24 @@ from collections.abc import Generator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import inverse_roots
 from streamrbf.learners.basis.functions import fill_design
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.learners.basis.state import CONSTANT_TAIL, SCALAR, Basis
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
-Indices = NDArray[np.intp]
 Result = TypeVar("Result")
 
 # Work that yields between short slices, so that a stream can spread it over its next rows.
-Steps = Generator[None, None, Result]
+Sliced = Generator[None, None, Result]
 
 
-def finish(steps: Steps[Result]) -> Result:
+def finish(work: Sliced[Result]) -> Result:
     while True:
         try:
-            next(steps)
+            next(work)
         except StopIteration as stop:
             return stop.value
 

@@ -13,7 +13,6 @@ from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import solving
 from streamrbf.learners.basis.bordered import System
 from streamrbf.learners.basis.building import (
-    Indices,
     center_design,
     design,
     equations,
@@ -22,7 +21,7 @@ from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.selector import Selector
 from streamrbf.learners.basis.solving import TRUSTED_ERROR, Penalty
 from streamrbf.learners.basis.state import Basis, Expansion, Posterior
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 UNBOUNDED = 2**60  # the budget of a kernel that keeps every row
 _CHECKED_ROWS = 256

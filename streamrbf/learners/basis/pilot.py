@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamrbf.learners.basis.adam import VALUE
-from streamrbf.learners.basis.building import Scaling, Steps
+from streamrbf.learners.basis.building import Scaling, Sliced
 from streamrbf.learners.basis.descent import BATCH_ROWS, Descent, descend
 from streamrbf.learners.basis.points import draw
 from streamrbf.learners.basis.screening import relevant_directions
@@ -82,7 +82,7 @@ def train(
     visits: int,
     own_widths: bool,
     has_slopes: bool,
-) -> Steps[Pilot]:
+) -> Sliced[Pilot]:
     """A pilot of `count` centres, or as many as it had, after `visits` rows of gradient descent."""
     scaling, rows = tuning.scaling.varying(), tuning.capped.take(~tuning.held_out)
     random = tuning.random

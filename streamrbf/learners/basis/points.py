@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.learners.basis.building import Indices, Space, totals
-from streamrbf.numerics.state import Array
+from streamrbf.learners.basis.building import Space, totals
+from streamrbf.numerics.state import Array, Indices
 
 
 def weighted_points(space: Space, rows: Rows) -> tuple[Array, Array]:

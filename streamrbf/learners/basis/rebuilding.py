@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import scoring, solving
-from streamrbf.learners.basis.building import Steps, equations
+from streamrbf.learners.basis.building import Sliced, equations
 from streamrbf.learners.basis.imputation import fill_missing, scarce_targets
 from streamrbf.learners.basis.scoring import Score
 from streamrbf.learners.basis.selector import Selector
@@ -62,7 +62,7 @@ def remembered(model: Expansion, forgetting: float) -> tuple[Rows, float]:
     return Rows(rows.x, y, rows.w * (share + stale)[:, 0]), mass
 
 
-def _gain(old: Basis, ridge: float, new: Score, tuning: TuningSet) -> Steps[float]:
+def _gain(old: Basis, ridge: float, new: Score, tuning: TuningSet) -> Sliced[float]:
     """The share of the old basis's error that the new one surely saves; 1 if they are unalike."""
     is_alike = np.array_equal(old.columns, new.basis.columns) and old.count == len(old.points)
     if not is_alike or not tuning.held_out.any():
@@ -83,7 +83,7 @@ def _error(model: Expansion, tuning: TuningSet) -> float:
     return float(weights @ residuals**2 @ tuning.importance / weights.sum())
 
 
-def _distil(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Array]:
+def _distil(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Sliced[Array]:
     """The right side of the normal equations, had the rows held the old model's estimates."""
     cross = np.zeros((new.n_weights, len(offset) // new.n_components))
     for block in solving.slices(rows.size, new.n_weights * new.n_components):
@@ -95,7 +95,7 @@ def _distil(model: Expansion, new: Basis, rows: Rows, offset: Array) -> Steps[Ar
     return cross
 
 
-def rebuild(model: Expansion, selector: Selector) -> Steps[Rebuilt]:
+def rebuild(model: Expansion, selector: Selector) -> Sliced[Rebuilt]:
     """Work from a frozen copy of the model. The result depends on nothing else."""
     yield  # making the copy was a slice's work
     old, (rows, mass) = model.basis, remembered(model, model.forgetting)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Steps, design, equations
+from streamrbf.learners.basis.building import Sliced, design, equations
 from streamrbf.learners.basis.norms import WeightNorm, norm_of
 from streamrbf.learners.basis.solving import (
     JITTER,
@@ -50,7 +50,7 @@ def _whitener(norm: WeightNorm) -> Array:
 
 def score(
     basis: Basis, tuning: TuningSet, validation: Validation, ridge: float | None
-) -> Steps[Score]:
+) -> Sliced[Score]:
     """Fit the tuning set's rows, and validate on some of them. With no `ridge`, find the best."""
     rows, *unfitted = tuning.folds
     normal = whole = yield from normal_equations(basis, rows)

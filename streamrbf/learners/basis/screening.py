@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Steps
+from streamrbf.learners.basis.building import Sliced
 from streamrbf.numerics import threads
 from streamrbf.numerics.state import Array
 
@@ -21,7 +21,7 @@ def _unit_columns(values: Array) -> Array:
     return values / (np.sqrt(np.einsum("ij,ij->j", values, values)) + 1e-9)
 
 
-def _significant(u: Array, signals: Array, degree: int) -> Steps[np.ndarray]:
+def _significant(u: Array, signals: Array, degree: int) -> Sliced[np.ndarray]:
     """The features of which some Chebyshev polynomial is correlated with some signal."""
     signals, squares = _unit_columns(signals), np.zeros(u.shape[1])
     for block in threads.blocks(u.shape[1], _SLICE_CELLS // len(u) + 1):
@@ -35,7 +35,7 @@ def _significant(u: Array, signals: Array, degree: int) -> Steps[np.ndarray]:
     return squares > 2.0 * np.log(u.shape[1] * signals.shape[1] * degree) + _MARGIN
 
 
-def _interacting(u: Array, residuals: Array) -> Steps[np.ndarray]:
+def _interacting(u: Array, residuals: Array) -> Sliced[np.ndarray]:
     """The features of which a product with another is correlated with the residuals."""
     u, squares = np.clip(u, -3.0, 3.0), np.zeros(u.shape[1])
     terms = u * residuals[:, None]
@@ -46,7 +46,7 @@ def _interacting(u: Array, residuals: Array) -> Steps[np.ndarray]:
     return squares > 4.0 * np.log(u.shape[1]) + _MARGIN
 
 
-def relevant_directions(u: Array, y: Array) -> Steps[Array | None]:
+def relevant_directions(u: Array, y: Array) -> Sliced[Array | None]:
     """Orthonormal columns that span what matters of standardised features; `None` if most do.
 
     They are the features that move the targets' mean or spread, alone or in pairs, and one

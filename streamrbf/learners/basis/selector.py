@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Dataset
 from streamrbf.learners.basis.allowance import Allowance
-from streamrbf.learners.basis.building import Form, Scaling, Steps, finish
+from streamrbf.learners.basis.building import Form, Scaling, Sliced, finish
 from streamrbf.learners.basis.pilot import train
 from streamrbf.learners.basis.scoring import SLOPE_SHARE, Score, score
 from streamrbf.learners.basis.shapes import Gaussian
@@ -43,7 +43,7 @@ _FLATTENED = 1e-3  # not 0, which would make it new to the pilot
 
 
 # A family's basis as a function of the factor on 1/width², under a pilot's metric or a plain one.
-Bases = Callable[[Pilot | None], Steps[Callable[[float], Basis]]]
+Bases = Callable[[Pilot | None], Sliced[Callable[[float], Basis]]]
 
 
 class Selection(NamedTuple):
@@ -89,7 +89,7 @@ class Selector(abc.ABC):
         """The basis to start from, if the parameters leave nothing to tune."""
 
     @abc.abstractmethod
-    def select(self, tuning: TuningSet) -> Steps[Selection]: ...
+    def select(self, tuning: TuningSet) -> Sliced[Selection]: ...
 
     @abc.abstractmethod
     def exact_plan(self, tuning: TuningSet, data: Dataset) -> Plan | None:
@@ -116,7 +116,7 @@ class Selector(abc.ABC):
         tuning: TuningSet,
         validation: Validation,
         tries: int,
-    ) -> Steps[tuple[Score, float]]:
+    ) -> Sliced[tuple[Score, float]]:
         """Walk the factor on 1/width² from `start` while the score improves, for `tries` steps."""
         best, rate = (yield from score(make(start), tuning, validation, self.ridge)), start
         # Fine detail looks like noise at every width but the right one, so there is no slope to
@@ -142,7 +142,7 @@ class Selector(abc.ABC):
 
     def tune_plain(
         self, make: Callable[[float], Basis], tuning: TuningSet, tunes_width: bool = True
-    ) -> Steps[Selection]:
+    ) -> Sliced[Selection]:
         """Tune without a pilot."""
         pilot, validation = tuning.pilot.copy(), tuning.validation(may_use_all=True)
         tries = (_MOST_TRIES if tuning.thorough else 3) * (tunes_width and tuning.rows.size >= 8)
@@ -157,7 +157,7 @@ class Selector(abc.ABC):
         n_centers: int,
         own_widths: bool,
         bases: Bases,
-    ) -> Steps[Selection]:
+    ) -> Sliced[Selection]:
         """Train the pilot, and make a basis from it. A fit may also try doing without it."""
         n_held_out = np.count_nonzero(tuning.held_out)
         is_enough = tuning.rows.size >= _FEWEST_PILOT_ROWS and 0 < n_held_out < tuning.rows.size
@@ -165,7 +165,7 @@ class Selector(abc.ABC):
             return (yield from self.tune_plain((yield from bases(None)), tuning, tuning.thorough))
         validation = tuning.validation(may_use_all=False)
 
-        def with_pilot() -> Steps[Selection]:
+        def with_pilot() -> Sliced[Selection]:
             pilot = yield from self._train(tuning, n_centers, own_widths)
             tries = self._tries(tuning, scaling, pilot, own_widths)
             make = yield from bases(pilot)
@@ -209,7 +209,7 @@ class Selector(abc.ABC):
             return 2 * (pilot.noise_share > _NOISY)
         return tuning.round % 2
 
-    def _train(self, tuning: TuningSet, n_centers: int, own_widths: bool) -> Steps[Pilot]:
+    def _train(self, tuning: TuningSet, n_centers: int, own_widths: bool) -> Sliced[Pilot]:
         pilot = tuning.pilot
         new_rows = tuning.new_rows if len(pilot.points) else tuning.rows.size // 2
         visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning, lapack, solve_triangular
 
 from streamrbf.core.dataset import Rows
-from streamrbf.learners.basis.building import Steps, design, equations, evaluate
+from streamrbf.learners.basis.building import Sliced, design, equations, evaluate
 from streamrbf.learners.basis.norms import WeightNorm
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Posterior
 from streamrbf.numerics import threads
@@ -93,7 +93,7 @@ def weighted_system(basis: Basis, rows: Rows, offset: Array) -> tuple[Array, Arr
     return matrix, y, nearest
 
 
-def normal_equations(basis: Basis, rows: Rows, offset: Array | None = None) -> Steps[Normal]:
+def normal_equations(basis: Basis, rows: Rows, offset: Array | None = None) -> Sliced[Normal]:
     """Sum the rows' statistics. Also sets the basis's `reach`."""
     offset, size = target_offset(basis, rows) if offset is None else offset, basis.n_weights
     gram, cross = np.zeros((size, size)), np.zeros((size, len(offset) // basis.n_components))

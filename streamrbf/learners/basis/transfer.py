@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Steps, design
+from streamrbf.learners.basis.building import Sliced, design
 from streamrbf.learners.basis.norms import norm_of
 from streamrbf.learners.basis.solving import (
     Normal,
@@ -28,7 +28,7 @@ _DAMPING = 0.02  # directions that the old prior decided, and not the rows, are 
 
 def transfer(
     old: Basis, posterior: Posterior, mass: float, new: Basis, x: Array, offset: Array
-) -> Steps[Normal]:
+) -> Sliced[Normal]:
     """The old rows' normal equations on the new basis. `mass` is their weight; `x` is like them."""
     # The factor with the weakest prior has lost least of the rows.
     root = covariance_root(posterior, old.n_weights, len(posterior.upper) - 1)

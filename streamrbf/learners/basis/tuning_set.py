@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.learners.basis.building import Indices, Scaling, equations
+from streamrbf.learners.basis.building import Scaling, equations
 from streamrbf.learners.basis.points import distinct_rows, draw
 from streamrbf.learners.basis.state import Basis, Pilot
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _HELD_OUT = 0.25
 _GOLDEN = 0.6180339887498949  # its multiples spread most evenly over [0, 1)

@@ -21,7 +21,7 @@ from streamrbf.numerics.compile.jit import entry_point
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 
-_SHARE = 0.25  # of `max_size`
+_SHARE = 0.18  # of `max_size`
 _PROBE_ROWS = 1000  # enough to show which numbers have effects
 
 

@@ -12,8 +12,8 @@ from streamrbf.core.calendar import CATEGORY
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import Example, Handle, SparseLearner, Steps
 from streamrbf.learners.hashed import likelihoods, terms
-from streamrbf.learners.hashed.table import Table
-from streamrbf.learners.hashed.terms import N_SHARED, Linear
+from streamrbf.learners.hashed.table import HashTable
+from streamrbf.learners.hashed.terms import N_SHARED, Terms
 from streamrbf.numerics.compile.jit import batch_entry_point, entry_point
 from streamrbf.numerics.compile.lowering import call
 from streamrbf.numerics.state import Array
@@ -43,21 +43,21 @@ def _learn_cells(
 
 
 @entry_point
-def _fade(own: Linear, factor: float) -> None:
+def _fade(own: Terms, factor: float) -> None:
     terms.fade(own, factor)
 
 
 @entry_point
-def _weigh_entries(own: Linear, example: Example, cell: int, effects: Array) -> None:
+def _weigh_entries(own: Terms, example: Example, cell: int, effects: Array) -> None:
     terms.add_up(own, example)
     tempering = likelihoods.tempering(own) if own.classifies else 1.0
     terms.weigh_entries(own, example, cell, tempering, effects)
 
 
-class Hashed(SparseLearner[Linear]):
+class Hashed(SparseLearner[Terms]):
     """With the setting `classifies`, its targets are the indicators of classes."""
 
-    name, state_type, n_estimates = "hashed", Linear, 2
+    name, state_type, n_estimates = "hashed", Terms, 2
     steps = Steps(likelihoods.predict, None, likelihoods.update)
 
     @property
@@ -70,14 +70,14 @@ class Hashed(SparseLearner[Linear]):
 
     @property
     def _most_slots(self) -> int:
-        return max(Table.slots_within(self.most_bytes, len(self.example.y)), 1) * self.is_used
+        return max(HashTable.slots_within(self.most_bytes, len(self.example.y)), 1) * self.is_used
 
     def start(self) -> None:
-        blank = Linear(slots=0, **self.sizes)
+        blank = Terms(slots=0, **self.sizes)
         blank.classifies = self.settings.get("classifies", False)
         self.take(blank)
 
-    def take(self, state: Linear) -> None:
+    def take(self, state: Terms) -> None:
         self.state = state
         if not min(_FIRST_SLOTS, self._most_slots) <= len(state.table.keys) <= self._most_slots:
             self._hold(state.table.used, max(state.table.used, _FIRST_SLOTS))
@@ -95,7 +95,7 @@ class Hashed(SparseLearner[Linear]):
         if arrays.get("table", ()) is None:  # an older format had no such learner
             self.start()
         else:
-            self.take(Linear.from_arrays(arrays, self.sizes))
+            self.take(Terms.from_arrays(arrays, self.sizes))
 
     def maintain(self) -> Callable[[], None] | None:
         own = self.state
@@ -132,13 +132,15 @@ class Hashed(SparseLearner[Linear]):
                 self.maintain()
 
     @staticmethod
-    def pooled(states: Sequence[Linear]) -> Linear:
+    def pooled(states: Sequence[Terms]) -> Terms:
         pooled, ages = states[0].copy(), [state.rows for state in states]
         for name in "gain", "squared_gradient", "usual_size", "recurrence", "noise":
             values = [getattr(state, name) for state in states]
             setattr(pooled, name, np.average(values, axis=0, weights=np.add(ages, 1e-9)))
         pooled.rows, pooled.class_terms = sum(ages), np.sum([own.class_terms for own in states], 0)
-        pooled.table = Table.pooled([state.table for state in states], ages, pooled.classifies > 0)
+        pooled.table = HashTable.pooled(
+            [state.table for state in states], ages, pooled.classifies > 0
+        )
         return pooled
 
     def entry_effects(self, cell: int) -> Array:

@@ -6,7 +6,7 @@ import math
 
 from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.learners.hashed import terms
-from streamrbf.learners.hashed.terms import Linear
+from streamrbf.learners.hashed.terms import Terms
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip, copy
@@ -20,7 +20,7 @@ _TEMPER = 0.5  # naive Bayes counts the same evidence many times
 
 
 @inlined
-def _set_steps(own: Linear, target: int, error: float, curvature: float, overlap: float) -> float:
+def _set_steps(own: Terms, target: int, error: float, curvature: float, overlap: float) -> float:
     """Return the step for each unit of error."""
     uncertainty = own.uncertainty[target] + own.prior[target] * own.new_size
     damping = 1.0 / (1.0 + overlap * curvature * uncertainty)
@@ -30,7 +30,7 @@ def _set_steps(own: Linear, target: int, error: float, curvature: float, overlap
 
 
 @inlined
-def _estimate_numbers(own: Linear, example: Example) -> None:
+def _estimate_numbers(own: Terms, example: Example) -> None:
     """The base with a model of its residuals, and a model of the label itself."""
     for target, variance in enumerate(example.targets.variance):
         unit = math.sqrt(variance)
@@ -39,7 +39,7 @@ def _estimate_numbers(own: Linear, example: Example) -> None:
 
 
 @inlined
-def _judge_numbers(own: Linear, example: Example, weight: float) -> None:
+def _judge_numbers(own: Terms, example: Example, weight: float) -> None:
     for target, label in enumerate(example.y):
         unit = inverse_deviation(example.targets, target)
         if math.isnan(label) or example.targets.count[target] < 3.0:
@@ -71,19 +71,19 @@ def _softmax(shares: Array, scores: Array, factor: float, probabilities: Array) 
 
 
 @inlined
-def tempering(own: Linear) -> float:
+def tempering(own: Terms) -> float:
     return _TEMPER / math.sqrt(max(own.n_counted, 1.0))
 
 
 @inlined
-def _estimate_classes(own: Linear, example: Example) -> None:
+def _estimate_classes(own: Terms, example: Example) -> None:
     """Logistic regression, and naive Bayes. Both start from the classes' shares."""
     _softmax(example.targets.mean, own.score, 1.0, own.estimate)
     _softmax(example.targets.mean, own.second_score, tempering(own), own.second_estimate)
 
 
 @inlined
-def _judge_classes(own: Linear, example: Example, weight: float) -> None:
+def _judge_classes(own: Terms, example: Example, weight: float) -> None:
     for target, probability in enumerate(own.estimate):
         label = 1.0 * (example.y[target] > 0.5)
         error = label - probability
@@ -94,7 +94,7 @@ def _judge_classes(own: Linear, example: Example, weight: float) -> None:
 
 
 @entry_point
-def predict(own: Linear, example: Example) -> None:
+def predict(own: Terms, example: Example) -> None:
     if len(own.table.keys):
         terms.add_up(own, example)
         _estimate_classes(own, example) if own.classifies else _estimate_numbers(own, example)
@@ -104,7 +104,7 @@ def predict(own: Linear, example: Example) -> None:
 
 
 @entry_point
-def update(own: Linear, example: Example) -> None:
+def update(own: Terms, example: Example) -> None:
     """If the table is full, ask for upkeep first, which ends by calling this again."""
     if not len(own.table.keys):
         return

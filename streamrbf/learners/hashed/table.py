@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.numerics.compile.jit import entry_point, inlined
-from streamrbf.numerics.state import Array, State, array, derived, whole
+from streamrbf.numerics.state import Array, Indices, State, array, derived, whole
 from streamrbf.numerics.vector import copy
 
 NO_SLOT = -1
@@ -20,7 +20,7 @@ COUNT, FIRST_ROW, LAST_ROW, MEAN, VARIANCE, N_USAGES = range(6)
 Singles = NDArray[np.float32]
 
 
-class Table(State):
+class HashTable(State):
     used: int = whole(at_most="slots")
     keys: NDArray[np.int64] = array("slots", dtype=np.int64)
     usage: Array = array("slots", N_USAGES)
@@ -47,7 +47,7 @@ class Table(State):
     def slots_within(n_bytes: float, n_targets: int) -> int:
         return int(n_bytes / (8 + 8 * N_USAGES + 12 * n_targets + 16))
 
-    def holding(self, slots: NDArray[np.intp], capacity: int) -> Self:
+    def holding(self, slots: Indices, capacity: int) -> Self:
         """A table of this size, with only these slots."""
         other = type(self)(slots=capacity, targets=self.weight.shape[1])
         for name in "keys", "usage", "weight", "variance", "second":
@@ -56,7 +56,7 @@ class Table(State):
         other.restore()
         return other
 
-    def likeliest(self, count: int, now: float) -> NDArray[np.intp]:
+    def likeliest(self, count: int, now: float) -> Indices:
         """The slots that are most likely to be needed again, by how often and how lately."""
         usage = self.usage[: self.used]
         rate = usage[:, COUNT] / (now - usage[:, LAST_ROW] + 1.0)
@@ -101,7 +101,7 @@ class Table(State):
 
 
 @inlined
-def _place(table: Table, key: int) -> int:
+def _place(table: HashTable, key: int) -> int:
     """Where the index has this key's slot, or would have it."""
     mask = len(table.index) - 1
     place = (key >> 1) & mask
@@ -111,18 +111,18 @@ def _place(table: Table, key: int) -> int:
 
 
 @entry_point
-def _index_all(table: Table) -> None:
+def _index_all(table: HashTable) -> None:
     for slot in range(table.used):
         table.index[_place(table, table.keys[slot])] = slot
 
 
 @inlined
-def find(table: Table, key: int) -> int:
+def find(table: HashTable, key: int) -> int:
     return np.int64(table.index[_place(table, key)])  # type: ignore[return-value]
 
 
 @inlined
-def claim(table: Table, key: int, row: int, variance: Array) -> int:
+def claim(table: HashTable, key: int, row: int, variance: Array) -> int:
     """A slot for a key that has none; `NO_SLOT` if the table is full."""
     slot = table.used
     if slot == len(table.keys):

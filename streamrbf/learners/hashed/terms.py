@@ -25,7 +25,7 @@ from streamrbf.learners.hashed.table import (
     MEAN,
     NO_SLOT,
     VARIANCE,
-    Table,
+    HashTable,
 )
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.hashing import scramble
@@ -51,8 +51,8 @@ _ALLOWANCE, _ALARM, _FADE = 0.12, 25.0, 0.3  # of `overshoot`, in deviations; an
 _SKEWED = 1.4  # deviations: a number whose mean is so near its least value is read by its log
 
 
-class Linear(LearnerState):
-    table: Table = part(Table)
+class Terms(LearnerState):
+    table: HashTable = part(HashTable)
     rows: int = whole()
     gain: Array = array("groups", fill=1.0)
     squared_gradient: Array = array("groups")  # of each gain's log, summed over recent rows
@@ -90,7 +90,7 @@ class Linear(LearnerState):
 
 
 @inlined
-def _add(own: Linear, slot: int, x: float, evidence: float) -> None:
+def _add(own: Terms, slot: int, x: float, evidence: float) -> None:
     weight, variance, second = (
         own.table.weight[slot],
         own.table.variance[slot],
@@ -111,7 +111,7 @@ def _add(own: Linear, slot: int, x: float, evidence: float) -> None:
 
 
 @inlined
-def _fade_slot(own: Linear, slot: int, kept: float) -> None:
+def _fade_slot(own: Terms, slot: int, kept: float) -> None:
     variance, second = own.table.variance[slot], own.table.second[slot]
     for target in range(len(variance)):
         variance[target] /= kept + (1.0 - kept) * variance[target]
@@ -119,7 +119,7 @@ def _fade_slot(own: Linear, slot: int, kept: float) -> None:
 
 
 @inlined
-def _move(own: Linear, slot: int, x: float, group: int, evidence: float, forgetting: float) -> None:
+def _move(own: Terms, slot: int, x: float, group: int, evidence: float, forgetting: float) -> None:
     weight, variance, second = (
         own.table.weight[slot],
         own.table.variance[slot],
@@ -148,7 +148,7 @@ def _move(own: Linear, slot: int, x: float, group: int, evidence: float, forgett
 
 @compiled
 def _visit(
-    own: Linear, example: Example, learns: bool, key: int, x: float, group: int, evidence: float
+    own: Terms, example: Example, learns: bool, key: int, x: float, group: int, evidence: float
 ) -> int:
     """Add a term to the sums, or learn it. Naive Bayes takes it by `evidence`. Return its slot."""
     slot, x = tables.find(own.table, key), x * own.gain[group]
@@ -164,12 +164,12 @@ def _visit(
 
 
 @inlined
-def _deviation(own: Linear, kind: int, n_terms: float) -> float:
+def _deviation(own: Terms, kind: int, n_terms: float) -> float:
     return math.sqrt(_PRIORS[own.classifies][kind] / max(n_terms, 1e-9))
 
 
 @inlined
-def _count(own: Linear, slot: int) -> float:
+def _count(own: Terms, slot: int) -> float:
     return 0.0 if slot == NO_SLOT else own.table.usage[slot, COUNT]
 
 
@@ -179,13 +179,13 @@ def _entry_key(example: Example, cell: int, entry: int) -> int:
 
 
 @inlined
-def _rarity(own: Linear, slot: int) -> float:
+def _rarity(own: Terms, slot: int) -> float:
     """The inverse document frequency."""
     return 1.0 + math.log(max((own.rows + 1.0) / (_count(own, slot) + 1.0), 1.0))
 
 
 @inlined
-def _standardised(own: Linear, slot: int, value: float) -> tuple[float, bool]:
+def _standardised(own: Terms, slot: int, value: float) -> tuple[float, bool]:
     """An entry's value in its own units, and whether it is dense.
 
     An entry that most rows lack is measured from zero, or its presence would say nothing.
@@ -212,7 +212,7 @@ def _admit(usage: Array, value: float) -> None:
 
 
 @compiled
-def _entry_scale(own: Linear, example: Example, learns: bool, cell: int, n_bags: float) -> float:
+def _entry_scale(own: Terms, example: Example, learns: bool, cell: int, n_bags: float) -> float:
     """A longer text says more than a short one, though less than in proportion.
 
     Unknown names have no part in this, so that they change no prediction. A column whose words
@@ -234,7 +234,7 @@ def _entry_scale(own: Linear, example: Example, learns: bool, cell: int, n_bags:
 
 @compiled
 def visit_entry(
-    own: Linear, example: Example, learns: bool, cell: int, entry: int, scale: float
+    own: Terms, example: Example, learns: bool, cell: int, entry: int, scale: float
 ) -> None:
     key, value = _entry_key(example, cell, entry), bags.value_at(example.bags, entry)
     slot = tables.find(own.table, key)
@@ -246,7 +246,7 @@ def visit_entry(
 
 
 @inlined
-def _is_category(own: Linear, example: Example, cell: int) -> bool:
+def _is_category(own: Terms, example: Example, cell: int) -> bool:
     return (
         example.role[cell] == CATEGORY and own.spans[cell, 1] - own.spans[cell, 0] <= _LONGEST_NAME
     )
@@ -268,7 +268,7 @@ def _squashed(scale: Scale, cell: int, value: float) -> float:
 
 
 @compiled
-def _survey(own: Linear, example: Example) -> tuple[int, int, float]:
+def _survey(own: Terms, example: Example) -> tuple[int, int, float]:
     """Fill `spans`, and count the row's numbers, and its columns of categories and of bags."""
     n_numbers, n_categories, n_bags = 0, 0, 0.0
     for cell, value in enumerate(example.cells):
@@ -283,7 +283,7 @@ def _survey(own: Linear, example: Example) -> tuple[int, int, float]:
 
 
 @compiled
-def _visit_category(own: Linear, example: Example, learns: bool, cell: int, n_terms: int) -> int:
+def _visit_category(own: Terms, example: Example, learns: bool, cell: int, n_terms: int) -> int:
     """A missing one is as a new one. Return its key, or 0 if it is new: ids get no pairs."""
     salt, key, count = example.salt[cell], 0, 0.0
     if not math.isnan(example.cells[cell]):
@@ -297,7 +297,7 @@ def _visit_category(own: Linear, example: Example, learns: bool, cell: int, n_te
 
 
 @compiled
-def visit_row(own: Linear, example: Example, learns: bool) -> None:
+def visit_row(own: Terms, example: Example, learns: bool) -> None:
     """Go through the row's terms. Doing so twice needs no memory that grows with the row."""
     n_numbers, n_categories, n_bags = _survey(own, example)
     _visit(own, example, learns, scramble(BIAS), _deviation(own, BIAS, 1.0), BIAS, 0.0)
@@ -324,13 +324,13 @@ def visit_row(own: Linear, example: Example, learns: bool) -> None:
 
 
 @inlined
-def clear_sums(own: Linear) -> None:
+def clear_sums(own: Terms) -> None:
     own.score[:] = own.second_score[:] = own.uncertainty[:] = 0.0
     own.n_counted, own.n_new, own.new_size = 0.0, 0, 0.0
 
 
 @compiled
-def add_up(own: Linear, example: Example) -> None:
+def add_up(own: Terms, example: Example) -> None:
     """Fill the sums."""
     total, n_classes = 0.0, len(own.lift)
     for count in own.class_terms:
@@ -342,7 +342,7 @@ def add_up(own: Linear, example: Example) -> None:
 
 
 @compiled
-def weigh_entries(own: Linear, example: Example, cell: int, factor: float, scores: Array) -> None:
+def weigh_entries(own: Terms, example: Example, cell: int, factor: float, scores: Array) -> None:
     """After `add_up`: fill (entries, 2, targets) with what each adds to the two scores.
 
     Those to the second are multiplied by `factor`.
@@ -357,7 +357,7 @@ def weigh_entries(own: Linear, example: Example, cell: int, factor: float, score
 
 
 @compiled
-def fade(own: Linear, factor: float) -> None:
+def fade(own: Terms, factor: float) -> None:
     """Multiply the weight of all rows so far. The weights stay, but will move sooner."""
     for slot in range(own.table.used):
         _fade_slot(own, slot, factor)
@@ -367,7 +367,7 @@ def fade(own: Linear, factor: float) -> None:
 
 
 @compiled
-def _watch(own: Linear) -> None:
+def _watch(own: Terms) -> None:
     """Weights that are out of date only add noise, so the gradient keeps asking for less."""
     gradient = 0.0
     for group in range(BIAS + 1, len(own.gain)):
@@ -381,7 +381,7 @@ def _watch(own: Linear) -> None:
 
 
 @compiled
-def learn(own: Linear, example: Example) -> None:
+def learn(own: Terms, example: Example) -> None:
     """Once the steps are set: move the weights and the gains."""
     own.gradient[:] = 0.0
     visit_row(own, example, True)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core import calendar
 from streamrbf.core.learner import Example, Steps
@@ -18,7 +17,7 @@ from streamrbf.learners.novelty import reference
 from streamrbf.learners.novelty.reference import Reference, Standardised
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled, entry_point
-from streamrbf.numerics.state import Array, array, scratch
+from streamrbf.numerics.state import Array, Indices, array, scratch
 from streamrbf.numerics.vector import copy
 
 VALUE, QUICK_MEAN, SLOW_MEAN, STEP, N_TRACKS = range(5)
@@ -101,11 +100,11 @@ class Course(Reference[Tracks]):
     steps = Steps(predict, None, update)
     share, most_rows, longest_wait, cell_bytes = 0.2, 4224, 128, 8 + 8 * N_TRACKS
 
-    def choose_cells(self) -> NDArray[np.intp]:
+    def choose_cells(self) -> Indices:
         roles = self.example.role
         return np.flatnonzero((roles == calendar.NUMBER) & (calendar.TREND in roles))
 
-    def survivors(self, n_kept: int) -> NDArray[np.intp]:
+    def survivors(self, n_kept: int) -> Indices:
         return np.arange(self.state.count - n_kept, self.state.count)
 
     def refit(self, values: Array) -> None:

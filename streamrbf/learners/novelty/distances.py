@@ -19,7 +19,7 @@ from streamrbf.learners.novelty.reference import FEWEST_ROWS, Reference, Standar
 from streamrbf.numerics import lanes, threads
 from streamrbf.numerics.compile.jit import compiled, entry_point
 from streamrbf.numerics.lanes import WIDTH
-from streamrbf.numerics.state import Array, array, real, scratch, whole
+from streamrbf.numerics.state import Array, Indices, array, real, scratch, whole
 from streamrbf.numerics.vector import add_scaled, dot
 
 NEIGHBOURS = 16
@@ -138,7 +138,7 @@ class Distances(Reference[Cloud]):
     steps = Steps(predict, None, reference.update)
     share, most_rows, column_bytes = 0.15, 1280, 128 + 8 * (AXES + 2 * _HOURS)
 
-    def choose_cells(self) -> NDArray[np.intp]:
+    def choose_cells(self) -> Indices:
         """The first date's trend gives the hours of the profile."""
         is_trend = self.example.role == calendar.TREND
         return np.flatnonzero(
@@ -195,7 +195,7 @@ def _squares(rows: Array) -> Array:
     return np.einsum("rc,rc->r", rows, rows)
 
 
-def _earned_profile(numbers: Array, hours: NDArray[np.intp]) -> Array:
+def _earned_profile(numbers: Array, hours: Indices) -> Array:
     """It is 0 unless the profile of the older half of the rows foretells the newer half."""
     half, ordered, n_wild = len(hours) // 2, np.sort(numbers, axis=0), len(hours) // 50
     numbers = np.clip(numbers, ordered[n_wild], ordered[-1 - n_wild])
@@ -204,7 +204,7 @@ def _earned_profile(numbers: Array, hours: NDArray[np.intp]) -> Array:
     return _profile(numbers, hours) * is_earned if is_earned.any() else np.zeros(1)
 
 
-def _profile(numbers: Array, hours: NDArray[np.intp]) -> Array:
+def _profile(numbers: Array, hours: Indices) -> Array:
     """Means by hour and type of day. The hour's mean on all days counts as one more row."""
     members = np.eye(2 * _HOURS)[:, hours]
     sums, counts = members @ numbers, members.sum(axis=1, keepdims=True)

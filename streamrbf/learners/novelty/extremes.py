@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.calendar import NUMBER
 from streamrbf.core.learner import Example, Steps
 from streamrbf.learners.novelty import reference
 from streamrbf.learners.novelty.reference import Reference, Standardised
 from streamrbf.numerics.compile.jit import entry_point
-from streamrbf.numerics.state import Array, scratch
+from streamrbf.numerics.state import Array, Indices, scratch
 
 NORMAL_QUANTILE = 2.33  # each column's deviations get a standard normal's 98th percentile
 FEWEST_VALUES = 50  # that show such a quantile
@@ -42,7 +41,7 @@ class Extremes(Reference[Tails]):
     steps = Steps(predict, None, reference.update)
     share, most_rows, cell_bytes = 0.05, 1280, 8
 
-    def choose_cells(self) -> NDArray[np.intp]:
+    def choose_cells(self) -> Indices:
         return np.flatnonzero(self.example.role == NUMBER)
 
     def refit(self, values: Array) -> None:

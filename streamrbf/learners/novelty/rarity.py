@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.calendar import CATEGORY
 from streamrbf.core.learner import Example, Steps
@@ -14,7 +13,7 @@ from streamrbf.learners.novelty.reference import Recent, Reference
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import entry_point
 from streamrbf.numerics.lanes import WIDTH
-from streamrbf.numerics.state import Array, array, scratch
+from streamrbf.numerics.state import Array, Indices, array, scratch
 from streamrbf.numerics.vector import dot
 
 UNIT = 0.7  # of the logarithm of a share
@@ -57,7 +56,7 @@ class Rarity(Reference[Counts]):
     steps = Steps(predict, None, reference.update)
     share, most_rows, cell_bytes = 0.1, 2304, 24
 
-    def choose_cells(self) -> NDArray[np.intp]:
+    def choose_cells(self) -> Indices:
         return np.flatnonzero(self.example.role == CATEGORY)
 
     def refit(self, values: Array) -> None:

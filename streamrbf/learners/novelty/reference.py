@@ -20,7 +20,7 @@ from streamrbf.core.learner import Example, Learner, LearnerState
 from streamrbf.core.scaler import LARGEST
 from streamrbf.numerics.compile.jit import compiled, entry_point, inlined
 from streamrbf.numerics.lanes import WIDTH, broadcast, fma, load, store
-from streamrbf.numerics.state import Array, array, derived, scratch, whole
+from streamrbf.numerics.state import Array, Indices, array, derived, scratch, whole
 from streamrbf.numerics.vector import clip
 
 FEWEST_ROWS = 8  # before the first fit, and between fits
@@ -131,7 +131,7 @@ class Reference(Learner[Kept]):
     column_bytes: ClassVar[int] = 128  # beside those of its rows
 
     @abc.abstractmethod
-    def choose_cells(self) -> NDArray[np.intp]:
+    def choose_cells(self) -> Indices:
         """The cell of each column. Those of later cells come later."""
 
     @abc.abstractmethod
@@ -142,7 +142,7 @@ class Reference(Learner[Kept]):
     def blame(self) -> Array:
         """(estimates, columns): in proportion to each column's part in the last estimates."""
 
-    def survivors(self, n_kept: int) -> NDArray[np.intp]:
+    def survivors(self, n_kept: int) -> Indices:
         """Rows leave at random, so that some of yesterday's stay however many come today."""
         order = np.random.default_rng(self.example.rows).permutation(self.state.count)
         return np.sort(order[:n_kept])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import inverse_roots
@@ -12,7 +11,7 @@ from streamrbf.learners.trees.boosting import replace_oldest
 from streamrbf.learners.trees.online import descend, enrol
 from streamrbf.learners.trees.state import TREES, Forest
 from streamrbf.numerics.compile.jit import batch_entry_point
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 # The more of the labels' variance is noise, the shorter the steps and the more doubt of each split.
@@ -35,7 +34,7 @@ def enrol_window(trees: Forest, window: Window) -> None:
 
 
 @batch_entry_point
-def _follow_newest(trees: Forest, slots: NDArray[np.intp], x: Array) -> None:
+def _follow_newest(trees: Forest, slots: Indices, x: Array) -> None:
     """Move rows without weight, which growing leaves behind, to their leaves in the newest tree."""
     tree, n_leaves = (trees.oldest + TREES - 1) % TREES, trees.threshold.shape[1]
     for index, slot in enumerate(slots):

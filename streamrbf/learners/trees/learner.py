@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.core.learner import inverse_roots
@@ -15,7 +14,7 @@ from streamrbf.core.window_learner import WindowLearner
 from streamrbf.learners.trees import batch
 from streamrbf.learners.trees.online import STEPS
 from streamrbf.learners.trees.state import MOST_LEAVES, Forest, count_bytes
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _ROWS_PER_LEAF = 4
 _MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
@@ -52,7 +51,7 @@ class Trees(WindowLearner[Forest]):
         row_bytes, leaf_bytes = count_bytes(n_targets)
         return self._leaves_for(_ROWS_PER_LEAF * MOST_LEAVES) * leaf_bytes, row_bytes
 
-    def follow(self, kept: NDArray[np.intp]) -> None:
+    def follow(self, kept: Indices) -> None:
         super().follow(kept)
         if self._set_leaves():
             batch.enrol_window(self.state, self.example.window)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Indices, Steps
+from streamrbf.learners.basis.building import Sliced
 from streamrbf.learners.basis.points import draw
 from streamrbf.numerics.clustering import squared_distances
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _ROUNDS = 6
 
 
 def choose_points(
     positions: Array, odds: Array, count: int, random: np.random.Generator
-) -> Steps[Indices]:
+) -> Sliced[Indices]:
     """Up to `count` rows, drawn in rounds that favour those that earlier rounds left uncovered.
 
     `positions` are in units of the kernel's width, so rows further apart than 1 count alike.

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrbf.core import limits
 from streamrbf.core.dataset import Dataset
-from streamrbf.learners.basis.building import Form, Scaling, Space, Steps, finish, make_basis
+from streamrbf.learners.basis.building import Form, Scaling, Sliced, Space, finish, make_basis
 from streamrbf.learners.basis.exact import UNBOUNDED
 from streamrbf.learners.basis.kernel import couplings
 from streamrbf.learners.basis.kernel.inducing import choose_points
@@ -94,7 +94,7 @@ class KernelSelector(Selector):
 
     def _bases(
         self, tuning: TuningSet, scaling: Scaling, count: int, pilot: Pilot | None
-    ) -> Steps[Callable[[float], Basis]]:
+    ) -> Sliced[Callable[[float], Basis]]:
         """The basis of `count` points, as a function of the factor on 1/width²."""
         space = self._space(scaling, pilot)
         points, odds = weighted_points(space, tuning.rows)
@@ -106,7 +106,7 @@ class KernelSelector(Selector):
             unit = 1.0 / (np.mean(np.sum(layout**2, axis=1)) or 1.0)
         return lambda rate: make_basis(self.form, *space, points, self.rate or rate * unit)
 
-    def _tune(self, tuning: TuningSet) -> Steps[Selection]:
+    def _tune(self, tuning: TuningSet) -> Sliced[Selection]:
         """A basis of at most `_MOST_TUNING_POINTS` points."""
         scaling = tuning.scaling
         count = min(self.budget, _MOST_TUNING_POINTS)
@@ -117,7 +117,7 @@ class KernelSelector(Selector):
         bases = functools.partial(self._bases, tuning, scaling, count)
         return (yield from self.tune_with_pilot(tuning, scaling, size, False, bases))
 
-    def select(self, tuning: TuningSet) -> Steps[Selection]:
+    def select(self, tuning: TuningSet) -> Sliced[Selection]:
         tuned = yield from self._tune(tuning)
         if min(self.budget, tuning.rows.size) <= _MOST_TUNING_POINTS:
             return tuned

@@ -7,16 +7,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis.patches import blending, solving, tree
-from streamrbf.learners.basis.patches.state import Indices, Patches
+from streamrbf.learners.basis.patches.state import Indices32, Patches
 from streamrbf.learners.basis.patches.trend import Trend, add_rows
 from streamrbf.learners.basis.shapes import SHAPES, Shape
 from streamrbf.numerics import threads
 from streamrbf.numerics.lanes import WIDTH
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 MOST_GLOBAL = 500  # up to this many points, one patch holds them all
 # The most points in a support and in a stencil, for 1, 2, … axes. Smoothing needs more.
@@ -26,7 +25,7 @@ _GROWTH = 1.5
 _PATCHES_AT_ONCE, _ROWS_AT_ONCE = 256, 8192
 
 
-class Form(NamedTuple):
+class PatchForm(NamedTuple):
     shape: type[Shape]
     ridge: float
     scale: tuple[float, ...]  # of each axis
@@ -35,7 +34,7 @@ class Form(NamedTuple):
 class Interpolant:
     """The interpolant of some rows, in one form. Patches are solved when an answer needs them."""
 
-    def __init__(self, form: Form, rows: Rows, most_bytes: float, trend: Trend | None = None):
+    def __init__(self, form: PatchForm, rows: Rows, most_bytes: float, trend: Trend | None = None):
         """A `trend` that is given already holds the rows."""
         self.form, self.most_bytes = form, most_bytes
         self.trend = trend or Trend(axes=rows.x.shape[1], targets=rows.y.shape[1])
@@ -71,7 +70,7 @@ class Interpolant:
         patches.values[known], patches.weights[known] = whole.values[known], whole.weights[known]
         return patches
 
-    def _place(self, patches: Patches, x: Array) -> tuple[Patches, Indices]:
+    def _place(self, patches: Patches, x: Array) -> tuple[Patches, Indices32]:
         indices, done = np.empty(len(x), np.int32), 0
         while (done := done + tree.place(patches, x[done:], indices[done:])) < len(x):
             is_full = patches.n_points == patches.most_inside == MOST_GLOBAL
@@ -195,7 +194,7 @@ def _share(work: Callable[..., None], patches: Patches, places: Array, at_once: 
         threads.for_each(lambda block: work(patches.borrow(), order[block]), blocks)
 
 
-def _by_neighbourhood(places: Array) -> NDArray[np.intp]:
+def _by_neighbourhood(places: Array) -> Indices:
     """An order that goes through a grid of 65,536 cells, row by row."""
     n_bins, cells = int(2 ** (16 / places.shape[1])), np.zeros(len(places), np.uint16)
     for column in places.T / 4:  # so that no difference overflows

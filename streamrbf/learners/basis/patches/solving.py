@@ -10,7 +10,7 @@ import math
 
 from streamrbf.learners.basis import shapes
 from streamrbf.learners.basis.patches import stencils
-from streamrbf.learners.basis.patches.state import Indices, Patches
+from streamrbf.learners.basis.patches.state import Indices32, Patches
 from streamrbf.learners.basis.patches.tree import EPSILON
 from streamrbf.numerics import elimination, lanes
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
@@ -146,7 +146,7 @@ def _least_measure(patches: Patches, patch: int) -> float:
 
 
 @batch_entry_point
-def solve(patches: Patches, chosen: Indices, heap: Array, matrix: Array) -> None:
+def solve(patches: Patches, chosen: Indices32, heap: Array, matrix: Array) -> None:
     """Threads may solve different patches at once.
 
     Heavy coefficients are cured by narrowing the functions, if they have a width. If that fails,
@@ -173,7 +173,7 @@ def solve(patches: Patches, chosen: Indices, heap: Array, matrix: Array) -> None
 
 
 @batch_entry_point
-def settle(patches: Patches, solved: Indices) -> None:
+def settle(patches: Patches, solved: Indices32) -> None:
     """Once stale patches are solved, pass their reaches up the tree."""
     for entry in range(len(solved)):
         patch = solved[entry]

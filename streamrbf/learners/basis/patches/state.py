@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
-Indices = NDArray[np.int32]
+Indices32 = NDArray[np.int32]
 
 NONE = -1  # in place of a node, a patch or a point
 NOWHERE = 1e150  # further than any position
@@ -45,17 +45,17 @@ class Patches(State):
     upper: Array = array("nodes", "axes")
     lowest: Array = array("nodes", "axes", fill=NOWHERE)  # the box around its own points
     highest: Array = array("nodes", "axes", fill=-NOWHERE)
-    child: Indices = array("nodes", fill=NONE, dtype=np.int32)
-    parent: Indices = array("nodes", fill=NONE, dtype=np.int32)
-    after: Indices = array("nodes", fill=NONE, dtype=np.int32)  # the next, past its descendants
-    patch: Indices = array("nodes", dtype=np.int32)
+    child: Indices32 = array("nodes", fill=NONE, dtype=np.int32)
+    parent: Indices32 = array("nodes", fill=NONE, dtype=np.int32)
+    after: Indices32 = array("nodes", fill=NONE, dtype=np.int32)  # the next, past its descendants
+    patch: Indices32 = array("nodes", dtype=np.int32)
     reach: Array = array("nodes")  # no point with a larger `gap` can join a stencil below it
 
     n_patches: int = whole(1)
-    leaf: Indices = array("patches", dtype=np.int32)
-    n_inside: Indices = array("patches", dtype=np.int32)
-    n_members: Indices = array("patches", dtype=np.int32)
-    members: Indices = array("patches", "members", dtype=np.int32)  # those inside come first
+    leaf: Indices32 = array("patches", dtype=np.int32)
+    n_inside: Indices32 = array("patches", dtype=np.int32)
+    n_members: Indices32 = array("patches", dtype=np.int32)
+    members: Indices32 = array("patches", "members", dtype=np.int32)  # those inside come first
     rates: Array = array("patches")  # 1/width²
     spike_rates: Array = array("patches")  # likewise for its spikes, in widths; 0 if it has none
     coefficients: Array = array("patches", "targets", "members", padded=True)
@@ -63,8 +63,8 @@ class Patches(State):
     across: Array = array("patches", "axes", "axes")  # projects on what the stencil does not span
 
     n_stale: int = whole()
-    is_stale: Indices = array("patches", dtype=np.int32)  # it must be solved before it is used
-    listed: Indices = array("patches", dtype=np.int32)  # working space, which threads never use
+    is_stale: Indices32 = array("patches", dtype=np.int32)  # it must be solved before it is used
+    listed: Indices32 = array("patches", dtype=np.int32)  # working space, which threads never use
 
     position: Array = scratch("axes")
     stencil: Array = scratch("axes", "members", padded=True)  # the members' positions

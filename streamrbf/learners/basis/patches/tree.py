@@ -6,7 +6,7 @@ the cell, makes cells shrink gradually towards a cluster.
 
 from __future__ import annotations
 
-from streamrbf.learners.basis.patches.state import NONE, OVERLAP, Indices, Patches
+from streamrbf.learners.basis.patches.state import NONE, OVERLAP, Indices32, Patches
 from streamrbf.numerics import vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.state import Array
@@ -256,7 +256,7 @@ def _place(patches: Patches, point: Array) -> int:
 
 
 @batch_entry_point
-def place(patches: Patches, x: Array, indices: Indices) -> int:
+def place(patches: Patches, x: Array, indices: Indices32) -> int:
     """Find or add each row's point, until there is no room. Returns the number of rows done."""
     for row in range(len(x)):
         indices[row] = _place(patches, x[row])
@@ -266,7 +266,7 @@ def place(patches: Patches, x: Array, indices: Indices) -> int:
 
 
 @batch_entry_point
-def average_in(patches: Patches, indices: Indices, y: Array, w: Array) -> None:
+def average_in(patches: Patches, indices: Indices32, y: Array, w: Array) -> None:
     for row in range(len(indices)):
         index = indices[row]
         patches.weights[index] += w[row]

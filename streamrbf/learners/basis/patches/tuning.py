@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.learners.basis.patches.interpolant import Form, Interpolant
+from streamrbf.learners.basis.patches.interpolant import Interpolant, PatchForm
 from streamrbf.numerics.state import Array
 
 _LIKE_UNITS = 4.0  # axes whose deviations are within this ratio are taken as they are
@@ -34,7 +34,7 @@ class _Trial:
         self.folds = random.permutation(len(chosen)) % _FOLDS
         self.error: Callable[..., float] = functools.cache(self._error)
 
-    def _error(self, form: Form) -> float:
+    def _error(self, form: PatchForm) -> float:
         errors = np.empty_like(self.rows.y)
         for fold in range(_FOLDS):
             known, held = self.rows.take(self.folds != fold), self.rows.take(self.folds == fold)
@@ -43,7 +43,7 @@ class _Trial:
         # Errors at the level of rounding count as equal.
         return np.average(np.abs(errors / deviations).mean(axis=1), weights=self.rows.w) + 1e-9
 
-    def with_best_ridge(self, form: Form) -> Form:
+    def with_best_ridge(self, form: PatchForm) -> PatchForm:
         form = form._replace(ridge=0.0)
         exact = Interpolant(form, self.rows, math.inf).solved()
         rate = np.median(exact.rates[: exact.n_patches])
@@ -53,7 +53,7 @@ class _Trial:
         return min(near, key=self.error)
 
 
-def choose(present: Form, rows: Rows, tunes_ridge: bool) -> Form:
+def choose(present: PatchForm, rows: Rows, tunes_ridge: bool) -> PatchForm:
     """The form for these rows. The data's own units, or standardised axes, must earn a change."""
     if rows.size < _FOLDS:
         return present

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamrbf.learners.basis.building import Space, Steps, totals
+from streamrbf.learners.basis.building import Sliced, Space, totals
 from streamrbf.numerics import clustering
 from streamrbf.numerics.state import Array
 
@@ -13,7 +13,7 @@ _ITERATIONS_IN_A_SLICE = 4
 
 def k_means(
     space: Space, points: Array, odds: Array, count: int, slices: int, random: np.random.Generator
-) -> Steps[Array]:
+) -> Sliced[Array]:
     """Up to `count` means of weighted points, in the data's units."""
     positions = space.positions(points)
     means = positions[clustering.spread_out(positions, count, odds, random)]

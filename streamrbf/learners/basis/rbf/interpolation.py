@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from streamrbf.core.dataset import Rows
-from streamrbf.learners.basis.building import Form, Indices, Scaling, Space, design, make_basis
+from streamrbf.learners.basis.building import Form, Scaling, Space, design, make_basis
 from streamrbf.learners.basis.points import distinct_rows
 from streamrbf.learners.basis.rbf import widths
 from streamrbf.learners.basis.selector import typical_rate
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 _SEARCH_POINTS = 300
 _RATES = 2.0 ** np.arange(4, -12, -1)  # over the squared spacing, from narrow to wide

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import adam, solving
-from streamrbf.learners.basis.building import Scaling, Space, Steps, design
+from streamrbf.learners.basis.building import Scaling, Sliced, Space, design
 from streamrbf.learners.basis.state import Basis
 from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.lanes import WIDTH
@@ -53,7 +53,7 @@ class Objective:
 
 def optimize(
     basis: Basis, rows: Rows, ridge: float, steps: int, moves_widths: bool
-) -> Steps[Basis]:
+) -> Sliced[Basis]:
     """The best basis met in `steps` steps of Adam on the logarithm of the error."""
     objective = Objective(basis, rows, ridge)
     if not objective.deviation or not basis.count:

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrbf.core.dataset import Rows
 from streamrbf.learners.basis import blockwise, solving
-from streamrbf.learners.basis.building import Steps
+from streamrbf.learners.basis.building import Sliced
 from streamrbf.learners.basis.solving import Penalty
 from streamrbf.learners.basis.state import Basis
 from streamrbf.numerics.state import Array
@@ -51,7 +51,7 @@ class _Remainder:
         self.n_taken += 1
 
 
-def select(candidates: Basis, rows: Rows, count: int, error_goal: float) -> Steps[Array]:
+def select(candidates: Basis, rows: Rows, count: int, error_goal: float) -> Sliced[Array]:
     """Up to `count` of the candidates' points, in the order chosen.
 
     It stops early when the mean squared error, with no ridge, is below `error_goal`.
@@ -74,7 +74,7 @@ def select(candidates: Basis, rows: Rows, count: int, error_goal: float) -> Step
     return candidates.points[chosen]
 
 
-def errors(basis: Basis, penalty: Penalty, rows: Rows) -> Steps[Array]:
+def errors(basis: Basis, penalty: Penalty, rows: Rows) -> Sliced[Array]:
     """The rows' mean squared error with the basis's first centre, its first two, and so on."""
     offset = solving.target_offset(basis, rows)
     summary = blockwise.summarise_block(basis, offset, None, rows.take(slice(0)))
@@ -86,7 +86,7 @@ def errors(basis: Basis, penalty: Penalty, rows: Rows) -> Steps[Array]:
 
 def fewest(
     first: Callable[[int], Basis], most: int, penalty: Penalty, rows: Rows, error_goal: float
-) -> Steps[int]:
+) -> Sliced[int]:
     """How many centres meet the goal, by bisection; `most` if none do. `first` builds a basis.
 
     The errors seen while selecting do not tell: they leave out the ridge, and a rule's widths

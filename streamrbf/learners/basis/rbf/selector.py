@@ -11,7 +11,7 @@ import numpy as np
 from streamrbf.core import limits
 from streamrbf.core.dataset import Dataset, Rows
 from streamrbf.learners.basis.allowance import Allowance
-from streamrbf.learners.basis.building import Form, Scaling, Space, Steps, finish, make_basis
+from streamrbf.learners.basis.building import Form, Scaling, Sliced, Space, finish, make_basis
 from streamrbf.learners.basis.learner import BasisLearner
 from streamrbf.learners.basis.points import draw, weighted_points
 from streamrbf.learners.basis.rbf import centers, interpolation, optimization, orthogonal, widths
@@ -98,7 +98,7 @@ class RBFSelector(Selector):
 
     # Tune the metric, width and ridge on first centres, then refine those.
 
-    def select(self, tuning: TuningSet) -> Steps[Selection]:
+    def select(self, tuning: TuningSet) -> Sliced[Selection]:
         scaling = tuning.scaling
         if self.is_textbook:
             make = yield from self._bases(tuning, scaling, None)
@@ -118,7 +118,7 @@ class RBFSelector(Selector):
 
     def _bases(
         self, tuning: TuningSet, scaling: Scaling, pilot: Pilot | None
-    ) -> Steps[Callable[[float], Basis]]:
+    ) -> Sliced[Callable[[float], Basis]]:
         """The basis as a function of the factor on 1/width²."""
         space = self._space(scaling, pilot)
         if pilot is not None and self.method == "auto":
@@ -129,7 +129,7 @@ class RBFSelector(Selector):
             rows, goal = _training_rows(tuning), self.parameters["error_goal"]
             candidates = self._candidates(space, rows, _QUICK["candidates"], tuning.random)
 
-            def select(rate: float) -> Steps[Array]:
+            def select(rate: float) -> Sliced[Array]:
                 return orthogonal.select(candidates(rate * unit), rows, self.n_centers, goal)
 
             if tuning.thorough:  # the best centres depend on the width
@@ -139,7 +139,7 @@ class RBFSelector(Selector):
             points = yield from self._place(tuning, space)
         return lambda rate: self._basis(space, points, rate * unit)
 
-    def _place(self, tuning: TuningSet, space: Space) -> Steps[Array]:
+    def _place(self, tuning: TuningSet, space: Space) -> Sliced[Array]:
         """Centres that do not depend on the targets."""
         if self.given is not None:
             points = np.tile(space.scaling.shift, (len(self.given), 1))
@@ -170,7 +170,7 @@ class RBFSelector(Selector):
 
         return at_rate
 
-    def _by_ols(self, tuning: TuningSet, tuned: Score) -> Steps[Score]:
+    def _by_ols(self, tuning: TuningSet, tuned: Score) -> Sliced[Score]:
         """Choose the centres again from all the rows, at the tuned metric, width and ridge.
 
         A greedy choice changes by leaps with the width, so a small fit tries some nearby too.
@@ -183,7 +183,7 @@ class RBFSelector(Selector):
             )
         return min(scores, key=lambda found: found.error)
 
-    def _by_ols_at(self, tuning: TuningSet, tuned: Score, rate: float) -> Steps[Score]:
+    def _by_ols_at(self, tuning: TuningSet, tuned: Score, rate: float) -> Sliced[Score]:
         space, rows = Space.of(tuned.basis), tuning.rows
         candidates = self._candidates(space, rows, _effort(tuning)["candidates"], tuning.random)
         points = yield from orthogonal.select(candidates(rate), rows, self.n_centers, 0.0)
@@ -197,7 +197,7 @@ class RBFSelector(Selector):
             basis.selection_errors = yield from orthogonal.errors(basis, penalty, rows)
         return (yield from score(basis, tuning, tuning.validation(True), tuned.ridge))
 
-    def _optimized(self, tuning: TuningSet, tuned: Score) -> Steps[Score]:
+    def _optimized(self, tuning: TuningSet, tuned: Score) -> Sliced[Score]:
         rows, steps = _training_rows(tuning), _effort(tuning)["descent_steps"]
         moves_widths = isinstance(self.width, str)
         basis = yield from optimization.optimize(

@@ -1,4 +1,4 @@
-"""`Columns`: an assembly whose features and targets may join late, or change places."""
+"""`Widening`: an assembly whose features and targets may join late, or change places."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from streamrbf.stream import scale_review
 from streamrbf.stream.assembly import Assembly
 
 
-class Columns(Assembly):
+class Widening(Assembly):
     def widen(
         self, indicators: Sequence[bool], more_targets: int, cells: Sequence[Cell] = ()
     ) -> None:
