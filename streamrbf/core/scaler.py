@@ -226,16 +226,15 @@ def inlying_range(values: Array, tolerance: float, believed: Array | None = None
     low, high = _grow_from_middle(values, tolerance)
     if values[len(values) // 4] == values[-1 - len(values) // 4] and values[0] < values[-1]:
         # A column that is mostly one value takes its scale from the others.
-        usual, distinct = values[len(values) // 2], np.unique(values)
+        usual = values[len(values) // 2]
         others = values[values != usual]
-        balanced = distinct if len(distinct) > 3 else np.sort(np.r_[others, others * 0 + usual])
-        low, high = _grow_from_middle(balanced, tolerance)
+        low, high = _grow_from_middle(np.sort(np.r_[others, others * 0 + usual]), tolerance)
         return min(low, usual), max(high, usual)
     return low, high
 
 
 def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
-    start = (len(values) - 1) // 4 + (len(values) in (3, 4))
+    start = (len(values) - 1) // 4
     stop, tail = len(values) - start, 1.0
     while True:
         low, high = values[start], values[stop - 1]
