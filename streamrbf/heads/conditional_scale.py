@@ -59,7 +59,6 @@ _SMALL = 0.3  # of the usual error: distances that are well under it are all ali
 _LEAST_HEIGHT = 0.05  # deviations of the target
 _FURTHEST_SHIFT = 1.0  # deviations, so that a 90% interval holds the prediction
 _LOG_LIMIT = 5.0
-_MOST_TIES = 16  # a longer run of exact hits is a stuck target, and says nothing of scale
 _FAMILIAR, _MOST_NOVELTY = 2.0, 10.0  # in the learners' usual deviations
 
 
@@ -70,7 +69,6 @@ class ConditionalScale(State):
     """
 
     rows: Array = array("scaled")
-    ties: Array = array("scaled")
     size: Array = array("scaled")  # of the usual error, as a deviation
     recent_size: Array = array("scaled")
     usual_deviation: Array = array("scaled")  # of the learners' own
@@ -189,13 +187,6 @@ def widen_if_novel(model: ConditionalScale, target: int, deviation: float, scale
     factor = clip(deviation / (_FAMILIAR * model.usual_deviation[target]), 1.0, _MOST_NOVELTY)
     scales[BELOW] *= factor
     scales[ABOVE] *= factor
-
-
-@inlined
-def is_stuck(model: ConditionalScale, target: int, error: float) -> bool:
-    is_tie = abs(error) <= 1e-9 * model.size[target]
-    model.ties[target] = model.ties[target] + 1.0 if is_tie else 0.0
-    return model.ties[target] > _MOST_TIES
 
 
 @inlined

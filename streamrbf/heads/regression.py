@@ -211,7 +211,7 @@ def _calibrate(
     if is_settling and answer.delay and not len(model.size):
         size = abs(error) / _widened(deviation, doubt)
         symmetric.factor[slot] = calibrator.averaged(factor, size, weight / symmetric.rows[slot])
-    if not len(model.size) or conditional_scale.is_stuck(model, target, error):
+    if not len(model.size):
         return is_covered
     is_ready = conditional_scale.is_ready(model, target)
     if is_ready:
