@@ -149,7 +149,8 @@ def _predict_rows(learner: Handle, example: Example, x: Array, answers: Array) -
     for index in range(len(x)):
         copy(example.x, x[index])
         lowering.call(learner.predict, learner.state, example)
-        lowering.call(learner.find_variance, learner.state, example)
+        if learner.find_variance:
+            lowering.call(learner.find_variance, learner.state, example)
         copy(answers[0, index], learner.state.estimate)
         copy(answers[1, index], learner.state.variance)
 
@@ -162,7 +163,8 @@ def _learn_rows(learner: Handle, example: Example, x: Array, y: Array, w: Array)
         copy(example.y, y[index])
         example.weight = w[index]
         lowering.call(learner.predict, learner.state, example)
-        lowering.call(learner.find_variance, learner.state, example)
+        if learner.find_variance:
+            lowering.call(learner.find_variance, learner.state, example)
         example.rows += 1
         lowering.call(learner.update, learner.state, example)
         if learner.state.needs_upkeep:
