@@ -234,7 +234,7 @@ def inlying_range(values: Array, tolerance: float, believed: Array | None = None
 
 
 def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
-    start = (len(values) - 1) // 4
+    start = (len(values) - 1) // 4 + (len(values) in (3, 4))
     stop, tail = len(values) - start, 1.0
     while True:
         low, high = values[start], values[stop - 1]
