@@ -22,7 +22,7 @@ from streamrbf.stream.stages import transformer_of
 _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
-_FEW_ROWS = 700  # with fewer, the rows held out may change which basis is best
+_FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
 
 
 def fit(
