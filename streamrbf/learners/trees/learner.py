@@ -17,7 +17,7 @@ from streamrbf.learners.trees.state import MOST_LEAVES, Forest, count_bytes
 from streamrbf.numerics.state import Array, Indices
 
 _ROWS_PER_LEAF = 4
-_MOST_FITTED_ROWS = 2**18  # by then every leaf is well known, and boosting has only one thread
+_MOST_FITTED_ROWS = 2**17  # by then every leaf is well known, and boosting has only one thread
 _LEAVES_SHARE = 0.6  # of the budget, at most
 # Beside so many rows, those of `fit_more` are not worth waiting for. So the last pass is made in
 # `fit`, while the other learners keep the other cores busy.
