@@ -5,6 +5,7 @@ import enum
 import math
 import pickle
 import warnings
+from collections import UserDict
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -106,6 +107,8 @@ def test_the_fast_path_agrees_and_survives_pickling():
     encoder = pickle.loads(pickle.dumps(knowing(ROWS[0])))
     for row in ROWS:
         np.testing.assert_array_equal(encoder.usual_row(row)[0], encoder.row(row))
+        # `row` takes the fast path too, for a plain dict.
+        np.testing.assert_array_equal(encoder.usual_row(row)[0], encoder.row(UserDict(row)))
 
 
 def test_enums_are_text():
