@@ -111,9 +111,7 @@ class Head(Part[Weighed]):
     n_lags: ClassVar[int] = 0  # its own, beside the learners'
     bytes_per_target: ClassVar[int] = 0  # about, at most
     targets_are_indicators: ClassVar[bool] = False  # so that a missing label is 0
-    weighs_learners: ClassVar[bool] = (
-        True  # so that a fit must show it rows that they have not seen
-    )
+    weighs_learners: ClassVar[bool] = True  # so a fit must show it rows that they have not seen
 
     # A fit changes these while it rehearses.
     longest_level = N_HORIZONS  # the last horizon at which a level is learned

@@ -26,7 +26,7 @@ from streamrbf.numerics.compile.jit import batch_entry_point
 from streamrbf.numerics.state import Array, State, array, part, real
 
 _PENALTY = ElasticNet(prior_rows=20.0, threshold=2.0, lowest=0.0, highest=1.0, memory=2000.0)
-_DEVIATION = math.sqrt(math.pi / 2)  # of a Gaussian, over its mean absolute error
+_DEVIATION = 1 / calibrator.MEAN_ERROR  # of a Gaussian, over its mean absolute error
 # Errors are skewed where a forecast is near zero, as with intermittent counts. So each band of
 # forecast over scale is calibrated apart, and so are errors below and above.
 _BANDS = np.array([0.25, 0.5, 0.75, 1.0, 2.0])

@@ -16,11 +16,10 @@ from streamrbf.learners.basis import adam
 from streamrbf.learners.basis.adam import GRADIENT, VALUE
 from streamrbf.numerics import lanes, products, vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled
-from streamrbf.numerics.lanes import WIDTH, fma, load, store
+from streamrbf.numerics.lanes import fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
 BATCH_ROWS = 24
-_WIDTH = 2 * WIDTH
 _LARGEST_ERROR = 3.0
 
 _array = functools.partial(array, padded=True, dtype=np.float32)
@@ -73,7 +72,7 @@ def _measure(net: Descent) -> None:
     products.fill_dots(net.positions, net.batch, net.metric[VALUE])
     products.multiply(net.centers, net.metric[VALUE], net.points[VALUE], adds=False)
     products.multiply(net.squares, net.positions, net.centers, adds=False)
-    for start in range(0, len(net.rates), _WIDTH):
+    for start in range(0, len(net.rates), lanes.width(net.rates)):
         length = lanes.zeros(net.rates)
         for axis in range(len(net.centers)):
             length = fma(load(net.centers[axis], start), load(net.centers[axis], start), length)
@@ -83,7 +82,7 @@ def _measure(net: Descent) -> None:
     for row in range(BATCH_ROWS):
         squares, position = net.squares[row], net.positions[row]
         own = vector.dot(position, position, len(position))
-        for start in range(0, len(squares), _WIDTH):
+        for start in range(0, len(squares), lanes.width(net.rates)):
             square = fma(-2.0, load(squares, start), own + load(net.lengths, start))
             store(squares, start, lanes.maximum(square, 0.0) * load(net.rates, start))
 
@@ -96,7 +95,7 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
     """
     size, inputs = len(net.rates), net.batch[row]
     squares, deltas, values = net.squares[row], net.deltas[row], net.values
-    for start in range(0, size, _WIDTH):
+    for start in range(0, size, lanes.width(net.rates)):
         store(
             values, start, load(net.in_use, start) * vector.single_exp(0.0 - load(squares, start))
         )
@@ -110,7 +109,7 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
             vector.add_scaled(net.tail[GRADIENT, target], error, inputs, len(inputs))
             vector.add_scaled(deltas, -error, weights, size)
     gradient, total = net.log_rates[GRADIENT, 0], lanes.zeros(net.rates)
-    for start in range(0, size, _WIDTH):
+    for start in range(0, size, lanes.width(net.rates)):
         share = load(deltas, start) * load(values, start)
         store(gradient, start, fma(share, load(squares, start), load(gradient, start)))
         share *= load(net.rates, start)
@@ -139,7 +138,7 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
             net.row_gradients[row, axis] = own - net.row_gradients[row, axis]
             net.positions[row, axis] *= -1.0
     for axis in range(n_axes):
-        for start in range(0, size, _WIDTH):
+        for start in range(0, size, lanes.width(net.rates)):
             own = load(net.center_deltas, start) * load(net.centers[axis], start)
             store(net.center_gradients[axis], start, own)
     products.multiply(net.center_gradients, net.positions.T, net.deltas, adds=True)

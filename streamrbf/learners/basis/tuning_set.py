@@ -83,10 +83,8 @@ class TuningSet:
         It must be so in ranks too. One move to new ground leaves the rows as independent as ever.
         """
         starts = np.arange(0, self.rows.size - 1, self.rows.size // _PAIRS + 1)
-        pairs, found = (
-            self._in_order[np.stack([starts, starts + 1])],
-            np.zeros(self.rows.x.shape[1]),
-        )
+        pairs = self._in_order[np.stack([starts, starts + 1])]
+        found = np.zeros(self.rows.x.shape[1])
         found[self.columns] = _correlation(*map(self.scaling.standardise, self.rows.x[pairs]))
         for feature in np.flatnonzero(found > _DEPENDENT):
             values = self.rows.x[pairs, feature]
