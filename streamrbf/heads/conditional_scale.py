@@ -24,7 +24,7 @@ from streamrbf.core.head import (
 from streamrbf.core.learner import Example, inverse_deviation
 from streamrbf.heads import calibrator, lags
 from streamrbf.heads.calibrator import MEAN_ERROR, WILD, Calibrator
-from streamrbf.numerics import vector
+from streamrbf.numerics import products, vector
 from streamrbf.numerics.compile.jit import compiled, inlined
 from streamrbf.numerics.state import Array, State, array, part, scratch
 from streamrbf.numerics.vector import clip
@@ -144,7 +144,8 @@ def predict(
     terms[_HEIGHT] = height = math.log(height)
     height = (height - model.mean_height[target]) / (model.height_range[target] + 1e-3)
     place = _FIRST_HAT + _place(height, _HEIGHT_KNOTS)
-    terms[int(place)], terms[int(place) + 1] = 1.0 - place % 1.0, place % 1.0
+    hat = int(place)
+    terms[hat], terms[hat + 1] = 1.0 - (place - hat), place - hat
 
     terms[_DISSENT] = _log_mean_distance(predictions[N_STAGES:first_level_input], size)
     if stage == PREDICTION:
@@ -214,7 +215,8 @@ def regress(model: ConditionalScale, target: int, error: float, weight: float) -
     weights = model.weights[target]
     _learn_effects(model, target, error, weight)
     for index in range(_N_TERMS):
-        gain[index] = _PRIOR_VARIANCE * terms[index] - vector.dot(settled[index], terms, _N_TERMS)
+        gain[index] = _PRIOR_VARIANCE * terms[index]
+    products.add_dots(gain, -1.0, terms, settled)
     share = weight / (_STEP_VARIANCE + weight * vector.dot(gain, terms, _N_TERMS))
     for index in range(_N_TERMS):
         vector.add_scaled(settled[index], share * gain[index], gain, _N_TERMS)

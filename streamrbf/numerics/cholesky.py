@@ -1,48 +1,56 @@
-"""Cholesky factors of matrices so small that a call to LAPACK would cost more than the work."""
+"""Cholesky factors of matrices so small that a call to LAPACK would cost more than the work.
+
+Their rows are padded.
+"""
 
 from __future__ import annotations
 
 import math
 
+from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled
+from streamrbf.numerics.lanes import WIDTH, fma, load, store
 from streamrbf.numerics.state import Array
 
 
 @compiled
 def factorise(matrix: Array, floor: float) -> None:
-    """Overwrite the lower triangle with L, where L Lᵀ = matrix. No pivot falls below `floor`."""
+    """Overwrite the upper triangle with R, where RᵀR = matrix, and spoil the lower one.
+
+    No pivot falls below `floor`.
+    """
     for i in range(len(matrix)):
-        row = matrix[i]
-        for j in range(i + 1):
-            other, rest = matrix[j], row[j]
-            for k in range(j):
-                rest -= row[k] * other[k]
-            row[j] = rest / other[j] if j < i else math.sqrt(max(rest, floor))
+        row, first = matrix[i], i // WIDTH * WIDTH
+        for start in range(first, len(row), WIDTH):
+            rest = load(row, start)
+            for k in range(i):
+                rest = fma(-matrix[k, i], load(matrix[k], start), rest)
+            store(row, start, rest)
+        pivot = math.sqrt(max(row[i], floor))
+        for start in range(first, len(row), WIDTH):
+            store(row, start, load(row, start) * (1.0 / pivot))
+        row[i] = pivot
 
 
 @compiled
 def solve(factor: Array, values: Array) -> None:
-    """Overwrite `values` with (L Lᵀ)⁻¹ values."""
+    """Overwrite `values` with (RᵀR)⁻¹ values."""
     for i in range(len(factor)):
-        rest = values[i]
-        for k in range(i):
-            rest -= factor[i, k] * values[k]
-        values[i] = rest / factor[i, i]
+        values[i] /= factor[i, i]
+        for k in range(i + 1, len(factor)):
+            values[k] -= factor[i, k] * values[i]
     for i in range(len(factor) - 1, -1, -1):
         values[i] /= factor[i, i]
         for k in range(i):
-            values[k] -= factor[i, k] * values[i]
+            values[k] -= factor[k, i] * values[i]
 
 
 @compiled
 def invert(factor: Array, inverse: Array) -> None:
-    """Write L⁻¹ into the lower triangle of `inverse`."""
+    """Write R⁻ᵀ into `inverse`, which is lower triangular."""
     for i in range(len(factor)):
-        row, pivot = inverse[i], 1.0 / factor[i, i]
-        for k in range(i):
-            row[k] = 0.0
-        row[i] = pivot
-        for j in range(i):
-            scale, earlier = pivot * factor[i, j], inverse[j]
-            for k in range(j + 1):
-                row[k] -= scale * earlier[k]
+        for start in range(0, i + 1, WIDTH):
+            rest = lanes.unit(i - start)
+            for j in range(start, i):
+                rest = fma(-factor[j, i], load(inverse[j], start), rest)
+            store(inverse[i], start, rest * (1.0 / factor[i, i]))

@@ -17,15 +17,12 @@ def _next_three(first: int, count: int) -> tuple[int, int, int]:
 
 
 @compiled
-def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
-    """result = left @ right, or += if it `adds`. `left` may be larger than is needed."""
+def multiply(result: Array, left: Array, right: Array) -> None:
+    """result = left @ right. `left` may be larger than is needed."""
     for i in range(0, len(result), 4):
         j, k, m = _next_three(i, len(result))
         for start in range(0, right.shape[1], lanes.width(right)):
             a = b = c = d = lanes.zeros(right)
-            if adds:
-                a, b = load(result[i], start), load(result[j], start)
-                c, d = load(result[k], start), load(result[m], start)
             for inner in range(len(right)):
                 piece = load(right[inner], start)
                 a, b = fma(left[i, inner], piece, a), fma(left[j, inner], piece, b)
@@ -37,16 +34,15 @@ def multiply(result: Array, left: Array, right: Array, adds: bool) -> None:
 
 
 @compiled
-def fill_dots(result: Array, left: Array, right: Array) -> None:
-    """result = left @ right.T, in the first `len(right)` columns."""
-    for row in range(len(left)):
-        dots = result[row]
-        for i in range(0, len(right), 4):
-            j, k, m = _next_three(i, len(right))
-            a = b = c = d = lanes.zeros(right)
-            for start in range(0, right.shape[1], lanes.width(right)):
-                piece = load(left[row], start)
-                a, b = fma(load(right[i], start), piece, a), fma(load(right[j], start), piece, b)
-                c, d = fma(load(right[k], start), piece, c), fma(load(right[m], start), piece, d)
-            dots[i], dots[j] = lanes.total(a), lanes.total(b)
-            dots[k], dots[m] = lanes.total(c), lanes.total(d)
+def add_dots(result: Array, scale: float, row: Array, matrix: Array) -> None:
+    """result += scale · matrix @ row, in the first `len(matrix)` entries."""
+    for i in range(0, len(matrix), 4):
+        j, k, m = _next_three(i, len(matrix))
+        a = b = c = d = lanes.zeros(row)
+        for start in range(0, len(row), lanes.width(row)):
+            piece = scale * load(row, start)
+            a, b = fma(load(matrix[i], start), piece, a), fma(load(matrix[j], start), piece, b)
+            c, d = fma(load(matrix[k], start), piece, c), fma(load(matrix[m], start), piece, d)
+        dots = lanes.totals(a, b, c, d)
+        sums = result[i] + dots[0], result[j] + dots[1], result[k] + dots[2], result[m] + dots[3]
+        result[i], result[j], result[k], result[m] = sums

@@ -85,5 +85,12 @@ def copy(target: Array, source: Array) -> None:
 
 
 @inlined
+def copy_padded(target: Array, source: Array) -> None:
+    """As `copy`, for padded rows."""
+    for start in range(0, len(source), lanes.width(source)):
+        store(target, start, load(source, start))
+
+
+@inlined
 def clip(value: float, lowest: float, highest: float) -> float:
     return min(max(value, lowest), highest)

@@ -19,7 +19,7 @@ from streamrbf.numerics.compile.jit import batch_entry_point, compiled
 from streamrbf.numerics.lanes import fma, load, store
 from streamrbf.numerics.state import Array, State, array, real, scratch, whole
 
-BATCH_ROWS = 24
+BATCH_ROWS = 48
 _LARGEST_ERROR = 3.0
 
 _array = functools.partial(array, padded=True, dtype=np.float32)
@@ -50,15 +50,14 @@ class Descent(State):
     # For the batch in hand. The gradients with respect to positions are halved.
     batch: Array = _scratch(BATCH_ROWS, "columns")
     positions: Array = _scratch(BATCH_ROWS, "coordinates")
-    row_gradients: Array = _scratch(BATCH_ROWS, "coordinates")
+    transposed_metric: Array = _scratch("inputs", "coordinates")
     centers: Array = _scratch("coordinates", "centers")
     center_gradients: Array = _scratch("coordinates", "centers")
     rates: Array = _scratch("centers")
     lengths: Array = _scratch("centers")  # squared, of the centres
     squares: Array = _scratch(BATCH_ROWS, "centers")  # rⱼ |L(u − cⱼ)|²
     deltas: Array = _scratch(BATCH_ROWS, "centers")
-    center_deltas: Array = _scratch("centers")
-    row_deltas: Array = _scratch(BATCH_ROWS)
+    moments: Array = _scratch("columns", "centers")  # Σ delta·row, so the last is Σ delta
     values: Array = _scratch("centers")
 
     @staticmethod
@@ -69,9 +68,11 @@ class Descent(State):
 @compiled
 def _measure(net: Descent) -> None:
     """Place the batch and the centres under the metric, and fill `squares`."""
-    products.fill_dots(net.positions, net.batch, net.metric[VALUE])
-    products.multiply(net.centers, net.metric[VALUE], net.points[VALUE], adds=False)
-    products.multiply(net.squares, net.positions, net.centers, adds=False)
+    for column in range(len(net.transposed_metric)):
+        vector.copy(net.transposed_metric[column], net.metric[VALUE, :, column])
+    products.multiply(net.positions, net.batch, net.transposed_metric)
+    products.multiply(net.centers, net.metric[VALUE], net.points[VALUE])
+    products.multiply(net.squares, net.positions, net.centers)
     for start in range(0, len(net.rates), lanes.width(net.rates)):
         length = lanes.zeros(net.rates)
         for axis in range(len(net.centers)):
@@ -114,7 +115,6 @@ def _back_propagate(net: Descent, row: int, y: Array) -> float:
         store(gradient, start, fma(share, load(squares, start), load(gradient, start)))
         share *= load(net.rates, start)
         store(deltas, start, share)
-        store(net.center_deltas, start, load(net.center_deltas, start) + share)
         total += share
     return lanes.total(total)
 
@@ -124,28 +124,25 @@ def _find_gradient(net: Descent, numbers: Array) -> None:
     """The gradient on the rows with these numbers, where there was none."""
     size, n_axes, n_inputs = len(net.rates), len(net.centers), net.points.shape[1]
     for row in range(BATCH_ROWS):
-        vector.copy(net.batch[row], net.rows[int(numbers[row])])
+        vector.copy_padded(net.batch[row], net.rows[int(numbers[row])])
     _measure(net)
-    net.center_deltas[:] = 0.0
     for row in range(BATCH_ROWS):
-        net.row_deltas[row] = _back_propagate(net, row, net.y[int(numbers[row])])
+        position, delta = net.positions[row], _back_propagate(net, row, net.y[int(numbers[row])])
+        for start in range(0, len(position), lanes.width(position)):
+            store(position, start, delta * load(position, start))
 
-    # Each gradient is Σ delta·(own position − the other's).
-    products.fill_dots(net.row_gradients, net.deltas, net.centers)
-    for row in range(BATCH_ROWS):
-        for axis in range(n_axes):
-            own = net.row_deltas[row] * net.positions[row, axis]
-            net.row_gradients[row, axis] = own - net.row_gradients[row, axis]
-            net.positions[row, axis] *= -1.0
+    # The metric's gradient is Σ delta·L(u − c)(u − c)ᵀ, and a centre's Σ delta·LᵀL(c − u).
+    products.multiply(net.metric[GRADIENT], net.positions.T, net.batch)
+    products.multiply(net.moments, net.batch.T, net.deltas)
+    products.multiply(net.center_gradients, net.metric[VALUE], net.moments[:n_inputs])
     for axis in range(n_axes):
+        gradients, centers = net.center_gradients[axis], net.centers[axis]
         for start in range(0, size, lanes.width(net.rates)):
-            own = load(net.center_deltas, start) * load(net.centers[axis], start)
-            store(net.center_gradients[axis], start, own)
-    products.multiply(net.center_gradients, net.positions.T, net.deltas, adds=True)
-
-    products.fill_dots(net.metric[GRADIENT], net.center_gradients, net.points[VALUE])
-    products.multiply(net.metric[GRADIENT], net.row_gradients.T, net.batch, adds=True)
-    products.multiply(net.points[GRADIENT], net.metric[VALUE].T, net.center_gradients, adds=False)
+            own = load(net.moments[n_inputs], start) * load(centers, start)
+            store(gradients, start, own - load(gradients, start))
+        products.add_dots(net.metric[GRADIENT, axis], 1.0, gradients, net.points[VALUE])
+        products.add_dots(net.metric[GRADIENT, axis], -1.0, centers, net.moments[:n_inputs])
+    products.multiply(net.points[GRADIENT], net.metric[VALUE].T, net.center_gradients)
     for axis in range(n_axes):
         for column in range(n_inputs):
             decay = 0.5 * BATCH_ROWS * net.metric_decay[column]  # halved, as the rest is
@@ -169,7 +166,7 @@ def descend(net: Descent, batches: Array) -> None:
         _find_gradient(net, batches[batch])
         net.steps += 1
         # Warm up, hold, then come to rest.
-        phase = min(net.steps / 10.0, 1.0, 2.0 * (1.0 - (net.steps - 1) / net.total_steps))
+        phase = min(net.steps / 4.0, 1.0, 2.0 * (1.0 - (net.steps - 1) / net.total_steps))
         step_size = phase * net.step_size
         adam.step(net.weights, step_size, net.steps)
         adam.step(net.tail, 0.3 * step_size, net.steps)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from streamrbf.learners.basis import fields, shapes
 from streamrbf.learners.basis.state import LINEAR_TAIL, Basis
-from streamrbf.numerics import lanes, vector
+from streamrbf.numerics import lanes, products, vector
 from streamrbf.numerics.compile.jit import batch_entry_point, compiled, inlined
 from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array
@@ -28,8 +28,8 @@ def weight_count(basis: Basis) -> int:
 def _locate(basis: Basis, x: Array) -> None:
     for index in range(len(basis.columns)):
         basis.shifted[index] = x[int(basis.columns[index])] - basis.shift[index]
-    for axis in range(len(basis.position)):
-        basis.position[axis] = vector.dot(basis.metric[axis], basis.shifted, len(basis.columns))
+    basis.position[:] = 0.0
+    products.add_dots(basis.position, 1.0, basis.shifted, basis.metric)
 
 
 @compiled

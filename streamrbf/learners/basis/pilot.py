@@ -15,7 +15,7 @@ from streamrbf.numerics import threads
 from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array
 
-_STEP_SIZE = 0.03
+_STEP_SIZE = 0.045
 _WEIGHT_DECAY = 3.0  # times the share of the targets' variance that is noise
 _RATE_DECAY = 3.0  # times that: else idle centres narrow to spikes on single rows
 _RENEWED_SHARE = 0.1
@@ -37,8 +37,8 @@ def _standardised_metric(pilot: Pilot, scaling: Scaling, previous: Basis) -> Arr
 def _completed(known: Array) -> Array:
     """A metric to start from, with a direction for each input that is new."""
     n_inputs, fresh = known.shape[1], np.flatnonzero(~known.any(axis=0))
-    metric = np.pad(known, ((0, max(min(n_inputs, MOST_COORDINATES) - len(known), 0)), (0, 0)))
     if n_inputs > MOST_COORDINATES:
+        metric = np.pad(known, ((0, max(MOST_COORDINATES - len(known), 0)), (0, 0)))
         metric[(len(known) + np.arange(len(fresh))) % len(metric), fresh] = n_inputs**-0.5
     else:
         square = known.T @ known
@@ -125,9 +125,9 @@ def train(
     persistence = np.minimum(persistence, 1.0 - rows.size**-0.5)
     net.metric_decay[:-1] = net.decay * 2.0 * persistence / (1.0 - persistence)
     # Each row comes up in proportion to its weight, and as evenly as that allows.
-    ticks = (np.arange(net.total_steps * BATCH_ROWS) + 0.5) / (net.total_steps * BATCH_ROWS)
-    order = np.cumsum(rows.w / rows.w.sum())[:-1].searchsorted(ticks)
-    batches = random.permutation(order).reshape(-1, BATCH_ROWS).astype(float)
+    ends = np.rint(np.cumsum(rows.w) * (net.total_steps * BATCH_ROWS / rows.w.sum())).astype(int)
+    order = np.repeat(np.arange(float(rows.size)), np.diff(ends, prepend=0))
+    batches = random.permutation(order).reshape(-1, BATCH_ROWS)
     per_row = (count + 8) * (len(metric) + 8 + 2 * y.shape[1])
     per_step = BATCH_ROWS * per_row + count * n_inputs * (len(metric) + 8)
     steps_in_a_slice = int(_SLICE_WORK / per_step) + 1

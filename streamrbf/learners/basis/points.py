@@ -21,12 +21,15 @@ def distinct_rows(x: Array) -> tuple[Indices, Indices]:
     if not x.shape[1]:
         return np.zeros(1, np.intp), np.zeros(len(x), np.intp)
     whole_rows = np.ascontiguousarray(x + 0.0).view(f"V{8 * x.shape[1]}").ravel()
-    numbers: dict[bytes, int] = {}
-    labels = np.array([numbers.setdefault(row, len(numbers)) for row in whole_rows.tolist()], int)
-    return np.flatnonzero(np.diff(np.maximum.accumulate(labels), prepend=-1)), labels
+    places: dict[bytes, int] = {}
+    originals = np.fromiter(map(places.setdefault, whole_rows.tolist(), range(len(x))), np.intp)
+    is_first = originals == np.arange(len(x))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[originals]
 
 
 def draw(odds: Array, count: int, random: np.random.Generator) -> np.ndarray:
     """Up to `count` distinct indices, each as likely as its odds, which may be zero."""
-    order = np.argsort(-odds / random.exponential(size=len(odds)), kind="stable")
-    return order[: min(count, np.count_nonzero(odds))]
+    keys = -odds / random.exponential(size=len(odds))
+    count = min(count, int(np.count_nonzero(odds)))
+    chosen = np.argpartition(keys, count - 1)[:count] if count else np.zeros(0, np.intp)
+    return chosen[np.argsort(keys[chosen])]

@@ -28,8 +28,8 @@ def project(upper: Array, diagonal: Array, row: Array, size: int, projected: Arr
             b = fma(load(upper[j + 1], start), piece, b)
             c = fma(load(upper[j + 2], start), piece, c)
             d = fma(load(upper[j + 3], start), piece, d)
-        projected[j], projected[j + 1] = lanes.total(a), lanes.total(b)
-        projected[j + 2], projected[j + 3] = lanes.total(c), lanes.total(d)
+        totals = lanes.totals(a, b, c, d)
+        projected[j], projected[j + 1], projected[j + 2], projected[j + 3] = totals
     for j in range(grouped, size):
         projected[j] = vector.dot(upper[j], row, j)
     for j in range(size):

@@ -57,11 +57,17 @@ class Shape:
     @staticmethod
     def measure(basis: Geometry, start: int) -> Lanes:
         """From `basis.position` to the centres from `start` on, for a width of 1."""
-        total = lanes.broadcast(0.0)
-        for axis in range(len(basis.position)):
-            offset = basis.position[axis] - load(basis.centers[axis], start)
-            total = fma(offset, offset, total)
-        return total
+        position, centers = basis.position, basis.centers
+        even = odd = lanes.broadcast(0.0)  # summed apart, so as not to wait for each addition
+        if len(position) % 2:
+            offset = position[0] - load(centers[0], start)
+            even = offset * offset
+        for pair in range(len(position) // 2):
+            axis = 2 * pair + len(position) % 2
+            offset = position[axis] - load(centers[axis], start)
+            following = position[axis + 1] - load(centers[axis + 1], start)
+            even, odd = fma(offset, offset, even), fma(following, following, odd)
+        return even + odd
 
     @staticmethod
     def value(measure: Lanes, basis: Geometry) -> Lanes:

@@ -10,6 +10,7 @@ from streamrbf.learners.ngnet.runs import observations
 from streamrbf.learners.ngnet.state import Units
 from streamrbf.numerics import cholesky
 from streamrbf.numerics.compile.jit import compiled, inlined
+from streamrbf.numerics.lanes import WIDTH, load, store
 from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import clip
 
@@ -28,8 +29,9 @@ _IDLE_SIZE = 10.0  # holds the slopes along such a feature at 0, since they are 
 def _factorise(units: Units, unit: int, scale: Array, diagonal: Array) -> None:
     """Cholesky factor of the unit's standardised covariance, with `diagonal` added."""
     for j in range(len(units.matrix)):
-        for k in range(j + 1):
-            units.matrix[j, k] = units.moments.cov_xx[unit, j, k] * scale[j] * scale[k]
+        for start in range(0, len(scale), WIDTH):
+            covariances = load(units.moments.cov_xx[unit, j], start)
+            store(units.matrix[j], start, covariances * scale[j] * load(scale, start))
         # A feature that has never varied takes no part: it gets a pivot of 1 and a scale of 0.
         units.matrix[j, j] += diagonal[j] if scale[j] else 1.0
     cholesky.factorise(units.matrix, 1e-30)
@@ -43,8 +45,8 @@ def solve_gate(units: Units, unit: int, scale: Array, floor: Array) -> None:
     cholesky.invert(units.matrix, whitener)
     for j in range(len(whitener)):
         units.center[unit, j] = units.moments.mean_x[unit, j]
-        for k in range(j + 1):
-            whitener[j, k] *= scale[k]
+        for start in range(0, j + 1, WIDTH):
+            store(whitener[j], start, load(whitener[j], start) * load(scale, start))
         if scale[j]:
             log_height += math.log(whitener[j, j])
     units.log_height[unit] = log_height

@@ -42,7 +42,8 @@ class Units(LearnerState):
 
     # The parameters, in the data's units.
     center: Array = array("units", "inputs")
-    whitener: Array = array("units", "inputs", "inputs")  # lower triangular: Σ⁻¹ = AᵀA
+    # Lower triangular: Σ⁻¹ = AᵀA.
+    whitener: Array = array("units", "inputs", "inputs", padded=True)
     log_height: Array = array("units")  # ln |Σ|^−½
     intercept: Array = array("units", "targets")  # the local model's value at the centre
     slopes: Array = array("units", "targets", "inputs")

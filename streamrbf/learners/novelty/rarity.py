@@ -38,7 +38,7 @@ def predict(counts: Counts, example: Example) -> None:
             continue
         for start in range(0, counts.count, WIDTH):
             gap = lanes.absolute(lanes.load(counts.values[column], start) - code)
-            lanes.store(matches[column], start, lanes.where_above(0.5, gap, 1.0))
+            lanes.store(matches[column], start, lanes.add_above(0.0, 0.5, gap, 1.0))
         n_matches[column] = min(dot(matches[column], matches[column], counts.count), counts.count)
         rarity[column] = counts.rarity_of_count[column, int(n_matches[column])]
         for other in range(column):

@@ -18,6 +18,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
 # Less of both than on a stream: the trees share all rows, so their chance splits average out.
 _NOISE_SHARES, _RATES, _DOUBTS = (0.0, 0.6), (0.55, 0.25), (0.25, 1.0)
 _SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 32, (512, 4096)  # of the rows, on which a split is chosen
+_FIRST_EFFORT = 0.5  # of that, in the first pass, whose trees are all replaced
 
 
 @batch_entry_point
@@ -58,13 +59,15 @@ def _variance(rows: Rows) -> Array:
     return _mean((rows.y - _mean(rows.y, rows.w)) ** 2, rows.w)
 
 
-def _replace(trees: Forest, window: Window, count: int, variance: Array) -> None:
+def _replace(
+    trees: Forest, window: Window, count: int, variance: Array, effort: float = 1.0
+) -> None:
     """Replace so many trees, given the labels' variance."""
     noise = trees.noise.copy()
     share = np.sum(noise * inverse_roots(variance) ** 2) / max(int(np.count_nonzero(variance)), 1)
     rate, doubt = (float(np.interp(share, _NOISE_SHARES, ends)) for ends in (_RATES, _DOUBTS))
     trees.noise = doubt * noise
-    sample_size = int(np.clip(_SAMPLE_SHARE * window.count, *_SAMPLE_LIMITS))
+    sample_size = int(effort * np.clip(_SAMPLE_SHARE * window.count, *_SAMPLE_LIMITS))
     for _ in range(count):
         _boost(trees, window, sample_size, rate)
     trees.noise = noise
@@ -83,7 +86,7 @@ def fit(trees: Forest, window: Window, rows: Rows, random: np.random.Generator) 
     held_x, variance = rows.x[held], _variance(rows)
     window.weight[held], trees.noise = 0.0, variance
     for _ in range(TREES):
-        _replace(trees, window, 1, variance)
+        _replace(trees, window, 1, variance, _FIRST_EFFORT)
         _follow_newest(trees, held, held_x)
         errors = trees.residual[held]
         trees.noise = _mean(errors**2, rows.w[held])

@@ -41,7 +41,7 @@ def _grow(trees: Forest, window: Window, tree: int, sample_size: int) -> None:
         first, last = trees.first[node], trees.last[node]
         feature, threshold, middle = 0, NO_SPLIT, last
         if last - first >= _FEWEST_TO_SPLIT:
-            feature, threshold = find_split(trees, window, first, last - first, sample_size)
+            feature, threshold = find_split(trees, window, node, sample_size)
         if threshold < NO_SPLIT:
             middle = _partition(trees, first, last, window.x[feature], threshold)
         trees.feature[tree, node], trees.threshold[tree, node] = feature, threshold

@@ -13,16 +13,17 @@ import numpy as np
 
 from streamrbf.core.learner import NO_VARIANCE
 from streamrbf.core.window import Window
-from streamrbf.learners.trees.state import NO_SPLIT, TREES, Forest
+from streamrbf.learners.trees.state import NO_SPLIT, TREES, TRIED_TOGETHER, Forest
 from streamrbf.numerics import lanes
 from streamrbf.numerics.compile.jit import compiled, inlined
-from streamrbf.numerics.lanes import WIDTH
+from streamrbf.numerics.lanes import WIDTH, Lanes, fma, load, store
 from streamrbf.numerics.state import Array
 
 PRIOR_WEIGHT = 6.0  # rows' worth of belief that a node is no different from its parent
 FEATURES_TRIED = 16
-LEAST_ERROR = 3.0  # squared, in variances of the noise: a node with less is not worth splitting
+LEAST_ERROR = 6.0  # squared, in variances of the noise: a node with less is not worth splitting
 _TOP_NODES = 7  # a tree's first three levels, whose features are the ones that matter most
+_N_CUTS = TRIED_TOGETHER * WIDTH
 _ROWS_THAT_CHOOSE_TARGET = 4
 _ROUNDING = 1e-9  # a share of the squared error that may be no more than rounding
 _CHANCE_GAIN = 2.0  # in variances: about what the best split of pure noise gains
@@ -73,31 +74,36 @@ def _pack_sample(trees: Forest, window: Window, size: int, target: int) -> tuple
     so that any sum of these is within ±¼. One addition then does the work of two.
     """
     weights, residuals = trees.packed, trees.spare_values
-    total = moment = squares = 0.0
     for index in range(size):
         row = trees.sample[index]
         residual, weight = trees.residual[row, target], window.weight[row]
         if math.isnan(residual):
             residual = weight = 0.0
         weights[index], residuals[index] = weight, residual
-        total += weight
-        moment += weight * residual
-        squares += weight * residual * residual
-    mean = moment / total
-    variance = squares / total - mean * mean
+    for unused in range(size, size + -size % WIDTH):
+        weights[unused] = residuals[unused] = 0.0
+    masses = moments = squares = lanes.broadcast(0.0)
+    for start in range(0, size, WIDTH):
+        moment = load(weights, start) * load(residuals, start)
+        masses, moments = masses + load(weights, start), moments + moment
+        squares = fma(moment, load(residuals, start), squares)
+    total = lanes.total(masses)
+    mean = lanes.total(moments) / total
+    variance = lanes.total(squares) / total - mean * mean
     to_whole, to_fraction = _WHOLE_WEIGHT / total, 0.25 / (total * np.sqrt(variance))
-    for index in range(size):
-        whole = (weights[index] * to_whole + _ROUNDER) - _ROUNDER
-        trees.packed[index] = whole + weights[index] * (residuals[index] - mean) * to_fraction
+    for start in range(0, size, WIDTH):
+        whole = (load(weights, start) * to_whole + _ROUNDER) - _ROUNDER
+        fraction = load(weights, start) * (load(residuals, start) - mean) * to_fraction
+        store(trees.packed, start, whole + fraction)
     return total, variance if variance > _ROUNDING * mean * mean else 0.0
 
 
 @inlined
-def _choose_feature(trees: Forest, attempt: int) -> int:
+def _choose_feature(trees: Forest, attempt: int, n_tried: int) -> int:
     """Each in turn. Of too many, half are drawn at random and half from other trees' splits."""
     n_features = len(trees.relevance)
-    if n_features <= FEATURES_TRIED:
-        return attempt
+    if n_features <= n_tried:
+        return attempt % n_features
     if attempt % 2:
         tree, node = _draw(trees, TREES), _draw(trees, min(_TOP_NODES + 1, len(trees.first) // 2))
         if trees.threshold[tree, node] < NO_SPLIT:
@@ -106,30 +112,42 @@ def _choose_feature(trees: Forest, attempt: int) -> int:
 
 
 @inlined
-def _try_cuts(trees: Forest, column: Array, size: int, prior: float) -> float:
-    """Fill `gains` with the share of the squared error that each of `cuts` explains.
-
-    Returns the largest. `prior` is a share of the sample's weight.
-    """
-    cuts, sample, packed = lanes.load(trees.cuts, 0), trees.sample, trees.packed
-    sums = lanes.where_above(column[sample[size - 1]], cuts, packed[size - 1] * (size % 2))
-    for pair in range(size // 2):  # two at a time, so as not to wait for each addition
-        even = lanes.where_above(column[sample[2 * pair]], cuts, packed[2 * pair])
-        sums += even + lanes.where_above(column[sample[2 * pair + 1]], cuts, packed[2 * pair + 1])
+def _gains(sums: Lanes, prior: float) -> Lanes:
+    """The share of the squared error that cuts explain, from the packed rows above each."""
     whole = (sums + _ROUNDER) - _ROUNDER
     pull, weight = 4.0 * (sums - whole), whole * (1.0 / _WHOLE_WEIGHT)
-    gains = pull * pull * (1.0 + 2.0 * prior) / ((weight + prior) * (1.0 + prior - weight))
-    lanes.store(trees.gains, 0, gains)
-    return lanes.largest(gains)
+    return pull * pull * (1.0 + 2.0 * prior) / ((weight + prior) * (1.0 + prior - weight))
 
 
 @inlined
-def _best_cut(trees: Forest, gain: float) -> tuple[float, float, float]:
+def _try_cuts(trees: Forest, x: Array, size: int, prior: float) -> tuple[int, float]:
+    """Fill `gains` for `cuts`. Return the place in `tried` that has the largest, and that gain.
+
+    `prior` is a share of the sample's weight.
+    """
+    tried, cuts = trees.tried, trees.cuts
+    a = b = c = d = lanes.broadcast(0.0)
+    for index in range(size):
+        row, packed = trees.sample[index], trees.packed[index]
+        a = lanes.add_above(a, x[tried[0], row], load(cuts[0], 0), packed)
+        b = lanes.add_above(b, x[tried[1], row], load(cuts[1], 0), packed)
+        c = lanes.add_above(c, x[tried[2], row], load(cuts[2], 0), packed)
+        d = lanes.add_above(d, x[tried[3], row], load(cuts[3], 0), packed)
+    chosen, best = 0, 0.0
+    for place, sums in enumerate((a, b, c, d)):
+        store(trees.gains[place], 0, _gains(sums, prior))
+        gain = lanes.largest(load(trees.gains[place], 0))
+        chosen, best = place if gain > best else chosen, max(best, gain)
+    return chosen, best
+
+
+@inlined
+def _best_cut(cuts: Array, gains: Array, gain: float) -> tuple[float, float, float]:
     """The cut with this gain, between the next lower and the next higher that were tried."""
     cut, below, above = NO_SPLIT, -NO_SPLIT, NO_SPLIT
     for lane in range(WIDTH):
-        cut = trees.cuts[lane] if trees.gains[lane] == gain else cut
-    for other in trees.cuts:
+        cut = cuts[lane] if gains[lane] == gain else cut
+    for other in cuts:
         below = max(below, other if other < cut else below)
         above = min(above, other if other > cut else above)
     return below, cut, above
@@ -156,11 +174,15 @@ def _centre_in_gap(cut: float, values: Array, above: float) -> float:
 
 
 @compiled
-def find_split(
-    trees: Forest, window: Window, first: int, count: int, sample_size: int
-) -> tuple[int, float]:
-    """The feature and threshold for `count` rows of `order`. Adds to the feature's relevance."""
-    size, x = min(count, sample_size), window.x
+def find_split(trees: Forest, window: Window, node: int, sample_size: int) -> tuple[int, float]:
+    """A node's feature and threshold. Adds to the feature's relevance.
+
+    Most nodes lie below the top ones. With one target, those lose nothing by half the rows, half
+    the features and one round.
+    """
+    halvings = int(node > _TOP_NODES and len(trees.noise) == 1)
+    first, count = trees.first[node], trees.last[node] - trees.first[node]
+    size, n_tried, x = min(count, sample_size >> halvings), FEATURES_TRIED >> halvings, window.x
     _draw_sample(trees, first, count, size)
     target = _choose_target(trees) if len(trees.noise) > 1 else 0
     total, variance = _pack_sample(trees, window, size, target)
@@ -170,24 +192,26 @@ def find_split(
 
     chosen, best = -1, _ROUNDING
     below = cut = above = NO_SPLIT
-    for attempt in range(min(len(x), FEATURES_TRIED)):
-        feature = _choose_feature(trees, attempt)
-        for lane in range(WIDTH):
-            trees.cuts[lane] = x[feature, trees.pivots[lane]]
-        gain = _try_cuts(trees, x[feature], size, prior)
+    for attempt in range(0, min(len(x), n_tried), TRIED_TOGETHER):
+        for place in range(TRIED_TOGETHER):
+            feature = trees.tried[place] = _choose_feature(trees, attempt + place, n_tried)
+            for lane in range(WIDTH):
+                trees.cuts[place, lane] = x[feature, trees.pivots[lane]]
+        place, gain = _try_cuts(trees, x, size, prior)
         if gain > best:
-            chosen, best = feature, gain
-            below, cut, above = _best_cut(trees, gain)
+            chosen, best = trees.tried[place], gain
+            below, cut, above = _best_cut(trees.cuts[place], trees.gains[place], gain)
     if chosen < 0:
         return 0, NO_SPLIT
 
     values = trees.spare_values[: _gather_between(trees, x[chosen], size, below, above)]
-    if len(values) > 1:  # a second, finer round about the best cut
-        for lane in range(WIDTH):
-            trees.cuts[lane] = values[lane * len(values) // WIDTH]
-        gain = _try_cuts(trees, x[chosen], size, prior)
+    if len(values) > 1 and not halvings:  # a second, finer round about the best cut
+        trees.tried[:] = chosen
+        for index in range(_N_CUTS):
+            trees.cuts[index // WIDTH, index % WIDTH] = values[index * len(values) // _N_CUTS]
+        place, gain = _try_cuts(trees, x, size, prior)
         if gain > best:
-            best, cut = gain, _best_cut(trees, gain)[1]
+            best, cut = gain, _best_cut(trees.cuts[place], trees.gains[place], gain)[1]
     beyond_chance = max(best * total - _CHANCE_GAIN, 0.0) * count / size
     trees.relevance[chosen] += beyond_chance * variance / max(trees.noise[target], variance)
     return chosen, _centre_in_gap(cut, values, above)

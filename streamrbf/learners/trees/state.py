@@ -14,6 +14,7 @@ from streamrbf.numerics.state import Array, array, scratch, whole
 
 TREES = 64
 MOST_LEAVES = 128
+TRIED_TOGETHER = 4  # features, in one pass over a node's sample
 NO_SPLIT = sys.float_info.max  # a threshold that sends every row left
 
 
@@ -47,13 +48,14 @@ class Forest(WindowState):
     node_weight: Array = scratch("nodes", "targets")
     node_value: Array = scratch("nodes", "targets")
 
-    # The node being split: a sample of its rows, and the thresholds on trial.
+    # The node being split: a sample of its rows, and the features and thresholds on trial.
     sample: NDArray[np.uint32] = scratch("rows", dtype=np.uint32)
-    packed: Array = scratch("rows")  # see `splitting._pack_sample`
-    spare_values: Array = scratch("rows")
+    packed: Array = scratch("rows", padded=True)  # see `splitting._pack_sample`
+    spare_values: Array = scratch("rows", padded=True)
     pivots: NDArray[np.uint32] = scratch(WIDTH, dtype=np.uint32)
-    cuts: Array = scratch(WIDTH)
-    gains: Array = scratch(WIDTH)
+    tried: NDArray[np.uint32] = scratch(TRIED_TOGETHER, dtype=np.uint32)
+    cuts: Array = scratch(TRIED_TOGETHER, WIDTH)
+    gains: Array = scratch(TRIED_TOGETHER, WIDTH)
 
     @staticmethod
     def derived_sizes(sizes: Mapping[str, int]) -> dict[str, int]:

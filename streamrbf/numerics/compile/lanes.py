@@ -44,9 +44,9 @@ def _as_bits(builder: Any, vector: Any) -> Any:
     return builder.bitcast(vector, ir.VectorType(ir.IntType(64 * WIDTH // count), count))
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, order: list[int], following: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, following or vector, mask)
 
 
 def _widen(context: Any, builder: Any, kind: _LanesType, value: Any, value_type: Any) -> Any:
@@ -148,13 +148,36 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @extending.intrinsic
-def where_above(_: Any, a: Any, b: Any, value: Any) -> Any:
-    """`value` in the lanes where a > b, and 0 in the others."""
+def add_above(_: Any, sums: Any, a: Any, b: Any, value: Any) -> Any:
+    """`sums`, plus `value` in the lanes where a > b."""
 
-    def emit(builder: Any, a: Any, b: Any, value: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), value, value.type(0.0))
+    def emit(builder: Any, sums: Any, a: Any, b: Any, value: Any) -> Any:
+        added = builder.select(builder.fcmp_ordered(">", a, b), value, value.type(0.0))
+        return builder.fadd(sums, added, flags=["nsz"])  # so it may be one masked addition
 
-    return _lanes(a, b, value)(a, b, value), _lower(emit)
+    return _lanes(sums, a, b, value)(sums, a, b, value), _lower(emit)
+
+
+@extending.intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The `total` of each, to the bit, in under half the instructions."""
+
+    def halve(builder: Any, first: Any, second: Any, run: int, count: int) -> Any:
+        """Add the two halves of each run of lanes, among the first `count` of both together."""
+        low = [lane for lane in range(count) if lane % run < run // 2]
+        masks = ([lane + shift for lane in low] for shift in (0, run // 2))
+        return builder.fadd(*(_shuffle(builder, first, mask, second) for mask in masks))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        run = values[0].type.count
+        first, second = (halve(builder, values[at], values[at + 1], run, 2 * run) for at in (0, 2))
+        sums, run = halve(builder, first, second, run // 2, 2 * run), run // 4
+        while run > 1:
+            sums, run = halve(builder, sums, sums, run, 4 * run), run // 2
+        found = [builder.extract_element(sums, ir.IntType(32)(lane)) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(a.dtype, 4)(a, b, c, d), generate
 
 
 def _of(row: Any) -> _LanesType:
