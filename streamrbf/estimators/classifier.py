@@ -17,7 +17,7 @@ from streamrbf.estimators.protocols import NamedTarget
 from streamrbf.estimators.wiring import asking
 from streamrbf.heads.classes import Softmax
 from streamrbf.inputs import labels
-from streamrbf.inputs.columns import Layout, Name, Record
+from streamrbf.inputs.columns import Columns, Layout, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.inputs.limits import MAX_TARGETS
 from streamrbf.learners.basis.rbf.selector import RBFNetwork
@@ -92,8 +92,9 @@ class Classifier(default.DefaultModel, NamedTarget, base.MiniBatchClassifier):
     def _read_labels(self, y: Any) -> Record:
         return {labels.to_class(y): 1.0}
 
-    def _usual_labels(self, y: Any) -> Sequence[float]:
-        known = self._encoder.targets.position
+    @staticmethod
+    def _usual_labels(targets: Columns, y: Any) -> Sequence[float]:
+        known = targets.position
         start = MAX_TARGETS - known[y]
         return _ONE_HOT[start : start + len(known)]
 

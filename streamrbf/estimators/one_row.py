@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import struct
 from typing import Any
 
 from streamrbf.core.head import LEVEL
 from streamrbf.core.row import HEAVIEST
-from streamrbf.estimators import explain, named_rows
+from streamrbf.estimators import explain, named_rows, shortcuts
 from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.wiring import Wiring
 from streamrbf.inputs import columns, kinds
@@ -23,25 +22,18 @@ class RowMethods(Wiring):
         See `Regressor` for an example.
         """
         with self._lock:
-            pipeline, encoder = self._pipeline, self._encoder
-            is_quick = pipeline.is_ready and encoder.is_quick and type(x) is dict
-            if is_quick and (len(x) == encoder.n_names or encoder.hashes_numbers):
-                try:
-                    row, bags = encoder.usual_row(x)
-                    pipeline.write(pipeline.row, 0, *row, *self._usual_labels(y), w)
-                except (KeyError, TypeError, OverflowError, struct.error):
-                    pass
-                else:
-                    if bags:
-                        pipeline.hold(bags)
-                    if (events := pipeline.learn_row()) != REFUSED:
-                        if bags and w >= 1 / HEAVIEST:
-                            pipeline.bags.keep(bags)
-                        if events:
-                            pipeline.attend(events)
-                            self._warn_of_outliers()
-                        return
-            self._learn_checked(x, self._read_labels(y), w)
+            events = self._teach(self._encoder, self._pipeline, x, y, w)
+            if events == 0:
+                return
+            if events is None:
+                self._teach = shortcuts.for_teaching(
+                    self._encoder, self._pipeline, self._usual_labels
+                )
+            if events is None or events == REFUSED:
+                self._learn_checked(x, self._read_labels(y), w)
+            else:
+                self._pipeline.attend(events)
+                self._warn_of_outliers()
 
     def learn_label(self, id: Id, y: Any, w: float = 1.0) -> None:
         """Learn the row that was asked about with this `id`, which is then forgotten.
@@ -65,7 +57,7 @@ class RowMethods(Wiring):
             self._named_rows.remove(id)
 
     def _learn_checked(self, x: Record, y: Record, w: float, key: float = 0.0) -> None:
-        """Learn a row of any shape. `learn_one` comes here when its fast path does not apply."""
+        """Learn a row of any shape. `learn_one` comes here when its shortcut does not apply."""
         new_features: dict[Name, float] = {}
         new_targets: dict[Name, float] = {}
         row, bags = self._encoder.row_and_bags(x, new_features)
@@ -96,22 +88,15 @@ class RowMethods(Wiring):
 
     def _predict(self, x: Record, wanted: int, id: Id | None = None) -> float:
         """Leave the prediction in the pipeline's stream, and return that of the first target."""
-        pipeline, encoder, features = self._pipeline, self._encoder, self._encoder.features
-        # Other mappings may invent a value for an absent key.
-        if type(x) is dict and id is None and encoder.is_quick and encoder.n_names:
-            try:
-                row, bags = encoder.usual_row(x)
-                features.write(pipeline.row, 0, *row)
-            except (KeyError, TypeError, OverflowError, struct.error):
-                pass
-            else:
-                if bags:
-                    pipeline.hold(bags)
-                value = pipeline.predict_row(wanted)
-                if value == value:
-                    return value
+        pipeline = self._pipeline
+        if id is None:
+            value = self._ask(self._encoder, pipeline, x, wanted)
+            if value is None:
+                self._ask = shortcuts.for_asking(self._encoder, pipeline)
+            elif value == value:
+                return value
         row, bags = self._encoder.row_and_bags(x)
-        features.write(pipeline.row, 0, *row)
+        self._encoder.features.write(pipeline.row, 0, *row)
         if bags:
             pipeline.hold(bags)
         pipeline.expect_questions(1, wanted)

@@ -14,7 +14,7 @@ from streamrbf.estimators.named_rows import Id
 from streamrbf.estimators.uncertainty import Uncertainty
 from streamrbf.estimators.wiring import asking
 from streamrbf.inputs import columns, frames, limits, spelling
-from streamrbf.inputs.columns import Name, Record
+from streamrbf.inputs.columns import Columns, Name, Record
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
 
@@ -45,7 +45,8 @@ class NamedTarget(Model):
 
 
 class SingleTarget(NamedTarget, Uncertainty, base.MiniBatchRegressor):
-    def _usual_labels(self, y: Any) -> Sequence[float]:
+    @staticmethod
+    def _usual_labels(targets: Columns, y: Any) -> Sequence[float]:
         if y != y:
             raise TypeError
         return (y - 0.0,)  # NumPy's dates and durations convert to floats, but cannot subtract one
@@ -89,8 +90,8 @@ class MultiTarget(Uncertainty, base.MultiTargetRegressor):
         """
         super().learn_one(x, y, w)
 
-    def _usual_labels(self, y: Any) -> Sequence[float]:
-        targets = self._encoder.targets
+    @staticmethod
+    def _usual_labels(targets: Columns, y: Any) -> Sequence[float]:
         if type(y) is not dict or len(y) != len(targets):
             raise TypeError
         values = [value - 0.0 for value in targets.values_of(y)]  # no NumPy date can

@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamrbf.core.head import LEVEL, REMEMBER
-from streamrbf.estimators import named_rows
+from streamrbf.estimators import named_rows, shortcuts
 from streamrbf.estimators.base import Base
 from streamrbf.estimators.named_rows import NamedRows
 from streamrbf.inputs import columns, frames, kinds, limits, sparse
-from streamrbf.inputs.columns import NO_COLUMNS, Layout, Name, Record
+from streamrbf.inputs.columns import NO_COLUMNS, Columns, Layout, Name, Record
 from streamrbf.inputs.encoder import Encoder
 from streamrbf.inputs.frames import Batch, Table
 from streamrbf.numerics.state import Array
@@ -31,12 +31,14 @@ def asking(level: bool) -> int:
 class Wiring(Base):
     _mutable = "forgetting_factor", "track_level"
     _own_attributes = (
+        "_ask",
         "_encoder",
         "_has_warned_of_width",
         "_named_rows",
         "_pipeline",
         "_target_name",
         "_target_name_was_set",
+        "_teach",
     )
 
     forgetting_factor: float | str
@@ -57,8 +59,9 @@ class Wiring(Base):
     def _read_labels(self, y: Any) -> Record:
         """One row's checked targets, by name."""
 
+    @staticmethod
     @abc.abstractmethod
-    def _usual_labels(self, y: Any) -> Sequence[float]:
+    def _usual_labels(targets: Columns, y: Any) -> Sequence[float]:
         """A quick way to a value for each known target. It may raise as `usual_row` does."""
 
     @abc.abstractmethod
@@ -86,6 +89,8 @@ class Wiring(Base):
         self._encoder = Encoder(
             self._parameters, bool(self._pipeline.transformer), bool(self._pipeline.sparse)
         )
+        self._ask: shortcuts.Ask = shortcuts.outdated
+        self._teach: shortcuts.Teach = shortcuts.outdated
 
     def _new_pipeline(self) -> Pipeline:
         seed = secrets.randbits(62) if self.seed is None else self.seed

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-import operator
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -75,8 +74,6 @@ class Encoder:
         self._when_absent = dict.fromkeys([*self._kinds, *self.ignore]) | dict.fromkeys(
             self._numbers, self.absent
         )
-        self._last: tuple[Any, Any, Any] = None, (), None
-        self._is_immutable = kinds.TAGS not in self._kinds.values()
         self._named = {*self._kinds, *self.categorical, *self.ignore}
         self.hashes_numbers = sparse.CELL in self.features.position
         bagged = [cell for cell in cells if self._has_bags(cell, self.features.marks)]
@@ -88,12 +85,17 @@ class Encoder:
         salts = {feature: salt for feature, _, salt in self._bagged.values()}
         self._read_known = quick.reader(self.features, self._kinds, salts)
         # A quick way to read a dict of `n_names` names or, if numbers are hashed, of any.
-        self.usual_row = self._read_any_names if self.hashes_numbers else self._read_known
+        usual = self._read_any_names if self.hashes_numbers else self._read_known
+        readers = [usual, self._read_any_names]
+        # Numbers alone are read as quickly as they are compared, and tags may change in place.
+        if len(self._numbers) < len(cells) and kinds.TAGS not in self._kinds.values():
+            readers = list(map(quick.remembering, readers))
+        self.usual_row, self._any_row = readers
         self.is_quick = not (self.ignore or (self.categorical and not self.takes_raw_rows))
         self.n_names = len(self.names)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict.fromkeys(["usual_row", "_read_known", "_kinds", "_last"])
+        return vars(self) | dict.fromkeys(["usual_row", "_any_row", "_read_known", "_kinds"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -152,7 +154,7 @@ class Encoder:
         columns.check_mapping("feature", x)
         if self.takes_raw_rows and type(x) is dict:
             with contextlib.suppress(KeyError, TypeError, OverflowError):
-                row, bags = self._read_any_names(x)
+                row, bags = self._any_row(x)
                 if not any(map(math.isinf, row)):
                     return list(map(float, row)), bags
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
@@ -168,18 +170,13 @@ class Encoder:
         return row, (bags | self._bag_of_numbers(row, numbers) if self.hashes_numbers else bags)
 
     def _read_any_names(self, x: Record) -> quick.Row:
-        """The quick way, though `x` may lack names. It is often the row last asked about."""
-        names, values, found = self._last
-        if all(map(operator.is_, x.values(), values)) and list(x) == names:
-            return found
+        """The quick way, though `x` may lack names."""
         numbers, rest = self._split_numbers(x) if self.hashes_numbers else ({}, x)
         if len(whole := {**self._when_absent, **rest}) > len(self._when_absent):
             raise KeyError
         found = self._read_known(whole)
         if self.hashes_numbers:
             found = (row := list(found[0])), {**found[1], **self._bag_of_numbers(row, numbers)}
-        if self._is_immutable:
-            self._last = list(x), list(x.values()), found
         return found
 
     def _bag_of_numbers(self, row: list[float], numbers: Mapping[Name, float]) -> dict[int, bytes]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import decimal
 import math
+import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -83,6 +84,21 @@ def _number(value: Any) -> float:
     if value is not None:
         raise TypeError
     return math.nan
+
+
+def remembering(read: Callable[[Record], Row]) -> Callable[[Record], Row]:
+    """A row to learn is often the one last asked about. Its values must be immutable."""
+    names: list[Name] | None = None
+    values: list[Any] = []
+    found: Row = (), NO_BAGS
+
+    def read_unless_last(x: Record) -> Row:
+        nonlocal names, values, found
+        if not (all(map(operator.is_, x.values(), values)) and list(x) == names):
+            found, names, values = read(x), list(x), list(x.values())
+        return found
+
+    return read_unless_last
 
 
 def reader(
