@@ -10,11 +10,11 @@ import numpy as np
 
 from streamrbf.core.bags import NO_BAGS, Bags
 from streamrbf.numerics import threads
-from streamrbf.numerics.state import Array
+from streamrbf.numerics.state import Array, Indices
 
 Summary = TypeVar("Summary")
 
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _GATHERED_ROWS = 4096, 32_768
 
 
 class Rows(NamedTuple):
@@ -30,6 +30,17 @@ class Rows(NamedTuple):
 
     def take(self, index: Any) -> Rows:
         return Rows(self.x[index], self.y[index], self.w[index])
+
+    def gather(self, index: Indices) -> Rows:
+        """As `take`, on several threads."""
+        taken = Rows(*(np.empty((len(index), *values.shape[1:])) for values in self))
+
+        def gather_block(block: slice) -> None:
+            for target, values in zip(taken, self, strict=True):
+                target[block] = values[index[block]]
+
+        threads.for_each(gather_block, threads.blocks(len(index), _GATHERED_ROWS))
+        return taken
 
     def at_most(self, size: int, random: np.random.Generator) -> Rows:
         """A random choice of rows, in their original order."""

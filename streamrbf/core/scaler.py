@@ -94,14 +94,13 @@ class Scaler(Scale):
             self.is_warm[column] = self.live[column] = 1
             self.low[column], self.high[column] = low, high
             # Measured from `low`, so that a constant column has no variance from rounding.
-            mean = low + np.average(values - low, weights=weights)
-            self.mean[column] = mean
-            self.variance[column] = np.average((values - mean) ** 2, weights=weights)
-            changed = values[np.r_[True, values[1:] != values[:-1]]]
+            mean = self.mean[column] = low + _average(values - low, weights)
+            self.variance[column] = _average((values - mean) ** 2, weights)
+            changed = values[np.concatenate(([True], values[1:] != values[:-1]))]
             self.repeats[column] = 1 - len(changed) / len(values)
             self.first_changes[column, : len(changed)] = changed[:WARM_UP]
             self.changes[column] = len(np.unique(changed) if self.heading[column] else changed)
-            self.has_fractions[column] = np.any(changed % 1)
+            self.has_fractions[column] = np.any(changed != np.floor(changed))
         return int(present.sum()) - len(values)
 
     def _inlying_range(self, column: int, values: Array, leniency: float = 1.0) -> Range:
@@ -210,6 +209,10 @@ class Scaler(Scale):
         return np.where(self.indicator > 0, 0.0, np.where(np.isnan(self.gap), self.mean, self.gap))
 
 
+def _average(values: Array, weights: Array | None) -> float:
+    return values.sum() / len(values) if weights is None else weights @ values / weights.sum()
+
+
 def _span(low: Array, high: Array) -> Array:
     return np.where(high > low, high - low, _FLAT_SPAN * np.maximum(1.0, np.abs(low)))
 
@@ -238,8 +241,10 @@ def _grow_from_middle(values: Array, tolerance: float) -> tuple[float, float]:
     stop, tail = len(values) - start, 1.0
     while True:
         low, high = values[start], values[stop - 1]
-        reach = tolerance * tail * _span(low, high)
-        wider = np.searchsorted(values, low - reach), np.searchsorted(values, high + reach, "right")
+        if stop - start == len(values):
+            return low, high
+        reach = tolerance * tail * (high - low or _span(low, high))
+        wider = values.searchsorted(low - reach), values.searchsorted(high + reach, "right")
         if wider != (start, stop):
             (start, stop), tail = map(int, wider), 1.0
             continue

@@ -52,6 +52,10 @@ def _join_pool() -> None:
     _this_thread.is_in_pool = True
 
 
+def _is_busy_aside() -> bool:
+    return hasattr(_this_thread, "aside") and not _this_thread.aside.done()
+
+
 def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
     """Yield `work(piece)` for each piece, working only a few pieces ahead to bound memory."""
     count = min(get_threads(), len(pieces))
@@ -64,7 +68,7 @@ def in_order(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterat
         ahead: deque[Future[Result]] = deque()
         for piece in pieces:
             ahead.append(pool.submit(work, piece))
-            if len(ahead) > 4 * count:
+            while len(ahead) >= (max(count - 1, 1) if _is_busy_aside() else 4 * count):
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
@@ -77,6 +81,18 @@ def for_each(work: Callable[[Piece], object], pieces: Sequence[Piece]) -> None:
 def side_by_side(first: Callable[[], Piece], second: Callable[[], Result]) -> tuple[Piece, Result]:
     results: list[Any] = list(in_order(operator.call, [first, second]))
     return results[0], results[1]
+
+
+def with_one_aside(main: Callable[[], Piece], aside: Callable[[], Result]) -> tuple[Piece, Result]:
+    """`aside` has a thread to itself. Until it ends, `main` has only the others to use."""
+    if get_threads() <= 1:
+        return main(), aside()
+    with ThreadPoolExecutor(1, initializer=_join_pool) as pool:
+        future = _this_thread.aside = pool.submit(serial_blas(aside))
+        try:
+            return main(), future.result()
+        finally:
+            del _this_thread.aside
 
 
 @functools.cache

@@ -187,11 +187,13 @@ def start_from(counters: Counters, rows: Rows) -> None:
     n_blocks = min(rows.size // size, _BLOCKS)
     counters.block_rows, counters.rows = size, n_blocks * size
     x, y, _ = rows.take(slice(rows.size - counters.rows, None))
-    if len(x):
-        counters.mean, counters.variance = x.mean(axis=0), x.var(axis=0)
-    for sums, values in (counters.x, x), (counters.y, y), (counters.labels, ~np.isnan(y)):
+    for sums, values in (counters.x, x), (counters.y, np.nan_to_num(y)), (counters.labels, y == y):
         sums[:] = 0.0
-        sums[:n_blocks] = np.nansum(values.reshape(n_blocks, size, sums.shape[1]), axis=1)
+        sums[:n_blocks] = np.ones(size) @ values.reshape(n_blocks, size, sums.shape[1])
+    if len(x):
+        counters.mean = counters.x.sum(axis=0) / len(x)
+        centred = x - counters.mean
+        counters.variance = np.einsum("ij,ij->j", centred, centred) / len(x)
 
 
 def without_strays(cells: Array, role: Array) -> Array:

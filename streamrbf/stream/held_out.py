@@ -22,7 +22,7 @@ from streamrbf.stream.stages import transformer_of
 _FOLDS = 4
 _MOST_HELD_OUT = 3000  # rows: the stacker remembers no more
 _ENOUGH_HELD_OUT = 250  # rows: up to so many, further folds are held out in turn
-_FEW_ROWS = 2000  # with fewer, the rows held out may change which basis is best
+_FEW_ROWS = 700  # with fewer, the rows held out may change which basis is best
 
 
 def fit(
@@ -52,7 +52,7 @@ def fit(
     pipeline.forget_order()
 
     progress.report("the learners, with the rows that were held out")
-    stream, rows = pipeline.stream, rows.take(np.r_[fitted, held])
+    stream, rows = pipeline.stream, rows.gather(np.r_[fitted, held])
     if rows.size >= _FEW_ROWS and had_every_column and not pipeline.changes:
         clean = learner_batch.clean(stream.features, stream.targets, rows._replace(x=x))
         learner_batch.fit_more(pipeline, clean, len(held))
@@ -60,7 +60,9 @@ def fit(
         stages.fit_learners(pipeline, Dataset(rows._replace(x=x), data.n_rows))
     pipeline.changes = []
     stages.keep_cells(pipeline, rows)
-    return x[np.argsort(np.r_[fitted, held])]
+    as_given = np.empty_like(x)
+    as_given[np.r_[fitted, held]] = x
+    return as_given
 
 
 def folds(pipeline: Pipeline, rows: Rows) -> list[tuple[Indices, Indices]]:

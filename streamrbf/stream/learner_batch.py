@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from streamrbf.numerics.state import Array
 from streamrbf.numerics.vector import copy
 from streamrbf.stream.pipeline import Pipeline
 
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _CLEANED_ROWS = 4096, 32_768
 _ONE_PASS_ROWS = 65_536  # a learner that is only streamed has settled by then
 
 
@@ -46,10 +45,16 @@ def describe_all(pipeline: Pipeline, rows: Rows, n_rows: int) -> None:
 
 def clean_features(features: Scaler, x: Array) -> Array:
     """With a stand-in for each missing value and each outlier."""
-    x, is_missing = features.inliers(x), np.isnan(x)
-    np.copyto(x, features.stand_ins(), where=is_missing)
-    np.copyto(x, features.mean, where=np.isnan(x))
-    return x
+    cleaned, stand_ins = np.empty(x.shape), features.stand_ins()
+
+    def clean_block(block: slice) -> None:
+        own = cleaned[block]
+        own[...] = features.inliers(x[block])
+        np.copyto(own, stand_ins, where=np.isnan(x[block]))
+        np.copyto(own, features.mean, where=np.isnan(own))
+
+    threads.for_each(clean_block, threads.blocks(len(x), _CLEANED_ROWS))
+    return cleaned
 
 
 def clean(features: Scaler, targets: Scaler, rows: Rows) -> Rows:
@@ -99,10 +104,11 @@ def _teach_each(pipeline: Pipeline, rows: Rows, teach: Callable[..., None]) -> N
     apart = pipeline.transformer, pipeline.sparse
     local = [each for each in pipeline.learners if each.is_local and each not in apart]
     # A local learner keeps to one thread. The smooth ones share out their rows among the others.
-    with ThreadPoolExecutor(1) as aside:
-        each = aside.map if threads.get_threads() > 1 else map
-        found = each(threads.serial_blas(teach_apart), [one for one in local if not one.reads_base])
-        relevance = np.sum([*map(teach_apart, pipeline.smooth), *found], axis=0)
+    found = threads.with_one_aside(
+        lambda: [teach_apart(each) for each in pipeline.smooth],
+        lambda: [teach_apart(each) for each in local if not each.reads_base],
+    )
+    relevance = np.sum([*found[0], *found[1]], axis=0)
     for learner in local:
         if learner.reads_base:
             teach_apart(learner, base=functools.partial(base, pipeline))
@@ -112,7 +118,7 @@ def _teach_each(pipeline: Pipeline, rows: Rows, teach: Callable[..., None]) -> N
 def _stream(learner: Learner[Any], rows: Rows) -> None:
     """One pass of the online update, in a random order."""
     random = np.random.default_rng(learner.parameters["seed"])
-    order = random.permutation(rows.size)[:_ONE_PASS_ROWS]
+    order = random.choice(rows.size, min(rows.size, _ONE_PASS_ROWS), replace=False)
     learner.example.rows = max(learner.example.rows - len(order), 0)
     for block in threads.blocks(len(order), _BLOCK_ROWS):
         learner.learn_rows(rows.take(order[block]))

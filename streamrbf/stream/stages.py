@@ -30,7 +30,7 @@ def fit(
 
     A transformer must come blank. `earlier` is a state of it that knows of other rows.
     """
-    given = data.at_hand if chosen is None else data.at_hand.take(chosen)
+    given = data.at_hand if chosen is None else data.at_hand.gather(chosen)
     n_rows = data.n_rows - data.at_hand.size + given.size
     x = _make_features(pipeline, data, given, n_rows, earlier) if pipeline.transformer else given.x
     featured = data if x is data.at_hand.x else Dataset(given._replace(x=x), n_rows)
@@ -111,8 +111,8 @@ def labels_before(rows: Rows, chosen: Indices) -> Array:
 
 
 def keep_cells(pipeline: Pipeline, rows: Rows) -> None:
-    labels = pipeline.stream.targets.inliers(rows.y)
-    transformer_of(pipeline).keep_cells(rows.x[~np.isnan(labels).all(axis=1)])
+    useful = ~np.isnan(pipeline.stream.targets.inliers(rows.y)).all(axis=1)
+    transformer_of(pipeline).keep_cells(rows.x if useful.all() else rows.x[useful])
 
 
 def window_rows(pipeline: Pipeline) -> Rows:

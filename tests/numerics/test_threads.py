@@ -6,6 +6,7 @@ import pytest
 import threadpoolctl
 
 import streamrbf
+from streamrbf.core.dataset import Rows
 from streamrbf.numerics import threads
 from tests.support import assert_same_learning, learn, surface
 
@@ -35,6 +36,30 @@ def test_pieces_run_side_by_side_and_come_back_in_order(set_threads):
         return piece
 
     assert list(threads.in_order(work, range(30))) == list(range(30))
+
+
+def test_a_job_aside_keeps_one_thread_until_it_ends(set_threads):
+    set_threads(2)
+    may_end, meeting = threading.Event(), threading.Barrier(2, timeout=60)
+
+    def main():
+        started = []
+        for piece in threads.in_order(lambda piece: started.append(piece) or piece, range(6)):
+            assert started[-1] == piece  # none runs ahead
+        may_end.set()
+        threads._this_thread.aside.result()
+        threads.for_each(lambda piece: meeting.wait(), range(6))
+        return started
+
+    assert threads.with_one_aside(main, lambda: may_end.wait(60)) == (list(range(6)), True)
+
+
+def test_rows_are_gathered_across_blocks(set_threads):
+    set_threads(2)
+    random = np.random.default_rng(0)
+    rows = Rows(*(random.normal(size=(70_000, *shape)) for shape in ([3], [2], [])))
+    order = random.permutation(70_000)[:69_000]
+    np.testing.assert_equal(rows.gather(order), rows.take(order))
 
 
 def test_two_jobs_run_side_by_side_and_start_no_pools_of_their_own(set_threads):

@@ -71,7 +71,7 @@ def learn_rows(
     """
     last = np.vstack([own.last_label, rows.y[:-1]]) if last is None else last
     features, done, weights = np.empty(rows.x.shape), 0, rows.w / rows.w.mean()
-    arrays = [np.array(a, order="C") for a in (rows.x, rows.y, weights, estimates, last)]
+    arrays = [np.require(a, None, ["C", "W"]) for a in (rows.x, rows.y, weights, estimates, last)]
     while done < rows.size:
         done += _learn_rows(own, targets, *(values[done:] for values in (*arrays, features)))
         own = terms.maintain(own)
