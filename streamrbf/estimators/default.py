@@ -60,8 +60,8 @@ class DefaultModel(Model):
 class _DefaultRegression(DefaultModel, RegressionModel):
     def _assemble(self, parameters: Mapping[str, Any]) -> Pipeline:
         learners: list[Learner[Any]] = [
-            RBFNetwork(**RBF_SETTINGS, n_centers=80, share=0.25),
-            NGnet(n_units=64, share=0.06, prior=0.3, one_pass=True),
+            RBFNetwork(**RBF_SETTINGS, n_centers=80, noisy_centers=48, share=0.25),
+            NGnet(n_units=40, share=0.06, prior=0.3, one_pass=True),
             Trees(prior=0.4),
             Neighbours(share=0.05),
             Effects(prior=0.5),

@@ -34,7 +34,7 @@ def measure(doubt: Doubt, cells: Array, n_rows: int, predict: Predict) -> None:
     doubt.due = n_rows + min(max(3 * age, _FIRST_DUE), _LONGEST_WAIT)
     if not cells.size or age < _FEWEST_ROWS * n_features:
         return
-    size = min(max(min(age // 2, _MOST_PROBES) // n_features, _FEWEST_ROWS), _MOST_ROWS, len(cells))
+    size = min(max(min(age // 4, _MOST_PROBES) // n_features, _FEWEST_ROWS), _MOST_ROWS, len(cells))
     random, features = np.random.default_rng(n_rows), np.arange(n_features)
     # Evenly spread quantiles need fewer rows than random values would. NaN are sorted last.
     places = (np.arange(size)[:, None] + 0.5) / size * np.sum(~np.isnan(cells), axis=0)

@@ -157,7 +157,7 @@ class Pipeline(Widening):
             return 0
         if pending.span + n_rows > len(pending.identity) < pending.limit:
             n_waiting = int(np.count_nonzero(pending.identity))
-            stream.pending = pending.with_slots(min(2 * n_waiting + n_rows, pending.limit))
+            stream.pending = pending.with_slots(min(4 * n_waiting + n_rows, pending.limit))
         return min(n_rows, pending.limit)
 
     def predict_rows(

@@ -22,13 +22,14 @@ from streamrbf.stream.predict_step import predict_row
 from streamrbf.stream.state import Stream
 
 _REHEARSED, _MOST_ROWS, _PROBES = 3000, 2**15, 64
+_TESTED = 1000  # rows show a correlation from 0.13 up, which is worth 1% of the error
 _LONGEST_UNDATED = NEXT + 3  # the horizon that ends at 15 rows
 _FURTHEST_SHARE = 0.35  # of the rows: a longer horizon would be tested too few times
 
 
 def errors_persist(pipeline: Pipeline, rows: Rows) -> bool:
     """Whether the order of fitted rows is that of time, and not just that of a sorted feature."""
-    stream, (x, y, _) = pipeline.stream, rows.take(slice(-_REHEARSED, None))
+    stream, (x, y, _) = pipeline.stream, rows.take(slice(-_TESTED, None))
     if stream.features.heading[stream.role == NUMBER].any():
         return False
     means = pipeline.predict_rows(x.__getitem__, len(x), wanted=0)[0]

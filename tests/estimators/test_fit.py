@@ -161,3 +161,12 @@ def test_fitting_again_keeps_nothing_of_the_last_fit():
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[-1] - sizes[1] < 0.2 * model._nbytes
+
+
+def test_many_features_that_matter_together_are_all_searched():
+    random = np.random.default_rng(0)
+    cluster = random.integers(100, size=5000)
+    X = random.normal(size=(100, 30))[cluster] + 0.7 * random.normal(size=(5000, 30))
+    y = random.normal(size=100)[cluster]
+    errors = Regressor().fit(X[:4500], y[:4500]).predict_many(X[4500:]) - y[4500:]
+    assert errors.std() < 0.2

@@ -6,6 +6,8 @@ import functools
 import numpy as np
 import pytest
 
+from streamrbf import Regressor
+
 
 def wave(x):
     return 1.5 * np.sin(2 * x[:, 0]) * np.cos(1.5 * x[:, 1])
@@ -189,3 +191,10 @@ def test_uncertainty_widens_away_from_the_data(single_class):
     model = trained(single_class)
     near, far = (model.predict_dist_one({0: at, 1: at}).sigma for at in (0.0, 10.0))
     assert far > 1.5 * near
+
+
+def test_a_stream_without_noise_gets_a_fine_basis():
+    X = np.random.default_rng(2).uniform(-1, 1, (6000, 2))
+    y, model = np.sin(5 * X[:, 0]) * np.cos(5 * X[:, 1]), Regressor()
+    model.learn_many(X[:5000], y[:5000])
+    assert np.std(model.predict_many(X[5000:], level=False) - y[5000:]) < 0.008

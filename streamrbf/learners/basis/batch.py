@@ -25,12 +25,10 @@ from streamrbf.learners.basis.state import LINEAR_TAIL, Basis, Expansion, Poster
 from streamrbf.learners.basis.tuning_set import TuningSet
 from streamrbf.numerics.state import Array, Indices
 
-_TUNING_ROWS = 12_000
+_TUNING_ROWS, _BRIEF_TUNING_ROWS = 12_000, 6000
+_MANY_ROWS = 40_000  # beside the time that so many take, a full search costs little
 _ROUGH_CENTERS = 100
-_MOST_VALIDATION_ROWS, _FEWEST_VALIDATION_ROWS = (
-    2000,
-    256,
-)  # rows whose errors calibrate the intervals
+_MOST_VALIDATION_ROWS, _FEWEST_VALIDATION_ROWS = 2000, 256  # their errors calibrate the intervals
 _VALIDATION_WORK = 2e9  # multiplications that an exact solve may spend on more than the fewest
 
 
@@ -43,7 +41,8 @@ class _Fitted(NamedTuple):
 def fit(model: Expansion, selector: Selector, data: Dataset) -> tuple[Rebuilt, Array]:
     """Fill in the model's reservoir and counts. Returns new parts and scaled held-out errors."""
     random, columns = np.random.default_rng(model.seed), np.flatnonzero(model.live)
-    sample = data.at_hand.at_most(_TUNING_ROWS, random)
+    is_brief = selector.is_stacked and data.n_rows < _MANY_ROWS
+    sample = data.at_hand.at_most(_BRIEF_TUNING_ROWS if is_brief else _TUNING_ROWS, random)
     tuning = TuningSet(
         _completed(sample, model.basis, columns, random),
         np.arange(1.0, sample.size + 1),
@@ -54,6 +53,7 @@ def fit(model: Expansion, selector: Selector, data: Dataset) -> tuple[Rebuilt, A
         new_rows=sample.size,
         round=0,
         thorough=True,
+        is_brief=is_brief,
     )
     if plan := selector.exact_plan(tuning, data):
         posterior, model.mass, errors = _fit_exactly(plan, selector, tuning, sample, data.at_hand)

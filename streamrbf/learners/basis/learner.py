@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrbf.core.dataset import Dataset
-from streamrbf.core.learner import Learner, Steps
+from streamrbf.core.learner import Handle, Learner, Steps
 from streamrbf.learners.basis import batch, exact, merging, online, reading, scheduling, solving
 from streamrbf.learners.basis.building import Scaling, make_basis
 from streamrbf.learners.basis.norms import norm_of
@@ -69,6 +69,10 @@ class BasisLearner(Learner[Expansion]):
         model.posterior = solving.assemble(
             norm_of(basis), self._first_penalty(n_targets), weights, []
         )
+
+    def link(self) -> Handle:
+        self.state.is_stacked = self.selector.is_stacked
+        return super().link()
 
     def _reservoir_rows(self) -> int:
         if self.selector.allowance:

@@ -19,7 +19,7 @@ _MOMENTUM_RATE = 0.005
 _NOISE_RATE = 0.003
 _FAMILIAR_LEVERAGE = 0.3
 _FEWEST_FAMILIAR = 200  # rows: until then the basis is too rough for its errors to show a change
-_UNCOVERED_RATE, _MOST_UNCOVERED = 0.008, 0.2  # so that new ground, once covered, gets as many
+_UNCOVERED_RATE, _MOST_UNCOVERED = 0.004, 0.2  # new ground stays unfamiliar while it is fitted
 # Squared errors, in units of the noise. One spike should neither linger in the variance nor
 # bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
 _LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
@@ -191,17 +191,21 @@ def _follow_noise(model: Expansion, example: Example) -> None:
     """Update the noise and the misfit.
 
     A square over one plus the leverage is what the row adds to the least-squares error of all
-    rows. So it also shows a basis that can follow new rows only by giving up the old.
+    rows. So it also shows a basis that can follow new rows only by giving up the old. In a stack,
+    an error that the level mends is no reason to rebuild.
     """
     influence, excess = min(example.weight / example.mean_weight, 1.0), 0.0
     share = 1.0 / (1.0 + example.mean_weight * model.posterior.leverage[0])
     for target in range(len(example.y)):
-        square = (example.y[target] - model.estimate[target]) ** 2
+        error = example.y[target] - model.estimate[target]
+        square = error**2
         if math.isnan(square):
             continue
         if model.least_noise[target]:
             floor = NEGLIGIBLE_ERROR * example.targets.variance[target]
-            added = share * square / max(model.least_noise[target], floor)
+            level = example.prediction[target] - example.value[target] if model.is_stacked else 0.0
+            left = min(square, (error - level) ** 2)
+            added = share * left / max(model.least_noise[target], floor)
             excess += min(added, _LARGEST_SQUARE) - _ALLOWED_SQUARE
         square /= model.inflation[target]
         model.noise_rows[target] += 1.0
@@ -267,7 +271,8 @@ def _rebuild_is_due(model: Expansion) -> bool:
         return False
     if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
         return True
-    return since >= max(NEW_SHARE * model.age, kept // 2)
+    # After a change the age has faded. A stack's other learners can bridge a longer wait.
+    return since >= max(NEW_SHARE * model.age, NEW_SHARE * kept if model.is_stacked else kept // 2)
 
 
 @entry_point

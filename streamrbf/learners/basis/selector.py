@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,13 +25,16 @@ DEFAULT_CENTERS = 128
 DEFAULT_BUDGET = 192
 
 _FEWEST_PILOT_ROWS = 40
-_METRIC_CENTERS = 48
+_METRIC_CENTERS = 64
 _VISITS = 8  # rows of gradient descent for each new row of the stream
+_FEWEST_VISITED = 200  # rows' worth, or there would be too few steps
 _LENT_RATE = 0.3  # centres that were not trained do best when wider than the pilot's
 _RATE_STEP = 2.5
 _MOST_TRIES = 10  # of other rates, in a fit
 _PLAIN_ROWS = 3000  # with more, a learned metric is sure to do as well as standardising
 _STAGES = 0.25, 0.5, 1.0, 1.0  # a fit grows its pilot through these shares of the centres
+_BRIEF_PLAIN_ROWS, _BRIEF_STAGES = 500, (0.35, 1.0)
+_PRECISE = 0.01  # with less of an error, the rest of a stack has little to add to the basis
 _STAGE_VISITS = 12_000, 60_000  # the fewest and the most
 _WIDEST, _NARROWEST = 1e-4, 1e5
 _UNEXPLAINED = 0.75  # of the targets' variance
@@ -76,6 +80,11 @@ class Selector(abc.ABC):
         self.ridge: float | None = None if parameters["ridge"] == "auto" else parameters["ridge"]
 
     @property
+    def is_stacked(self) -> bool:
+        """Whether it serves a default model, where other learners make up for less effort."""
+        return self.allowance is not None
+
+    @property
     @abc.abstractmethod
     def is_textbook(self) -> bool:
         """Whether distances are in the data's own units."""
@@ -97,7 +106,10 @@ class Selector(abc.ABC):
 
     def plan(self, tuning: TuningSet) -> Plan:
         """The plan for any other fit."""
-        return Plan.of(finish(self.select(tuning)))
+        found = finish(self.select(tuning))
+        if tuning.is_brief and found.score.error < _PRECISE:
+            found = finish(self.select(replace(tuning, is_brief=False)))
+        return Plan.of(found)
 
     def coupling(self, n_targets: int) -> Array | None:
         return None
@@ -173,8 +185,9 @@ class Selector(abc.ABC):
             best, pilot.rate = yield from walk
             return Selection(best, pilot)
 
+        plain_rows = _BRIEF_PLAIN_ROWS if tuning.is_brief else _PLAIN_ROWS
         # A pilot without widths of its own is too weak to be sure of its metric.
-        if tuning.thorough and (tuning.rows.size < _PLAIN_ROWS or not own_widths):
+        if tuning.thorough and (tuning.rows.size < plain_rows or not own_widths):
             make, start = finish(bases(None)), tuning.pilot.plain_rate
             walk = self._walk_rates(make, start, tuning, validation, _MOST_TRIES)
             (best, pilot), (plain, plain_rate) = threads.side_by_side(
@@ -200,23 +213,24 @@ class Selector(abc.ABC):
 
     def _tries(self, tuning: TuningSet, scaling: Scaling, pilot: Pilot, own_widths: bool) -> int:
         """How many other rates a rebuild may score."""
-        if tuning.thorough:
+        if tuning.thorough and not tuning.is_brief:
             return _MOST_TRIES
         if len(scaling.columns) <= _FEW_DIMENSIONS:
             return 3
         if own_widths and self.form.shape is Gaussian:
             # Trained widths need no search, unless they have been chasing noise.
-            return 2 * (pilot.noise_share > _NOISY)
+            return 2 * (pilot.noise_share > _NOISY and not self.is_stacked)
         return tuning.round % 2
 
     def _train(self, tuning: TuningSet, n_centers: int, own_widths: bool) -> Sliced[Pilot]:
         pilot = tuning.pilot
         new_rows = tuning.new_rows if len(pilot.points) else tuning.rows.size // 2
-        visits = _VISITS * max(min(new_rows, tuning.rows.size), 100)
+        visits = _VISITS * max(min(new_rows, tuning.rows.size), _FEWEST_VISITED)
         if tuning.thorough:
             visits = int(np.clip(_VISITS * tuning.rows.size, *_STAGE_VISITS))
         has_slopes = self.form.tail_over(len(tuning.scaling.varying().columns)) == LINEAR_TAIL
-        for share in _STAGES if tuning.thorough else (1.0,):
+        stages = _BRIEF_STAGES if tuning.is_brief else _STAGES
+        for share in stages if tuning.thorough else (1.0,):
             count = max(1, int(share * n_centers))
             pilot = yield from train(pilot, tuning, count, visits, own_widths, has_slopes)
         if not len(tuning.pilot.points):
@@ -227,6 +241,11 @@ class Selector(abc.ABC):
 def supported_centers(tuning: TuningSet, most: int) -> int:
     """As many centres as the rows can support."""
     return min(most, max(int(3 * tuning.rows.size**0.5), 1), tuning.rows.size)
+
+
+def shows_detail(tuning: TuningSet, scaling: Scaling) -> bool:
+    """Whether a stream's reservoir could tell a fine basis from a coarse one."""
+    return len(scaling.columns) <= _FEW_DIMENSIONS or tuning.pilot.noise_share < _PRECISE
 
 
 def metric_pilot_size(tuning: TuningSet) -> int:

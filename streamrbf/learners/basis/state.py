@@ -10,7 +10,7 @@ from streamrbf.core.dataset import Rows
 from streamrbf.core.learner import LearnerState
 from streamrbf.learners.basis.shapes import SHAPES, Geometry, Shape
 from streamrbf.numerics.lanes import WIDTH
-from streamrbf.numerics.state import Array, State, array, part, real, scratch, whole
+from streamrbf.numerics.state import Array, State, array, part, real, scratch, setting, whole
 
 NO_TAIL, CONSTANT_TAIL, LINEAR_TAIL = range(3)
 SCALAR, DIVERGENCE_FREE, CURL_FREE = range(3)  # the kinds of field
@@ -188,6 +188,7 @@ class Expansion(LearnerState):
     live: Array = array("features")
     forgetting: float = real(1.0)
 
+    is_stacked: int = setting()  # one of a default model's learners
     is_due: int = whole(kept=False)
     is_replaying: int = whole(kept=False)  # the backlog, whose rows are already counted
     inflation: Array = scratch("targets")  # predictive variance over noise

@@ -35,6 +35,14 @@ def _correlation(first: Array, second: Array) -> Array:
     return 2.0 * np.sum(first * second, axis=0) / np.maximum(spread, len(first) + 1.0)
 
 
+def _ranks(values: Array) -> Indices:
+    """How many in the same row are less."""
+    order, ranks = values.argsort(), np.empty(values.shape, np.intp)
+    is_new = np.diff(np.take_along_axis(values, order, 1), prepend=np.nan) != 0
+    np.put_along_axis(ranks, order, np.maximum.accumulate(is_new * np.arange(order.shape[1]), 1), 1)
+    return ranks
+
+
 @dataclass(frozen=True)
 class TuningSet:
     """What basis selection starts from."""
@@ -48,6 +56,7 @@ class TuningSet:
     new_rows: int  # since the last selection: the effort is in proportion
     round: int
     thorough: bool  # a batch fit, which can afford to search
+    is_brief: bool = False  # though not far, for one learner of a stack
 
     @cached_property
     def capped(self) -> Rows:
@@ -86,10 +95,10 @@ class TuningSet:
         pairs = self._in_order[np.stack([starts, starts + 1])]
         found = np.zeros(self.rows.x.shape[1])
         found[self.columns] = _correlation(*map(self.scaling.standardise, self.rows.x[pairs]))
-        for feature in np.flatnonzero(found > _DEPENDENT):
-            values = self.rows.x[pairs, feature]
-            ranks = np.sort(values, axis=None).searchsorted(values)
-            found[feature] *= _correlation(*(ranks - ranks.mean())) > _DEPENDENT
+        slow = np.flatnonzero(found > _DEPENDENT)
+        if len(slow):
+            ranks = _ranks(self.rows.x[pairs.ravel()].T[slow]).T.reshape(2, -1, len(slow))
+            found[slow] *= _correlation(*(ranks - ranks.mean(axis=(0, 1)))) > _DEPENDENT
         return found * (found > _DEPENDENT)
 
     @cached_property

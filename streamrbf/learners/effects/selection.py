@@ -28,8 +28,8 @@ from streamrbf.numerics.state import Array
 
 Keys = NDArray[np.int64]
 
-MOST_PAIRS = 52
-_LENT = 28, 24  # to interactions, and to slopes
+MOST_PAIRS = 32
+_LENT = 12, 8  # to interactions, and to slopes
 _MOST_TRIED = 2048  # at one selection; if there are more, a random choice
 _SIGNIFICANT = 4.0  # the t statistic that a gain needs
 _INCUMBENCY = (

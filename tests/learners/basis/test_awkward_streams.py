@@ -50,6 +50,13 @@ def test_rows_shown_several_times_running_are_no_change(family):
     assert error(model, saddle, points(300, 1, 3)) < 0.25
 
 
+@pytest.mark.parametrize("seed", [100, 300, 1000])
+def test_new_ground_that_is_still_being_fitted_is_no_change(family, seed):
+    x, model = np.vstack([line(0, 3, 12_000), line(3, 6, 800, 1)]), family(seed=seed)
+    model.learn_many(x, noisy(wave(x), 0.05))
+    assert model.changes == []
+
+
 @pytest.mark.parametrize("route", ["learn_many", "fit"])
 def test_a_feature_that_names_the_day_does_not_explain_the_days_noise(family, route):
     random, days = np.random.default_rng(0), np.arange(2400) // 40

@@ -9,7 +9,7 @@ from streamrbf.learners.basis.points import draw
 from streamrbf.numerics.clustering import squared_distances
 from streamrbf.numerics.state import Array, Indices
 
-_ROUNDS = 6
+_ROUNDS = 4
 
 
 def choose_points(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ from streamrbf.learners.basis.selector import (
     Selector,
     metric_pilot_size,
     plain_metric,
+    shows_detail,
     supported_centers,
     typical_rate,
 )
@@ -66,6 +68,7 @@ class RBFSelector(Selector):
             self.allowance = Allowance.of(n_bytes, self.n_centers)
             self.n_centers = self.allowance.n_centers
             self.form = self.form._replace(most_slopes=self.allowance.most_slopes)
+        self.noisy_centers = min(self.n_centers, parameters.get("noisy_centers", math.inf))
 
     @property
     def is_textbook(self) -> bool:
@@ -105,9 +108,9 @@ class RBFSelector(Selector):
             found = yield from self.tune_plain(make, tuning, self.tunes_width)
         else:
             scaling, is_auto = scaling.varying(), self.method == "auto"
-            size = (
-                supported_centers(tuning, self.n_centers) if is_auto else metric_pilot_size(tuning)
-            )
+            is_fine = tuning.thorough or shows_detail(tuning, scaling)
+            most = self.n_centers if is_fine else self.noisy_centers
+            size = supported_centers(tuning, most) if is_auto else metric_pilot_size(tuning)
             bases = functools.partial(self._bases, tuning, scaling)
             found = yield from self.tune_with_pilot(tuning, scaling, size, is_auto, bases)
         if self.method == "ols":
