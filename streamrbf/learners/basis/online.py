@@ -24,6 +24,7 @@ _UNCOVERED_RATE, _MOST_UNCOVERED = 0.004, 0.2  # new ground stays unfamiliar whi
 # bring on a rebuild, and nor should an estimate of the noise that is somewhat low.
 _LARGEST_SQUARE, _ALLOWED_SQUARE = 16.0, 2.0
 NEW_SHARE = 0.68  # of the stream's rows bring on a rebuild: one each time that it triples
+_SHORTEST_WAIT = 0.3  # of the reservoir's rows, after a change has faded the stream's age
 _LEAST_MISFIT, _MISFIT_PER_ROW = 40.0, 0.25  # that pay for a rebuild, by the reservoir's rows
 NUGGET = 1e-7  # of k(x, x)
 LEAST_NUGGET = 5e-11  # with less, rounding errors grow with each centre added
@@ -271,8 +272,8 @@ def _rebuild_is_due(model: Expansion) -> bool:
         return False
     if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
         return True
-    # After a change the age has faded. A stack's other learners can bridge a longer wait.
-    return since >= max(NEW_SHARE * model.age, NEW_SHARE * kept if model.is_stacked else kept // 2)
+    wait = NEW_SHARE if model.is_stacked else _SHORTEST_WAIT  # a stack's other learners bridge it
+    return since >= max(NEW_SHARE * model.age, wait * kept)
 
 
 @entry_point
