@@ -272,8 +272,9 @@ def _rebuild_is_due(model: Expansion) -> bool:
         return False
     if model.misfit > _LEAST_MISFIT + _MISFIT_PER_ROW * kept:
         return True
-    wait = NEW_SHARE if model.is_stacked else _SHORTEST_WAIT  # a stack's other learners bridge it
-    return since >= max(NEW_SHARE * model.age, wait * kept)
+    # A stack's other learners can bridge a longer wait, and a kernel's rebuild costs more.
+    share = NEW_SHARE if model.is_stacked else _SHORTEST_WAIT
+    return since >= max(NEW_SHARE * model.age, kept // 2 if model.basis.is_kernel else share * kept)
 
 
 @entry_point
